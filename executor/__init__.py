@@ -1,0 +1,1 @@
+"""Running a graph on arrays. Internal: nothing here is public."""

@@ -1,0 +1,44 @@
+"""Where arrays live: the CPU (NumPy) or a GPU (CuPy)."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from typing import Any
+
+import numpy as np
+
+# A NumPy or a CuPy array. CuPy is optional, so there is no common type to name.
+Array = Any
+
+
+class Device:
+    """The CPU. There is one object for each device, so they compare by identity."""
+
+    name = "cpu"
+    xp: Any = np  # The array module.
+
+    def put(self, array: Array) -> Array:
+        """Return `array`, which may be on any device, on this one; a copy only if it moves."""
+        return array if isinstance(array, np.ndarray) else array.get()
+
+    def activate(self) -> contextlib.AbstractContextManager[object]:
+        """Return a context in which `xp` makes its arrays on this device."""
+        return contextlib.nullcontext()
+
+    def synchronize(self) -> None:
+        """Wait until the work given to this device is done."""
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+CPU = Device()
+
+
+@functools.cache
+def gpu(index: int) -> Device:
+    """Return the GPU of this number, or raise an error that says what is missing."""
+    from oarlock.executor.cuda.device import Gpu
+
+    return Gpu(index)

@@ -1,0 +1,112 @@
+"""Reference kernels that move elements: views, slices, windows, gather and scatter."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from oarlock.executor.devices import Array
+from oarlock.executor.reference.table import kernel
+from oarlock.ir import primitives as p
+
+Ints = tuple[int, ...]
+
+
+@kernel(p.reshape, exact=True)
+def _reshape(xp: Any, x: Array, *, shape: Ints) -> Array:
+    return x.reshape(shape)
+
+
+@kernel(p.transpose, exact=True)
+def _transpose(xp: Any, x: Array, *, axes: Ints) -> Array:
+    return x.transpose(axes)
+
+
+@kernel(p.broadcast, exact=True)
+def _broadcast(xp: Any, x: Array, *, shape: Ints) -> Array:
+    return xp.broadcast_to(x, shape)
+
+
+def _slices(starts: Sequence[int], steps: Ints, counts: Ints) -> tuple[Any, ...]:
+    slices = []
+    for start, step, count in zip(starts, steps, counts):
+        stop = start + count * step
+        slices.append(slice(start, stop if stop >= 0 else None, step) if count else slice(0))
+    return (..., *slices)
+
+
+@kernel(p.slice_, exact=True)
+def _slice(xp: Any, x: Array, *, starts: Ints, steps: Ints, shape: Ints) -> Array:
+    return x[_slices(starts, steps, shape)]
+
+
+@kernel(p.update_slice, exact=True)
+def _update_slice(xp: Any, x: Array, value: Array, *, starts: Ints, steps: Ints) -> Array:
+    result = x.copy()
+    result[_slices(starts, steps, value.shape)] = value
+    return result
+
+
+@kernel(p.concat, exact=True)
+def _concat(xp: Any, *parts: Array, axis: int) -> Array:
+    return xp.concatenate(parts, axis)
+
+
+@kernel(p.windows, exact=True)
+def windows(xp: Any, x: Array, *, window: Ints, strides: Ints, dilations: Ints) -> Array:
+    """Return the sliding windows over the last axes, as a view."""
+    lead = x.ndim - len(window)
+    sizes, steps = x.shape[lead:], x.strides[lead:]
+    positions = [
+        (n - (w - 1) * d - 1) // s + 1 for n, w, d, s in zip(sizes, window, dilations, strides)
+    ]
+    between = [step * stride for step, stride in zip(steps, strides)]
+    within = [step * dilation for step, dilation in zip(steps, dilations)]
+    # As integers, because NumPy's as_strided loses bfloat16.
+    bits = x.view(np.uint16) if x.dtype.itemsize == 2 else x
+    view = xp.lib.stride_tricks.as_strided(
+        bits, (*x.shape[:lead], *positions, *window), (*x.strides[:lead], *between, *within)
+    )
+    return view.view(x.dtype) if bits is not x else view
+
+
+@kernel(p.overlap_add)
+def overlap_add(xp: Any, x: Array, *, shape: Ints, strides: Ints, dilations: Ints) -> Array:
+    """Return the sum of the windows `x`, each at its place in an array of `shape`."""
+    result = xp.zeros(shape, x.dtype)
+    positions = x.shape[len(shape) - len(strides) : len(shape)]
+    for offsets in np.ndindex(x.shape[len(shape) :]):
+        starts = [offset * dilation for offset, dilation in zip(offsets, dilations)]
+        result[_slices(starts, strides, positions)] += x[(..., *offsets)]
+    return result
+
+
+@kernel(p.gather, exact=True)
+def _gather(xp: Any, x: Array, *indices: Array) -> Array:
+    result = x[indices]
+    # With only 0-d indices the result may be a view.
+    return result if any(index.ndim for index in indices) else result.copy()
+
+
+_COMBINERS = {"add": "add", "multiply": "multiply", "max": "maximum", "min": "minimum"}
+
+
+@kernel(p.scatter)
+def _scatter(xp: Any, x: Array, updates: Array, *indices: Array, combine: str) -> Array:
+    result = x.copy()
+    if not updates.size:
+        return result
+    rows = xp.zeros((), np.int64)
+    for size, index in zip(x.shape, indices):
+        rows = rows * size + index
+    width = math.prod(x.shape[len(indices) :])
+    if combine == "set":
+        result.reshape(-1, width)[rows.reshape(-1)] = updates.reshape(-1, width)
+    else:
+        # One flat index takes NumPy's fast path.
+        positions = (rows.reshape(-1, 1) * width + xp.arange(width)).reshape(-1)
+        getattr(xp, _COMBINERS[combine]).at(result.reshape(-1), positions, updates.reshape(-1))
+    return result

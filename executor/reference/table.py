@@ -1,0 +1,78 @@
+"""The table of reference kernels, each written once for NumPy and CuPy."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from oarlock.executor.devices import CPU, Array, Device
+from oarlock.ir.graph import Attributes, TensorType
+from oarlock.ir.primitives import Primitive
+
+Kernel = Callable[..., Any]
+_K = TypeVar("_K", bound=Kernel)
+
+KERNELS: dict[Primitive, Kernel] = {}
+_EXACT: set[Primitive] = set()
+
+
+def kernel(*primitives: Primitive, exact: bool = False) -> Callable[[_K], _K]:
+    """Register ``function(xp, *arrays, **attributes)``, which gives an array or a list of them.
+
+    It must not write to its operands, and may return a view of one only in the movement family.
+    Unless it is `exact` (it only moves values), narrow floats reach it as float32.
+    """
+
+    def register(function: _K) -> _K:
+        KERNELS.update(dict.fromkeys(primitives, function))
+        _EXACT.update(primitives if exact else ())
+        return function
+
+    return register
+
+
+def bind_kernel(
+    primitive: Primitive,
+    operands: Sequence[TensorType],
+    attributes: Attributes,
+    results: Sequence[TensorType],
+    device: Device,
+) -> Kernel:
+    """Return the kernel as a function of the arrays alone, giving a list if not one result."""
+    xp = device.xp
+    run: Kernel = functools.partial(KERNELS[primitive], xp, **attributes)
+    if primitive not in _EXACT and any(operand.dtype.is_narrow for operand in operands):
+        run = _in_float32(run, operands, results)
+    if len(results) == 1 and not results[0].shape:
+        run = _never_scalar(run, xp)
+    if device is not CPU:
+        return _on_device(run, device)
+    # NaN and infinity are results like any other.
+    return run if primitive in _EXACT else np.errstate(all="ignore")(run)
+
+
+def _in_float32(
+    run: Kernel, operands: Sequence[TensorType], results: Sequence[TensorType]
+) -> Kernel:
+    def widened(*arrays: Array) -> Any:
+        wide = [a.astype(np.float32) if t.dtype.is_narrow else a for a, t in zip(arrays, operands)]
+        if len(results) == 1:
+            return run(*wide).astype(results[0].dtype.numpy, copy=False)
+        return [a.astype(t.dtype.numpy, copy=False) for a, t in zip(run(*wide), results)]
+
+    return widened
+
+
+def _never_scalar(run: Kernel, xp: Any) -> Kernel:
+    return lambda *arrays: xp.asarray(run(*arrays))
+
+
+def _on_device(run: Kernel, device: Device) -> Kernel:
+    def activated(*arrays: Array) -> Any:
+        with device.activate():
+            return run(*arrays)
+
+    return activated

@@ -1,0 +1,80 @@
+"""Removing what no result needs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from oarlock.ir import primitives as p
+from oarlock.ir.graph import Graph, Node, Value, symbols_in
+
+
+def eliminate_dead_code(graph: Graph, *, keep_checks: bool = True) -> Graph:
+    """Return `graph` without unused nodes, and unused results of `cond` and `while`.
+
+    Values keep their identity. A node that can fail stays, unless `keep_checks` is false.
+    """
+    live = set(graph.results)
+    live_symbols: set[str] = set()
+    nodes = []
+    for node in reversed(graph.nodes):
+        finds_live_size = not live_symbols.isdisjoint(node.new_symbols)
+        if live.isdisjoint(node.outputs) and not (finds_live_size or keep_checks and node.can_fail):
+            continue
+        if node.primitive is p.cond:
+            node = _prune_cond(node, live, live_symbols)
+        elif node.primitive is p.while_:
+            node = _prune_while(node, live)
+        live.update(node.inputs)
+        live_symbols.update(node.symbols)
+        nodes.append(node)
+    return Graph(graph.inputs, nodes[::-1], graph.outputs, graph.updates)
+
+
+def used_values(graph: Graph) -> set[Value]:
+    """Return the values that a node reads or the graph gives."""
+    return {value for node in graph.nodes for value in node.inputs}.union(graph.results)
+
+
+def _pick(items: Sequence[Value], positions: Sequence[int]) -> tuple[Value, ...]:
+    return tuple(items[position] for position in positions)
+
+
+def _giving(graph: Graph, positions: Sequence[int]) -> Graph:
+    return eliminate_dead_code(Graph(graph.inputs, graph.nodes, _pick(graph.outputs, positions)))
+
+
+def _prune_cond(node: Node, live: set[Value], live_symbols: set[str]) -> Node:
+    wanted_symbols = node.new_symbols & live_symbols
+    kept = [
+        position
+        for position, value in enumerate(node.outputs)
+        if value in live or wanted_symbols & symbols_in(value.type)
+    ]
+    branches = [_giving(branch, kept) for branch in node.subgraphs]
+    used = set().union(*map(used_values, branches))
+    needed = [i for i in range(len(node.inputs) - 1) if any(b.inputs[i] in used for b in branches)]
+    shapes = tuple(node.attributes["shapes"][position] for position in kept)
+    attributes = {
+        "branches": tuple(Graph(_pick(b.inputs, needed), b.nodes, b.outputs) for b in branches),
+        "shapes": shapes,
+        "new_sizes": tuple(s for s in node.attributes["new_sizes"] if s.name in symbols_in(shapes)),
+    }
+    inputs = (node.inputs[0], *_pick(node.inputs[1:], needed))
+    return Node(p.cond, inputs, attributes, _pick(node.outputs, kept), node.line)
+
+
+def _prune_while(node: Node, live: set[Value]) -> Node:
+    needed = {0} | {position for position, value in enumerate(node.outputs) if value in live}
+    # A carried value is needed if a needed one is computed from it.
+    while True:
+        kept = sorted(position for position in needed if position < len(node.outputs))
+        body = _giving(node.attributes["body"], kept)
+        used = used_values(body)
+        needed.update(position for position, value in enumerate(body.inputs) if value in used)
+        if sum(position < len(node.outputs) for position in needed) == len(kept):
+            break
+    order = sorted(needed)
+    attributes = {"body": Graph(_pick(body.inputs, order), body.nodes, body.outputs)}
+    return Node(
+        p.while_, _pick(node.inputs, order), attributes, _pick(node.outputs, kept), node.line
+    )
