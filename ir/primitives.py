@@ -38,6 +38,7 @@ iota = Primitive("iota", "source")  # size: 0, 1, ..., size - 1 as int64
 negative = _elementwise("negative")
 absolute = _elementwise("absolute")  # real, for a complex operand
 sign = _elementwise("sign")  # NaN for NaN
+conj = _elementwise("conj")  # only for complex operands
 exp = _elementwise("exp")
 expm1 = _elementwise("expm1")
 log = _elementwise("log")

@@ -122,6 +122,7 @@ _ELEMENTWISE_KINDS = {
         "int float": (p.floor_divide, p.remainder),
         "bool int float": (p.maximum, p.minimum, p.less, p.less_equal),
         "bool int": (p.invert, p.bitwise_and, p.bitwise_or, p.bitwise_xor),
+        "complex": (p.conj,),
         "int": (p.shift_left, p.shift_right),
     }.items()
     for primitive in primitives

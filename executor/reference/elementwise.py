@@ -61,6 +61,7 @@ for _primitive in (
     *(p.bitwise_xor, p.equal, p.not_equal, p.less, p.less_equal),
 ):
     kernel(_primitive)(_ufunc(_primitive.name))
+kernel(p.conj)(_ufunc("conjugate"))
 kernel(p.atan2)(_ufunc("arctan2"))
 kernel(p.shift_left)(_ufunc("left_shift"))
 kernel(p.shift_right)(_ufunc("right_shift"))

@@ -1,0 +1,169 @@
+"""The functions behind the operators of `Tensor`."""
+
+from __future__ import annotations
+
+import builtins
+
+from oarlock.eager import basic, conversion, dispatch, numbers, operands
+from oarlock.eager.tensor import Tensor
+from oarlock.ir import primitives as p
+from oarlock.ir.primitives import Primitive
+from oarlock.ir.sizes import numel
+
+Operand = object
+
+
+def _binary(primitive: Primitive, x: Operand, y: Operand, at_least: str = "bool") -> Tensor:
+    return dispatch.apply_many(primitive, operands.promote(x, y, at_least=at_least), {})[0]
+
+
+def add(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """Return ``x + y``."""
+    return _binary(p.add, x, y)
+
+
+def subtract(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """Return ``x - y``."""
+    return _binary(p.subtract, x, y)
+
+
+def multiply(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """Return ``x * y``."""
+    return _binary(p.multiply, x, y)
+
+
+def divide(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """Return ``x / y``; integers give the default floating-point dtype."""
+    return _binary(p.divide, x, y, "float")
+
+
+def _whole_division(primitive: Primitive, x: Operand, y: Operand) -> Tensor:
+    dividend, divisor = operands.promote(x, y, at_least="int")
+    if divisor.dtype.kind == "int" and not (type(y) is int and y % 256):
+        divisor = basic.check(divisor, divisor != 0, ValueError, "Integer division by zero.")
+    return dispatch.apply(primitive, dividend, divisor)
+
+
+def floor_divide(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """Return ``x // y``, rounded down as in Python."""
+    return _whole_division(p.floor_divide, x, y)
+
+
+def remainder(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """Return ``x % y``, which has the sign of `y` as in Python."""
+    return _whole_division(p.remainder, x, y)
+
+
+def pow(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """Return ``x ** y``."""
+    base, exponent = operands.promote(x, y, at_least="int")
+    # Products are exact to rounding, far cheaper, and have simpler derivatives.
+    if type(y) in (int, float) and y in (2, 3) and not base.dtype.is_narrow:
+        return base * base if y == 2 else base * base * base
+    return dispatch.apply(p.power, base, exponent)
+
+
+def neg(x: Tensor, name: str | None = None) -> Tensor:
+    """Return ``-x``."""
+    return dispatch.apply(p.negative, x)
+
+
+def abs(x: Tensor, name: str | None = None) -> Tensor:
+    """Return the magnitude of each element."""
+    return dispatch.apply(p.absolute, x)
+
+
+def equal(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """Return ``x == y`` for each element."""
+    return _compare(p.equal, x, y)
+
+
+def not_equal(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """Return ``x != y`` for each element."""
+    return _compare(p.not_equal, x, y)
+
+
+def less_than(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """Return ``x < y`` for each element."""
+    return _compare(p.less, x, y)
+
+
+def less_equal(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """Return ``x <= y`` for each element."""
+    return _compare(p.less_equal, x, y)
+
+
+def _compare(primitive: Primitive, x: Operand, y: Operand) -> Tensor:
+    # A Python integer may not fit in the tensor's dtype, and must not wrap around.
+    for tensor, number in ((x, y), (y, x)):
+        is_small = isinstance(tensor, Tensor) and tensor.dtype.kind == "int"
+        if is_small and numbers.number_kind(number) == "int":
+            wide = numbers.PYTHON_DTYPES["int"]
+            x, y = (basic.cast(side, wide) if isinstance(side, Tensor) else side for side in (x, y))
+    return _binary(primitive, x, y)
+
+
+def bitwise_and(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """Return ``x & y``."""
+    return _binary(p.bitwise_and, x, y)
+
+
+def bitwise_or(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """Return ``x | y``."""
+    return _binary(p.bitwise_or, x, y)
+
+
+def bitwise_xor(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """Return ``x ^ y``."""
+    return _binary(p.bitwise_xor, x, y)
+
+
+def bitwise_not(x: Tensor, name: str | None = None) -> Tensor:
+    """Return ``~x``."""
+    return dispatch.apply(p.invert, x)
+
+
+def shift_left(x: Operand, y: Operand) -> Tensor:
+    """Return ``x << y``."""
+    return _binary(p.shift_left, x, y)
+
+
+def shift_right(x: Operand, y: Operand) -> Tensor:
+    """Return ``x >> y``, which keeps the sign."""
+    return _binary(p.shift_right, x, y)
+
+
+def select(condition: Tensor, x: Operand, y: Operand) -> Tensor:
+    """Return `x` where the bool tensor `condition` is true, and `y` elsewhere."""
+    if not isinstance(x, Tensor) and not isinstance(y, Tensor):
+        x = conversion.as_tensor(x, condition._device)
+    return dispatch.apply(p.where, condition, *operands.promote(x, y))
+
+
+def matmul(
+    x: Tensor,
+    y: Tensor,
+    transpose_x: bool = False,
+    transpose_y: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """Return the matrix product. Leading axes broadcast, and a vector is a row or a column."""
+    if not isinstance(x, Tensor) or not isinstance(y, Tensor):
+        x, y = operands.promote(x, y)
+    if not builtins.min(x.ndim, y.ndim):
+        raise ValueError("matmul needs operands with at least one axis. Use * for a 0-d tensor.")
+    left = basic.matrix_transpose(x) if transpose_x and x.ndim > 1 else x
+    right = basic.matrix_transpose(y) if transpose_y and y.ndim > 1 else y
+    if y.ndim == 1:
+        right = basic.reshape(y, (*y.sizes, 1))
+    columns = right.sizes[-1:] if y.ndim > 1 else ()
+    if x.ndim != 2 and right.ndim == 2:
+        # One tall product, whose gradient needs no sum over the batch.
+        rows = left.sizes[:-1]
+        left = basic.reshape(left, (numel(rows), left.sizes[-1]))
+        return basic.reshape(dispatch.apply(p.matmul, left, right), rows + columns)
+    if x.ndim == 1:
+        left = basic.reshape(x, (1, *x.sizes))
+    product = dispatch.apply(p.matmul, left, right)
+    shape = product.sizes[: -2 if x.ndim == 1 else -1] + columns
+    return product if len(shape) == product.ndim else basic.reshape(product, shape)

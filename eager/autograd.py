@@ -1,0 +1,171 @@
+"""What users call to get gradients: `backward`, `grad`, hooks and `Tensor.grad`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from oarlock.eager import backward as engine
+from oarlock.eager import basic, tape, views
+from oarlock.eager.modes import ModeContext, mode
+from oarlock.eager.recorder import assign_field
+from oarlock.eager.tensor import Tensor
+from oarlock.ir.errors import locate, user_line
+from oarlock.ir.sizes import differ, show_shape
+
+Tensors = Tensor | Sequence[Tensor]
+OptionalTensors = Tensor | Sequence[Tensor | None] | None
+
+
+def as_list(tensors: OptionalTensors) -> list:
+    """Return one tensor, several or None as a list."""
+    return [] if tensors is None else [tensors] if isinstance(tensors, Tensor) else list(tensors)
+
+
+def _require_shape(gradient: Tensor, x: Tensor) -> None:
+    if gradient.ndim != x.ndim or any(map(differ, gradient.sizes, x.sizes)):
+        message = (
+            f"A gradient of shape {show_shape(gradient.sizes)} was given for a tensor of shape "
+            f"{show_shape(x.sizes)}. The shapes must be equal."
+        )
+        raise locate(ValueError(message), user_line())
+
+
+def seeds(outputs: Tensors, gradients: OptionalTensors) -> list[tuple[tape.Edge, Tensor]]:
+    """Return where a backward pass starts: each tracked output's edge, with its gradient."""
+    outputs = as_list(outputs)
+    given = as_list(gradients) or [None] * len(outputs)
+    if len(given) != len(outputs):
+        raise ValueError(f"{len(given)} gradients were given for {len(outputs)} tensors.")
+    roots = []
+    for output, gradient in zip(outputs, given):
+        edge = output._history()
+        if gradient is not None:
+            _require_shape(gradient, output)
+        if edge is not None:
+            seed = basic.full_like(output, 1) if gradient is None else gradient
+            roots.append((edge, basic.cast(seed, output.dtype)))
+    return roots
+
+
+def backward(
+    tensors: Tensors, grad_tensors: OptionalTensors = None, retain_graph: bool = False
+) -> None:
+    """Add the gradients of `tensors` to the `grad` of each leaf that they depend on."""
+    if mode.recorder is not None and mode.recorder.is_program:
+        raise RuntimeError(
+            "backward() is for eager mode. In a static Program, "
+            "use optimizer.minimize(), static.append_backward() or static.gradients()."
+        )
+    engine.propagate(seeds(tensors, grad_tensors), retain_graph=retain_graph)
+
+
+def gradients_of(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: OptionalTensors,
+    no_grad_vars: OptionalTensors,
+    *,
+    retain_graph: bool,
+    create_graph: bool,
+) -> list[tape.Gradient | None]:
+    """Return the gradient of `outputs` for each input, or None for one that they do not use."""
+    edges = [x._history() for x in as_list(inputs)]
+    found = engine.propagate(
+        seeds(outputs, grad_outputs),
+        {edge for edge in edges if edge is not None},
+        boundary={x._history() for x in as_list(no_grad_vars)},
+        create_graph=create_graph,
+        retain_graph=retain_graph,
+    )
+    return [found.get(edge) if edge else None for edge in edges]
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: OptionalTensors = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool = False,
+    no_grad_vars: OptionalTensors = None,
+) -> list[Tensor | None]:
+    """Return the gradient of `outputs` for each of `inputs`, leaving every `grad` as it is.
+
+    With `create_graph` the results can be differentiated again.
+    """
+    if not only_inputs:
+        raise NotImplementedError("grad() needs only_inputs=True. Use backward() to fill .grad.")
+    retain_graph = create_graph if retain_graph is None else retain_graph
+    found = gradients_of(
+        outputs,
+        inputs,
+        grad_outputs,
+        no_grad_vars,
+        retain_graph=retain_graph,
+        create_graph=create_graph,
+    )
+    for position, gradient in enumerate(found):
+        if gradient is None and not allow_unused:
+            message = (
+                f"The outputs do not depend on input {position}, or it has stop_gradient=True. "
+                "Pass allow_unused=True to get None for it."
+            )
+            raise locate(ValueError(message), user_line())
+    with ModeContext("grad_enabled", create_graph):
+        return [None if g is None else basic.copy(engine.assume_present(g)) for g in found]
+
+
+def read_gradient(x: Tensor) -> Tensor | None:
+    """Return ``x.grad``."""
+    edge = x._edge
+    gradient = None if edge is None else edge.grad
+    if gradient is None or isinstance(gradient, Tensor):
+        return gradient
+    is_zero = gradient is tape.Cleared.ZERO
+    tensor = basic.full_like(x, 0) if is_zero else engine.assume_present(gradient)  # type: ignore[arg-type]
+    assign_field(edge, "grad", tensor)
+    return tensor
+
+
+def write_gradient(x: Tensor, gradient: Tensor | None) -> None:
+    """Do ``x.grad = gradient``."""
+    if gradient is not None:
+        _require_shape(gradient, x)
+        gradient = views.alias(basic.cast(gradient, x.dtype))
+    assign_field(x._own_edge(), "grad", gradient)
+
+
+def clear_gradient(x: Tensor, set_to_zero: bool) -> None:
+    """Make ``x.grad`` zero if there is one, or None. A tensor read from it keeps its values."""
+    edge = x._edge
+    if edge is None or (set_to_zero and edge.grad is None):
+        return
+    cleared: tape.Cleared | tape.MaybeGradient | None = None
+    if set_to_zero:
+        old = edge.grad
+        is_maybe = isinstance(old, tape.MaybeGradient)
+        cleared = old._replace(value=basic.full_like(x, 0)) if is_maybe else tape.Cleared.ZERO  # type: ignore[union-attr]
+    assign_field(edge, "grad", cleared)
+
+
+class HookHandle:
+    """Registers a gradient hook, and can take it away."""
+
+    def __init__(self, x: Tensor, hook: Callable[[Tensor], Tensor | None]) -> None:
+        edge = x._history()
+        if edge is None:
+            raise RuntimeError(
+                "A hook needs a tensor that wants gradients. Set stop_gradient=False first."
+            )
+        self._edge, self._hook = edge, hook
+        assign_field(edge, "hooks", (*edge.hooks, hook))
+
+    def remove(self) -> bool:
+        """Take the hook away, and return whether it was still there."""
+        hooks = list(self._edge.hooks)
+        if self._hook not in hooks:
+            return False
+        hooks.remove(self._hook)
+        assign_field(self._edge, "hooks", tuple(hooks))
+        return True

@@ -1,0 +1,165 @@
+"""The backward pass: one walk of the tape, in every mode."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Container, Sequence
+
+from oarlock.eager import arithmetic, basic, views
+from oarlock.eager.modes import ModeContext
+from oarlock.eager.recorder import assign_field, call_user_code
+from oarlock.eager.tape import Cleared, Edge, Gradient, MaybeGradient, TapeNode
+from oarlock.eager.tensor import Tensor
+
+
+def propagate(
+    roots: Sequence[tuple[Edge, Gradient]],
+    targets: Collection[Edge] | None = None,
+    *,
+    boundary: Container[Edge] = (),
+    create_graph: bool = False,
+    retain_graph: bool = False,
+) -> dict[Edge, Gradient]:
+    """Send gradients back from `roots`, and return those that reach `targets`.
+
+    With no targets, add them to the `grad` of the leaves instead. The walk stops at the edges of
+    `boundary`, without running their hooks.
+    """
+    order = tape_order([edge for edge, _ in roots], boundary, targets or (), create_graph)
+    useful: set[TapeNode | None] = set()
+
+    def is_needed(edge: Edge | None) -> bool:
+        if edge is None or targets is None:
+            return edge is not None
+        return edge in targets or (edge.node in useful and edge not in boundary)
+
+    for node in order if targets is not None else ():
+        if any(map(is_needed, node.edges)):
+            useful.add(node)
+
+    arrived: dict[TapeNode | None, dict[Edge, Gradient]] = {}
+    found: dict[Edge, Gradient] = {}
+
+    def send(edge: Edge, gradient: Gradient) -> None:
+        inbox = found if edge in boundary else arrived.setdefault(edge.node, {})
+        inbox[edge] = add_gradients(inbox[edge], gradient) if edge in inbox else gradient
+
+    def settle(node: TapeNode | None) -> dict[Edge, Gradient]:
+        inbox = arrived.pop(node, {})
+        for edge, gradient in inbox.items():
+            for hook in edge.hooks:
+                inbox[edge] = gradient = _hooked(hook, gradient)
+            if targets is None and edge.retains:
+                _accumulate(edge, gradient)
+            elif targets is not None and edge in targets:
+                found[edge] = gradient
+        return inbox
+
+    with ModeContext("grad_enabled", create_graph), ModeContext("autocast", None):
+        for edge, gradient in roots:
+            if is_needed(edge):
+                send(edge, gradient)
+        for node in reversed(order):
+            inbox = settle(node)
+            needed = [is_needed(edge) for edge in node.edges]
+            if inbox and any(needed):
+                for source, part, wanted in zip(node.edges, _through(node, inbox, needed), needed):
+                    if wanted and source is not None and part is not None:
+                        send(source, part)
+                if not retain_graph:
+                    node.release({edge.index for edge in inbox})
+        settle(None)
+    return found
+
+
+def tape_order(
+    roots: Sequence[Edge | None],
+    boundary: Container[Edge] = (),
+    targets: Container[Edge] = (),
+    create_graph: bool = False,
+) -> list[TapeNode]:
+    """Return the nodes behind `roots`, each after those that it depends on."""
+    order: list[TapeNode] = []
+    seen: set[TapeNode | None] = {None}
+    stack: list[Edge | TapeNode | None] = list(roots)
+    while stack:
+        item = stack.pop()
+        if isinstance(item, Edge):
+            if item.node is None or item.node in seen or item in boundary:
+                continue
+            item.node.prepare(targets, create_graph)
+            seen.add(item.node)
+            stack.append(item.node)
+            stack.extend(item.node.edges)
+        elif item is not None:
+            order.append(item)
+    return order
+
+
+def add_gradients(a: Gradient, b: Gradient) -> Gradient:
+    """Return the sum, which is present if either is."""
+    total = gradient_value(a) + gradient_value(b)
+    if isinstance(a, MaybeGradient) and isinstance(b, MaybeGradient):
+        return MaybeGradient(total, a.present | b.present)
+    return total
+
+
+def gradient_value(gradient: Gradient) -> Tensor:
+    """Return the gradient, or zeros in the runs where it is absent."""
+    return gradient.value if isinstance(gradient, MaybeGradient) else gradient
+
+
+def assume_present(gradient: Gradient) -> Tensor:
+    """Return the gradient for Python to use. A traced run in which it is absent goes eager."""
+    if not isinstance(gradient, MaybeGradient):
+        return gradient
+    return basic.check(*gradient, RuntimeError, "The branch that ran gave this tensor no gradient.")
+
+
+def _through(
+    node: TapeNode, inbox: dict[Edge, Gradient], needed: list[bool]
+) -> Sequence[Gradient | None]:
+    grads: dict[int, Gradient] = {}
+    for edge, gradient in inbox.items():
+        index = edge.index
+        grads[index] = add_gradients(grads[index], gradient) if index in grads else gradient
+    results = {edge.index: edge for edge in inbox}
+    sure = {index: grad for index, grad in grads.items() if isinstance(grad, Tensor)}
+    if len(sure) == len(grads):
+        return node.backward(sure, results, needed)
+    if node.runs_user_code:
+        return node.backward({i: assume_present(g) for i, g in grads.items()}, results, needed)
+    # A backward pass is linear, so each gradient that may be absent can go through on its own.
+    totals = list(node.backward(sure, results, needed)) if sure else [None] * len(needed)
+    for index, grad in grads.items():
+        if isinstance(grad, MaybeGradient):
+            for position, part in enumerate(node.backward({index: grad.value}, results, needed)):
+                if part is not None:
+                    total, part = totals[position], only_if(grad.present, part)
+                    totals[position] = part if total is None else add_gradients(total, part)
+    return totals
+
+
+def only_if(present: Tensor, gradient: Gradient) -> MaybeGradient:
+    """Return `gradient` in the runs where `present` is true."""
+    if isinstance(gradient, MaybeGradient):
+        present = present & gradient.present
+    # A zero that went through a rule may have become a NaN.
+    return MaybeGradient(arithmetic.select(present, gradient_value(gradient), 0), present)
+
+
+def _hooked(hook: Callable[[Tensor], Tensor | None], gradient: Gradient) -> Tensor:
+    given = views.snapshot(assume_present(gradient))
+    result = call_user_code(hook, given)
+    return given if result is None else result
+
+
+def _accumulate(edge: Edge, gradient: Gradient) -> None:
+    old = edge.grad
+    if old is Cleared.ZERO:
+        gradient = gradient_value(gradient)
+    elif old is not None:
+        gradient = add_gradients(old, gradient)
+    # One tensor may reach several leaves, and each may then be changed in place.
+    value = basic.copy(gradient_value(gradient))
+    is_maybe = isinstance(gradient, MaybeGradient)
+    assign_field(edge, "grad", MaybeGradient(value, gradient[1]) if is_maybe else value)

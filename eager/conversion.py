@@ -1,0 +1,126 @@
+"""Tensors from Python and NumPy data, and as text."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from oarlock.eager import basic, dispatch, numbers, operands, places, views
+from oarlock.eager.modes import ModeContext, mode
+from oarlock.eager.tensor import Tensor
+from oarlock.executor.devices import CPU, Device
+from oarlock.ir import dtypes
+from oarlock.ir import primitives as p
+from oarlock.ir.dtypes import DType, DTypeLike
+from oarlock.ir.graph import Literal, Value
+from oarlock.ir.sizes import differ, show_shape
+
+
+class NotOneElementError(ValueError, AssertionError):
+    """A tensor of several elements, or none, was used as one Python number."""
+
+
+def to_tensor(
+    data: Any,
+    dtype: DTypeLike | None = None,
+    place: places.PlaceLike = None,
+    stop_gradient: bool = True,
+) -> Tensor:
+    """Return a new leaf tensor with a copy of `data`: a number, nested lists, an array or a tensor.
+
+    Python floats take the default dtype. NumPy's uint16 is read as the bits of bfloat16.
+
+    >>> to_tensor([[1, 2]]).shape
+    [1, 2]
+    """
+    device = data._device if isinstance(data, Tensor) and place is None else places.as_device(place)
+    with ModeContext("grad_enabled", False):
+        result = as_tensor(data, device, None if dtype is None else dtypes.as_dtype(dtype))
+        result = places.to_device(result, device)
+        if result is data or result._view is not None:
+            result = basic.copy(result)
+    result._stop_gradient = bool(stop_gradient)
+    return result
+
+
+def as_tensor(data: Any, device: Device | None = None, dtype: DType | None = None) -> Tensor:
+    """Return `data` as a tensor, with its history: `data` itself if it is one of that dtype."""
+    device = places.as_device(device)
+    if isinstance(data, Tensor):
+        result = data
+    elif isinstance(data, numbers.LateNumber):
+        result = data.as_tensor(dtype or operands.default_dtype(data.kind), device)
+    elif _holds_tensors(data):
+        items = [as_tensor(item, device, dtype) for item in data]
+        rows = [basic.reshape(item, (1, *item.sizes)) for item in operands.promote(*items)]
+        result = dispatch.apply(p.concat, *rows, axis=0)
+    elif hasattr(data, "__cuda_array_interface__"):
+        result = dispatch.from_array(device.put(data).copy(), device)
+    else:
+        array = _as_array(data, dtype)
+        if mode.recorder is None:
+            result = dispatch.from_array(device.put(array), device)
+        else:
+            result = dispatch.create(p.constant, device, literal=Literal(array))
+    return basic.cast(result, dtype or result.dtype)
+
+
+def _holds_tensors(data: Any) -> bool:
+    if not isinstance(data, (list, tuple)):
+        return isinstance(data, (Tensor, numbers.LateNumber))
+    return not set(map(type, data)) <= {int, float, bool} and any(map(_holds_tensors, data))
+
+
+def _as_array(data: Any, dtype: DType | None) -> np.ndarray:
+    array = np.array(data, order="C")
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    if array.dtype.kind not in "biufc" and array.dtype != dtypes.bfloat16.numpy:
+        raise TypeError(
+            f"A tensor cannot be made from this {type(data).__name__}, which holds {array.dtype}. "
+            "Give numbers, nested lists of equal length, or a numeric array."
+        )
+    if array.dtype == np.uint16:
+        return array.view(dtypes.bfloat16.numpy)
+    if array.dtype.kind == "u" and array.dtype != np.uint8:
+        return array.astype(np.int64)
+    if array.dtype.kind in "fc" and array.dtype.itemsize >= 8:
+        if dtype is None and not isinstance(data, (np.ndarray, np.generic)):
+            dtype = operands.default_dtype("float" if array.dtype.kind == "f" else "complex")
+        if dtype is not None and dtype.kind == dtypes.as_dtype(array.dtype).kind:
+            with np.errstate(over="ignore"):
+                return array.astype(dtype.numpy, copy=False)
+    return array
+
+
+def set_value(x: Tensor, value: Any) -> None:
+    """Replace the values of `x`, unseen by the tape."""
+    is_typed = isinstance(value, (Tensor, np.ndarray))
+    new = to_tensor(value, None if is_typed else x.dtype, x._device)
+    if new.dtype is not x.dtype or new.ndim != x.ndim or any(map(differ, new.sizes, x.sizes)):
+        raise NotSameTypeError(
+            f"set_value() needs {x.dtype.name} values of shape {show_shape(x.sizes)}, but got "
+            f"{new.dtype.name} of shape {show_shape(new.sizes)}. Reshape or convert them first."
+        )
+    views.assign(x, new)
+
+
+class NotSameTypeError(ValueError, AssertionError):
+    """`set_value` was given another shape or dtype."""
+
+
+# Keyword arguments of `numpy.array2string`, which `set_printoptions` changes.
+print_options: dict[str, Any] = {"precision": 8, "threshold": 1000, "max_line_width": 80}
+
+
+def describe(x: Tensor) -> str:
+    """Return the text of a tensor, laid out as Paddle's."""
+    head = f"Tensor(shape={show_shape(x.sizes)}, dtype={x.dtype.name}, "
+    if type(x._storage.data) is Value and (mode.recorder is None or mode.recorder.is_program):
+        return f"{head}stop_gradient={x._stop_gradient})"
+    array = CPU.put(x._array("Showing a tensor"))
+    array = array.astype(np.float32) if x.dtype.is_narrow else array
+    indent = " " * len("Tensor(")
+    values = np.array2string(array, separator=", ", prefix=indent, **print_options)
+    return f"{head}place={x.place}, stop_gradient={x.stop_gradient},\n{indent}{values})"

@@ -1,0 +1,238 @@
+"""The tape: what a backward pass needs to know about the operations that ran."""
+
+from __future__ import annotations
+
+import abc
+import enum
+import itertools
+from collections.abc import Callable, Container, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from oarlock.eager.storage import Storage
+from oarlock.eager.tensor import Tensor
+from oarlock.executor.devices import Array, Device
+from oarlock.ir.graph import Attributes, TensorType
+from oarlock.ir.primitives import Primitive
+from oarlock.ir.specialise import Sizes, substitute, substitute_attributes
+
+# Nodes are numbered as they are made, so a stretch of the tape is a range of numbers.
+next_serial = itertools.count().__next__
+
+
+class Cleared(enum.Enum):
+    """A gradient of zeros that nobody has looked at, which costs no memory and no addition."""
+
+    ZERO = 0
+
+
+class MaybeGradient(NamedTuple):
+    """A gradient that only some runs of a graph have. Where it is absent, `value` is zero."""
+
+    value: Tensor
+    present: Tensor
+
+
+Gradient = Tensor | MaybeGradient
+
+
+class Edge:
+    """Where the gradient of one value goes: to a result of a node, or (no node) to a leaf."""
+
+    __slots__ = ("node", "index", "type", "grad", "hooks", "retains", "__weakref__")
+
+    def __init__(self, node: TapeNode | None, index: int, type: TensorType) -> None:
+        self.node = node
+        self.index = index
+        self.type = type
+        self.grad: Gradient | Cleared | None = None
+        self.hooks: tuple[Callable[[Tensor], Tensor | None], ...] = ()
+        self.retains = node is None  # Whether `backward()` accumulates into `grad`.
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether no operation made the value."""
+        return self.node is None
+
+
+class Translation(NamedTuple):
+    """How to carry a stretch of the tape over to another run of the same graph."""
+
+    data: Callable[[Array], Array]
+    edge: Callable[[Edge | None], Edge | None]
+    sizes: Sizes
+    # For what user code keeps, such as hooks and the context of a `PyLayer`.
+    python: Callable[[Any], Any]
+
+
+class TapeNode(abc.ABC):
+    """An operation, seen from behind."""
+
+    __slots__ = ("edges", "serial")
+    runs_user_code = False
+
+    def __init__(self, edges: Sequence[Edge | None]) -> None:
+        self.edges = edges
+        self.serial = next_serial()
+
+    def prepare(self, targets: Container[Edge], create_graph: bool) -> None:  # noqa: B027
+        """Hear that a backward pass has reached this node; it may re-point the edges to it."""
+
+    @abc.abstractmethod
+    def backward(
+        self, grads: dict[int, Tensor], results: dict[int, Edge], needed: Sequence[bool]
+    ) -> Sequence[Gradient | None]:
+        """Return a gradient for each needed edge, given those of some results and their edges."""
+
+    @abc.abstractmethod
+    def release(self, results: Container[int]) -> None:
+        """Drop what was kept for the backward pass, which has passed through these results."""
+
+    def translate(self, translation: Translation) -> TapeNode:
+        """Return this node as it would be in another run. Only recorded nodes are asked."""
+        raise NotImplementedError(type(self).__name__)
+
+
+class GradientRule(NamedTuple):
+    """A primitive's derivative, and which values it reads."""
+
+    function: Callable[..., Sequence[Any]]
+    keeps_operands: bool
+    keeps_results: bool
+
+
+GRADIENT_RULES: dict[Primitive, GradientRule | None] = {}
+_Rule = TypeVar("_Rule", bound=Callable[..., Sequence[Any]])
+
+
+def gradient_rule(*primitives: Primitive, keeps: str = "") -> Callable[[_Rule], _Rule]:
+    """Register ``rule(grad, out, *operands, **attributes)``, written with tensor operations.
+
+    It gives, for each operand, a gradient, a function that computes it if it is needed, or None.
+    Broadcasting is undone afterwards, and complex gradients are conjugated before and after.
+    `keeps` names whose values it reads, "operands" or "out" or both; the others have only a type.
+    With several results, `grad` and `out` are lists, and a `grad` may be None.
+    """
+
+    def register(rule: _Rule) -> _Rule:
+        entry = GradientRule(rule, "operands" in keeps, "out" in keeps)
+        GRADIENT_RULES.update(dict.fromkeys(primitives, entry))
+        return rule
+
+    return register
+
+
+def no_gradient(*primitives: Primitive) -> None:
+    """Register primitives through which no gradient flows."""
+    GRADIENT_RULES.update(dict.fromkeys(primitives))
+
+
+def released_error() -> RuntimeError:
+    """Return the error for a second backward pass through the same operations."""
+    return RuntimeError(
+        "The values kept for this backward pass were freed by an earlier one. "
+        "Pass retain_graph=True to the first backward() or grad()."
+    )
+
+
+class PrimitiveNode(TapeNode):
+    """One primitive. `types` and `kept` list its operands and then its results."""
+
+    __slots__ = ("primitive", "attributes", "types", "kept", "device")
+
+    def __init__(
+        self,
+        primitive: Primitive,
+        attributes: Attributes,
+        edges: Sequence[Edge | None],
+        types: Sequence[TensorType],
+        kept: Sequence[Array] | None,
+        device: Device,
+    ) -> None:
+        self.edges = edges
+        self.serial = next_serial()
+        self.primitive = primitive
+        self.attributes = attributes
+        self.types = types
+        self.kept = kept
+        self.device = device
+
+    def backward(
+        self, grads: dict[int, Tensor], results: dict[int, Edge], needed: Sequence[bool]
+    ) -> Sequence[Gradient | None]:
+        if self.kept is None:
+            raise released_error()
+        count = len(self.edges)
+        positions = range(len(self.types) - count)
+        edges = [*self.edges, *(results.get(i) or self._edge_to(i) for i in positions)]
+        tensors = [
+            Tensor._new(Storage(data, self.device, True), type, edge)
+            for data, type, edge in zip(self.kept, self.types, edges)
+        ]
+        given = [basic.conj(grads[i]) if i in grads else None for i in positions]
+        grad, out = (given, tensors[count:]) if len(given) > 1 else (given[0], tensors[count])
+        rule = GRADIENT_RULES[self.primitive]
+        assert rule is not None
+        parts = rule.function(grad, out, *tensors[:count], **self.attributes)
+        return [
+            _fitted(part, type) if wanted else None
+            for part, type, wanted in zip(parts, self.types, needed)
+        ] + [None] * (count - len(parts))
+
+    def _edge_to(self, index: int) -> Edge | None:
+        type = self.types[len(self.edges) + index]
+        return Edge(self, index, type) if type.dtype.is_differentiable else None
+
+    def release(self, results: Container[int]) -> None:
+        # A node that kept nothing, such as a view's, can serve again.
+        if self.kept is not None and any(data is not None for data in self.kept):
+            self.kept = None
+
+    def translate(self, translation: Translation) -> TapeNode:
+        return PrimitiveNode(
+            self.primitive,
+            substitute_attributes(self.attributes, translation.sizes),
+            [translation.edge(edge) for edge in self.edges],
+            [substitute(type, translation.sizes) for type in self.types],
+            self.kept and [None if data is None else translation.data(data) for data in self.kept],
+            self.device,
+        )
+
+
+def _fitted(part: Tensor | Callable[[], Tensor] | None, type: TensorType) -> Tensor | None:
+    gradient = fit_gradient(part if part is None or isinstance(part, Tensor) else part(), type)
+    return None if gradient is None else basic.conj(gradient)
+
+
+def fit_gradient(gradient: Tensor | None, type: TensorType) -> Tensor | None:
+    """Return `gradient` with the shape and dtype of the value that it belongs to."""
+    if gradient is None or gradient._type == type:
+        return gradient
+    return basic.cast(basic.sum_to(gradient, type.shape), type.dtype)
+
+
+def note(
+    primitive: Primitive, operands: Sequence[Tensor], attributes: Attributes, results: list[Tensor]
+) -> None:
+    """Put an operation on the tape, if a gradient can flow through it."""
+    rule = GRADIENT_RULES[primitive]
+    if rule is None or (len(results) == 1 and not results[0]._type.dtype.is_differentiable):
+        return
+    edges = [operand._history() for operand in operands]
+    if not any(edges):
+        return
+    kept = [x._share() for x in operands] if rule.keeps_operands else [None] * len(operands)
+    kept += [x._share() for x in results] if rule.keeps_results else [None] * len(results)
+    types = [x._type for x in (*operands, *results)]
+    node = PrimitiveNode(primitive, attributes, edges, types, kept, results[0]._storage.device)
+    attach(node, results)
+
+
+def attach(node: TapeNode, results: Sequence[Tensor]) -> None:
+    """Make `node` the history of new tensors."""
+    for index, result in enumerate(results):
+        if result._type.dtype.is_differentiable:
+            result._edge, result._stop_gradient = Edge(node, index, result._type), False
+
+
+# Gradients are computed with tensor operations, which come back to this module.
+from oarlock.eager import basic  # noqa: E402

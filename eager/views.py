@@ -1,0 +1,243 @@
+"""Views and in-place writes, which behave alike on arrays and under a recorder."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from oarlock.eager import dispatch, tape
+from oarlock.eager.modes import mode
+from oarlock.eager.recorder import assign_field
+from oarlock.eager.storage import Step, Steps, Storage, embed, follow
+from oarlock.eager.tensor import Tensor
+from oarlock.executor.devices import Array, Device
+from oarlock.executor.reference import KERNELS
+from oarlock.ir import primitives as p
+from oarlock.ir.errors import locate, user_line
+from oarlock.ir.graph import Attributes, TensorType, Value
+from oarlock.ir.primitives import Primitive
+from oarlock.ir.shape_rules import infer
+from oarlock.ir.sizes import differ, show_shape
+
+
+@dataclass(slots=True)
+class View:
+    """How a tensor relates to its storage, and to the tensor whose history it shares."""
+
+    steps: Steps
+    is_contiguous: bool
+    # None after `detach`. A write through any view gives the base a new edge, and a view whose
+    # `base_edge` is no longer that edge derives its own anew.
+    base: Tensor | None = None
+    base_edge: tape.Edge | None = None
+    # The array of the view, which holds for as long as the storage's array is `source`.
+    source: Array = None
+    array: Array = None
+
+    def read(self, storage: Storage) -> Array:
+        """Return the view's array, or its graph value."""
+        if mode.recorder is not None:
+            return follow(self.steps, storage.data, functools.partial(_record, storage.device))
+        if self.source is not storage.data:
+            if type(storage.data) is Value:
+                raise dispatch.recorded_value_error()
+            with storage.device.activate():
+                array = follow(self.steps, storage.data, functools.partial(_move, storage.device))
+            self.array, self.source = array, storage.data
+        return self.array
+
+
+def _record(
+    device: Device, primitive: Primitive, operands: tuple[Value, ...], attributes: Attributes
+) -> Value:
+    assert mode.recorder is not None
+    return mode.recorder.record(primitive, operands, attributes, device)[0]
+
+
+def _move(
+    device: Device, primitive: Primitive, operands: tuple[Array, ...], attributes: Attributes
+) -> Array:
+    return KERNELS[primitive](device.xp, *operands, **attributes)
+
+
+def steps_of(x: Tensor) -> Steps:
+    """Return the steps from the storage of `x` to `x`."""
+    return () if x._view is None else x._view.steps
+
+
+def view(x: Tensor, primitive: Primitive, **attributes: Any) -> Tensor:
+    """Return a reshape, transpose or slice of `x` that shares its storage.
+
+    As in Paddle, a reshape that has to reorder the elements in memory is a copy.
+    """
+    parent, storage = x._view, x._storage
+    try:
+        kernel, (result_type,) = dispatch.plan(primitive, (x._type,), attributes, storage.device)
+    except (ValueError, IndexError) as error:
+        raise locate(error, user_line()) from None
+    is_contiguous = parent is None or parent.is_contiguous
+    if primitive is not p.reshape:
+        is_contiguous = is_contiguous and _keeps_order(primitive, x._type, attributes)
+    elif not is_contiguous and _squeezed(x._type) != _squeezed(result_type):
+        return dispatch.apply(primitive, x, **attributes)
+    result = Tensor._new(storage, result_type)
+    result._view = new = View((*steps_of(x), Step(primitive, attributes, x._type)), is_contiguous)
+    if mode.recorder is None and type(storage.data) is not Value:
+        new.array, new.source = kernel(x._read()), storage.data
+    if mode.grad_enabled:
+        tape.note(primitive, (x,), attributes, [result])
+        new.base = x if parent is None or parent.base is None else parent.base
+        new.base_edge = new.base._edge
+    return result
+
+
+def _squeezed(type: TensorType) -> list[object]:
+    return [size for size in type.shape if size != 1]
+
+
+def _keeps_order(primitive: Primitive, source: TensorType, attributes: Attributes) -> bool:
+    if primitive is p.transpose:
+        moved = [axis for axis in attributes["axes"] if source.shape[axis] != 1]
+        return moved == sorted(moved)
+    must_be_whole = False
+    for size, count, step in zip(source.shape, attributes["shape"], attributes["steps"]):
+        if (count != 1 and step != 1) or (must_be_whole and count != size):
+            return False
+        must_be_whole = must_be_whole or count != 1
+    return True
+
+
+def alias(x: Tensor) -> Tensor:
+    """Return a tensor with the storage of `x` and no history."""
+    result = Tensor._new(x._storage, x._type)
+    if x._view is not None:
+        result._view = View(x._view.steps, x._view.is_contiguous)
+    return result
+
+
+def snapshot(x: Tensor) -> Tensor:
+    """Return the value and the very history that `x` has now, safe from later writes."""
+    data, device = x._share(), x._storage.device
+    if mode.recorder is not None and type(data) is Value:
+        return Tensor._new(mode.recorder.new_storage(data, device), x._type, x._history())
+    return Tensor._new(Storage(data, device, True), x._type, x._history())
+
+
+def assign(x: Tensor, new: Tensor) -> None:
+    """Store the values of `new`, which has the type of `x`, and leave the tape as it is."""
+    storage, steps = x._storage, steps_of(x)
+    dispatch.common_device((x, new))
+    if mode.recorder is not None:
+        # Through a node, which makes a value even of an array.
+        part = _record(storage.device, p.reshape, (new._read(),), {"shape": x._type.shape})
+        whole = embed(steps, storage.data, part, functools.partial(_record, storage.device))
+        assign_field(storage, "data", whole)
+    elif Value in (type(storage.data), type(new._storage.data)):
+        raise dispatch.recorded_value_error()
+    elif steps or storage.exported:
+        values = new._read()
+        with storage.device.activate():
+            follow(steps, storage.own(), functools.partial(_move, storage.device))[...] = values
+    else:
+        storage.data, storage.shared = new._share(), True
+
+
+def overwrite(x: Tensor, new: Tensor) -> Tensor:
+    """Finish an in-place operation: give `x` the values and the history of `new`, and return it.
+
+    If `new` has another dtype, `x` leaves its storage and its views for those of `new`.
+    """
+    if x.ndim != new.ndim or any(map(differ, x._type.shape, new._type.shape)):
+        raise ValueError(
+            f"The result has shape {show_shape(new.sizes)}, so it cannot be written in place to a "
+            f"tensor of shape {show_shape(x.sizes)}. Use the operation without the underscore."
+        )
+    if new._type.dtype is not x._type.dtype:
+        return become(x, new)
+    base = x if x._view is None or x._view.base is None else x._view.base
+    old, edge = (base._history(), new._history()) if mode.grad_enabled else (None, None)
+    _refuse_leaf(old)
+    assign(x, new)
+    if old is not None or edge is not None:
+        link = functools.partial(_link, x._storage.device)
+        part = _Linked(x._type, edge)
+        if x is base and edge is not None:
+            result = link(p.reshape, (part,), {"shape": x._type.shape})
+        elif x is base:
+            # The old history stays on the tape, where it now gets a gradient of zero.
+            whole = {"starts": (0,) * x.ndim, "steps": (1,) * x.ndim}
+            result = link(p.update_slice, (_Linked(x._type, old), part), whole)
+        else:
+            result = follow(steps_of(base), embed(steps_of(x), _whole(base), part, link), link)
+        assign_field(base, "_edge", result.edge)
+        assign_field(base, "_stop_gradient", False)
+    return x
+
+
+def become(x: Tensor, new: Tensor) -> Tensor:
+    """Finish an in-place operation that changes the type: make `x` a handle to `new`."""
+    if mode.grad_enabled:
+        _refuse_leaf(x._history())
+    edge, stop_gradient = new._edge, new._stop_gradient
+    if not mode.grad_enabled and x._edge is not None and x._edge.node is None:
+        # A parameter stays the same leaf, with its hooks.
+        edge = x._edge
+        assign_field(edge, "type", new._type)
+    new_view = new._view
+    if new_view is not None and new_view.base is x:
+        new_view = View(new_view.steps, new_view.is_contiguous)
+    for field, value in (
+        ("_storage", new._storage),
+        ("_view", new_view),
+        ("_type", new._type),
+        ("_edge", edge),
+        ("_stop_gradient", stop_gradient if mode.grad_enabled else x._stop_gradient),
+    ):
+        assign_field(x, field, value)
+    return x
+
+
+def _refuse_leaf(edge: tape.Edge | None) -> None:
+    if edge is not None and edge.is_leaf:
+        message = (
+            "A leaf tensor that wants gradients cannot be changed in place. "
+            "Change it under no_grad(), or change a clone()."
+        )
+        raise locate(ValueError(message), user_line())
+
+
+def refresh_history(x: Tensor, view: View, base: Tensor) -> None:
+    """Derive the history of a view again, because its base has another edge than before."""
+    view.base_edge = base._edge
+    if base._edge is not None and base._edge.node is not None and base._storage is x._storage:
+        link = functools.partial(_link, x._storage.device)
+        x._edge, x._stop_gradient = follow(view.steps, _whole(base), link).edge, base._stop_gradient
+
+
+class _Linked(NamedTuple):
+    """A value that exists only on the tape: moving data needs no data to be differentiated."""
+
+    type: TensorType
+    edge: tape.Edge | None
+
+
+def _link(
+    device: Device, primitive: Primitive, operands: tuple[_Linked, ...], attributes: Attributes
+) -> _Linked:
+    types, edges = [x.type for x in operands], [x.edge for x in operands]
+    (result,) = infer(primitive, types, attributes)
+    if not any(edges):
+        return _Linked(result, None)
+    kept = [None] * (len(operands) + 1)
+    node = tape.PrimitiveNode(primitive, attributes, edges, [*types, result], kept, device)
+    return _Linked(result, tape.Edge(node, 0, result))
+
+
+def _whole(base: Tensor) -> _Linked:
+    """Return the history of the whole storage, of which `base` may be only a part."""
+    steps, part = steps_of(base), _Linked(base._type, base._history())
+    if not steps:
+        return part
+    link = functools.partial(_link, base._storage.device)
+    return embed(steps, _Linked(steps[0].source, None), part, link)
