@@ -1,5 +1,8 @@
 """Rewrites of a graph that keep its results."""
 
+from oarlock.ir.passes.convolution import convolutions_as_matmul
 from oarlock.ir.passes.dead_code import eliminate_dead_code
+from oarlock.ir.passes.simplify import simplify
+from oarlock.ir.passes.sums import merge_sums
 
-__all__ = ["eliminate_dead_code"]
+__all__ = ["convolutions_as_matmul", "eliminate_dead_code", "merge_sums", "simplify"]

@@ -1,0 +1,48 @@
+"""What the back ends share: from a graph to fused kernels, in order, over planned memory.
+
+`lower` gives a `Program`; `program.py` describes all that a back end has to render and run.
+"""
+
+from oarlock.executor.lowering.graphs import lower
+from oarlock.executor.lowering.program import (
+    ARENA,
+    CONSTANTS,
+    FIRST_INPUT,
+    Address,
+    Branch,
+    Guard,
+    Kernel,
+    Launch,
+    Library,
+    Loop,
+    Matmul,
+    Op,
+    Pointer,
+    Program,
+    Step,
+    Target,
+    all_steps,
+)
+from oarlock.executor.lowering.views import View
+
+__all__ = [
+    "ARENA",
+    "CONSTANTS",
+    "FIRST_INPUT",
+    "Address",
+    "Branch",
+    "Guard",
+    "Kernel",
+    "Launch",
+    "Library",
+    "Loop",
+    "Matmul",
+    "Op",
+    "Pointer",
+    "Program",
+    "Step",
+    "Target",
+    "View",
+    "all_steps",
+    "lower",
+]

@@ -1,0 +1,247 @@
+"""Matmul and convolution, as sums of products of two strided views.
+
+Convolutions work with channels last, where a window is a few runs of memory and the output
+channels fill a vector. What follows them keeps that layout, so only the first one transposes.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from oarlock.executor.lowering.block import Block
+from oarlock.executor.lowering.fusion import Task
+from oarlock.executor.lowering.nests import Expression, load, store
+from oarlock.executor.lowering.program import Matmul
+from oarlock.executor.lowering.rules import reshaped, result_shape, rule, widened
+from oarlock.executor.lowering.views import Ints, View, zeros
+from oarlock.ir import primitives as p
+from oarlock.ir.graph import Node
+
+
+class _Axis(NamedTuple):
+    """A loop of a contraction, and its stride in each view. Without one in the result, it sums."""
+
+    size: int
+    x: int
+    y: int
+    result: int | None = None
+
+
+def _contract(
+    block: Block, x: View, y: View, result: View, axes: Sequence[_Axis], is_piece: bool = False
+) -> None:
+    x = x._replace(strides=tuple(axis.x for axis in axes))
+    y = y._replace(strides=tuple(axis.y for axis in axes))
+    result = result._replace(strides=tuple(axis.result or 0 for axis in axes))
+    factors = [load(x), load(y)]
+    if x.dtype.is_narrow:
+        factors = [Expression("cast", widened(x.dtype), (factor,)) for factor in factors]
+    product = Expression("multiply", factors[0].dtype, tuple(factors))
+    total = Expression("reduce", product.dtype, (product,), "add")
+    if result.dtype is not total.dtype:
+        total = Expression("cast", result.dtype, (total,))
+    free = [axis for axis in axes if axis.result is not None and axis.size > 1]
+    # Tiles pay only if each operand is reused along some axis.
+    has_reuse = any(not axis.x for axis in free) and any(not axis.y for axis in free)
+    block.run(
+        tuple(axis.size for axis in axes),
+        store(result, total, is_piece=is_piece),
+        [number for number, axis in enumerate(axes) if axis.result is None],
+        is_contraction=has_reuse and x.dtype.kind == "float",
+    )
+
+
+@rule(p.matmul)
+def _matmul(block: Block, node: Node, x: View, y: View) -> View:
+    shape, dtype, depth = result_shape(node), x.dtype, x.shape[-1]
+    if not depth:
+        return zeros(dtype, shape)
+    result = block.new(dtype, shape)
+    if dtype.kind == "float" and depth > 1:
+        if not block.target.generates_contractions:
+            _call_blas(block, x, y, result)
+            return result
+        x, y = block.in_memory(x, widened(dtype)), block.in_memory(y, widened(dtype))
+    x, y = x.broadcast(shape[:-2] + x.shape[-2:]), y.broadcast(shape[:-2] + y.shape[-2:])
+    axes = [_Axis(*each) for each in zip(shape[:-2], x.strides, y.strides, result.strides)]
+    axes.append(_Axis(shape[-2], x.strides[-2], 0, result.strides[-2]))
+    axes.append(_Axis(shape[-1], 0, y.strides[-1], result.strides[-1]))
+    _contract(block, x, y, result, [*axes, _Axis(depth, x.strides[-1], y.strides[-2])])
+    return result
+
+
+def _call_blas(block: Block, x: View, y: View, result: View) -> None:
+    batch, (rows, columns) = result.shape[:-2], result.shape[-2:]
+    count = math.prod(batch)
+    if math.prod(y.shape[:-2]) == 1:  # One tall product is better than many small ones.
+        rows, count, batch = rows * count, 1, ()
+        x, y = reshaped(block, x, (rows, x.shape[-1])), reshaped(block, y, y.shape[-2:])
+    x, y = _blas_operand(block, x, batch), _blas_operand(block, y, batch)
+    flat = View(result.buffer, result.dtype, (count, rows, columns), (rows * columns, columns, 1))
+    block.tasks.append(Task(Matmul(x, y, flat), [x.buffer, y.buffer], [result.buffer]))
+
+
+def _blas_operand(block: Block, view: View, batch: Ints) -> View:
+    rows, columns = view.shape[-2:]
+    shape = (math.prod(batch), rows, columns)
+    view = block.in_memory(view).broadcast((*batch, rows, columns))
+    flat = view.reshape(shape)
+    if flat is not None and flat.strides[0] >= 0:
+        between, down, across = flat.strides
+        if (columns == 1 or across == 1) and (rows == 1 or down >= columns):
+            return flat._replace(strides=(between, down if rows > 1 else columns, 1))
+        if (rows == 1 or down == 1) and (columns == 1 or across >= rows):
+            return flat._replace(strides=(between, 1, across if columns > 1 else rows))
+    return View(block.copy(view).buffer, view.dtype, shape, (rows * columns, columns, 1))
+
+
+def _channels_last(rank: int) -> Ints:
+    return (0, *range(2, rank), 1)
+
+
+def _padded(block: Block, x: View, padding: Sequence[tuple[int, int]]) -> View:
+    """Return `x` with zeros around it, channels last, in the dtype in which it is computed."""
+    order, dtype = _channels_last(len(x.shape)), widened(x.dtype)
+    if not any(map(any, padding)):
+        is_ready = x.strides[1] == 1 or x.shape[1] == 1
+        return block.in_memory(x, dtype) if is_ready else block.copy(x, order, dtype)
+    sizes = [size + low + high for size, (low, high) in zip(x.shape[2:], padding)]
+    result = block.new(dtype, (*x.shape[:2], *sizes), order)
+    block.write(result, zeros(dtype, result.shape))
+    starts = (0, 0, *(low for low, _ in padding))
+    block.write(result.slice(starts, [1] * len(starts), x.shape), x)
+    return result
+
+
+def _padded_input(block: Block, x: View, padding: Sequence[tuple[int, int]]) -> View:
+    """Return `_padded`, made once for a convolution and its weight's gradient."""
+    key = (x, tuple(padding))
+    block.owned -= {x.source}  # The same view must still mean the same values.
+    if key not in block.padded:
+        block.padded[key] = _padded(block, x, padding)
+    return block.padded[key]
+
+
+@rule(p.conv)
+def _conv(block: Block, node: Node, x: View, w: View) -> View:
+    shape, groups = result_shape(node), node.attributes["groups"]
+    if not x.size or not w.size:
+        return zeros(x.dtype, shape)
+    y = block.new(x.dtype, shape, _channels_last(len(shape)))
+    x = _padded_input(block, x, node.attributes["padding"])
+    w = block.copy(w, (*range(2, len(shape)), 1, 0), x.dtype)
+    outputs, inputs = w.shape[0] // groups, w.shape[1]
+    axes = [
+        _Axis(shape[0], x.strides[0], 0, y.strides[0]),
+        _Axis(groups, x.strides[1] * inputs, w.strides[0] * outputs, y.strides[1] * outputs),
+        _Axis(outputs, 0, w.strides[0], y.strides[1]),
+        _Axis(inputs, x.strides[1], w.strides[1]),
+    ]
+    steps = zip(node.attributes["strides"], node.attributes["dilations"])
+    for axis, (stride, dilation) in enumerate(steps, 2):
+        axes.append(_Axis(shape[axis], x.strides[axis] * stride, 0, y.strides[axis]))
+        axes.append(_Axis(w.shape[axis], x.strides[axis] * dilation, w.strides[axis]))
+    _contract(block, x, w, y, axes)
+    return y
+
+
+@rule(p.conv_weight_gradient)
+def _conv_weight_gradient(block: Block, node: Node, x: View, y: View) -> View:
+    shape, groups = result_shape(node), node.attributes["groups"]
+    if not x.size or not y.size:
+        return zeros(x.dtype, shape)
+    w = block.new(x.dtype, shape, (*range(2, len(shape)), 1, 0))
+    x, y = _padded_input(block, x, node.attributes["padding"]), _padded(block, y, ())
+    outputs, inputs = shape[0] // groups, shape[1]
+    axes = [
+        _Axis(y.shape[0], x.strides[0], y.strides[0]),
+        _Axis(groups, x.strides[1] * inputs, y.strides[1] * outputs, w.strides[0] * outputs),
+        _Axis(outputs, 0, y.strides[1], w.strides[0]),
+        _Axis(inputs, x.strides[1], 0, w.strides[1]),
+    ]
+    steps = zip(node.attributes["strides"], node.attributes["dilations"])
+    for axis, (stride, dilation) in enumerate(steps, 2):
+        axes.append(_Axis(y.shape[axis], x.strides[axis] * stride, y.strides[axis]))
+        axes.append(_Axis(shape[axis], x.strides[axis] * dilation, 0, w.strides[axis]))
+    _contract(block, x, y, w, axes)
+    return w
+
+
+class _Phase(NamedTuple):
+    """Along one axis, the inputs ``start + i * stride``, and the taps of the window that met them.
+
+    Input i and tap ``last_tap - t * tap_step`` met at output ``first + i + t * output_step``.
+    """
+
+    start: int
+    inputs: int
+    taps: int
+    last_tap: int
+    tap_step: int
+    first: int
+    output_step: int
+
+
+def _phases(size: int, window: int, stride: int, dilation: int, low: int) -> list[_Phase]:
+    common = math.gcd(stride, dilation)
+    phases = []
+    for start in range(min(stride, size)):
+        taps = [tap for tap in range(window) if (start + low - tap * dilation) % stride == 0]
+        last = taps[-1] if taps else 0
+        first = (start + low - last * dilation) // stride
+        inputs = len(range(start, size, stride))
+        steps = (stride // common, first, dilation // common)
+        phases.append(_Phase(start, inputs, len(taps), last, *steps))
+    return phases
+
+
+@rule(p.conv_input_gradient)
+def _conv_input_gradient(block: Block, node: Node, y: View, w: View) -> View:
+    """One convolution for each remainder of a position by the stride, so no zero is multiplied."""
+    shape, groups = result_shape(node), node.attributes["groups"]
+    strides = node.attributes["strides"]
+    if not y.size or not w.size:
+        return zeros(y.dtype, shape)
+    lows = [low for low, _ in node.attributes["padding"]]
+    phases = list(map(_phases, shape[2:], w.shape[2:], strides, node.attributes["dilations"], lows))
+    padding = []
+    for size, along in zip(y.shape[2:], phases):
+        met = [phase for phase in along if phase.taps]
+        ends = [each.first + each.inputs + (each.taps - 1) * each.output_step for each in met]
+        padding.append((-min([0, *(phase.first for phase in met)]), max([size, *ends]) - size))
+    x = block.new(y.dtype, shape, _channels_last(len(shape)))
+    y = _padded(block, y, padding)
+    # Reversed taps run the same way through memory as the outputs that they meet.
+    rank = len(strides)
+    ends = [size - 1 for size in w.shape[2:]]
+    w = w.slice((0, 0, *ends), (1, 1) + (-1,) * rank, w.shape)
+    outputs, inputs = w.shape[0] // groups, w.shape[1]
+    w = reshaped(block, w, (groups, outputs, *w.shape[1:]))
+    w = block.copy(w, (*range(3, rank + 3), 1, 0, 2), y.dtype)
+    for chosen in itertools.product(*phases):
+        part = x.slice(
+            (0, 0, *(phase.start for phase in chosen)),
+            (1, 1, *strides),
+            (*shape[:2], *(phase.inputs for phase in chosen)),
+        )
+        if not all(phase.taps for phase in chosen):
+            block.write(part, zeros(x.dtype, part.shape), is_piece=True)
+            continue
+        axes = [
+            _Axis(shape[0], y.strides[0], 0, x.strides[0]),
+            _Axis(groups, y.strides[1] * outputs, w.strides[0], x.strides[1] * inputs),
+            _Axis(inputs, 0, w.strides[2], x.strides[1]),
+            _Axis(outputs, y.strides[1], w.strides[1]),
+        ]
+        y_offset, w_offset = y.offset, w.offset
+        for axis, (phase, (low, _), end) in enumerate(zip(chosen, padding, ends), 2):
+            y_step, w_step = y.strides[axis], w.strides[axis + 1]
+            axes.append(_Axis(phase.inputs, y_step, 0, part.strides[axis]))
+            axes.append(_Axis(phase.taps, y_step * phase.output_step, w_step * phase.tap_step))
+            y_offset += (phase.first + low) * y_step
+            w_offset += (end - phase.last_tap) * w_step
+        _contract(block, y._replace(offset=y_offset), w._replace(offset=w_offset), part, axes, True)
+    return x

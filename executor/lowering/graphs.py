@@ -1,0 +1,175 @@
+"""Lowering whole graphs: inputs, outputs, updates, control flow and library calls."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from oarlock.executor.devices import CPU
+from oarlock.executor.interpreter import node_kernel
+from oarlock.executor.lowering import contractions  # noqa: F401
+from oarlock.executor.lowering.block import Block, Constants
+from oarlock.executor.lowering.fusion import Task
+from oarlock.executor.lowering.memory import plan_memory
+from oarlock.executor.lowering.program import (
+    FIRST_INPUT,
+    Branch,
+    Guard,
+    Library,
+    Loop,
+    Pointer,
+    Program,
+    Step,
+    Target,
+)
+from oarlock.executor.lowering.rules import RULES
+from oarlock.executor.lowering.views import Buffer, Ints, View, dense_strides, zeros
+from oarlock.ir import primitives as p
+from oarlock.ir.graph import Graph, Node, Value
+from oarlock.ir.passes import convolutions_as_matmul, merge_sums, simplify
+
+
+def lower(graph: Graph, target: Target) -> Program:
+    """Return the program that runs a graph whose sizes are known."""
+    graph = optimise(graph, target)
+    block = Block(target, Constants(target.alignment))
+    ends = [
+        _in_base(v, base) for base, v in enumerate([*graph.inputs, *graph.outputs], FIRST_INPUT)
+    ]
+    inputs, outputs = ends[: len(graph.inputs)], ends[len(graph.inputs) :]
+    results = _lower_nodes(block, graph, inputs)
+    for output, result in zip(outputs, results):
+        block.deliver(output, result)
+    number = {value: position for position, value in enumerate(graph.inputs)}
+    updated = [number[value] for value in graph.updates]
+    _overwrite(block, [inputs[i] for i in updated], results[len(outputs) :], guarded=True)
+    steps = block.finish()
+    return Program(
+        steps,
+        inputs=[value.type for value in graph.inputs],
+        outputs=[value.type for value in graph.outputs],
+        updated=updated,
+        arena_bytes=plan_memory(steps, target.alignment),
+        constants=np.frombuffer(block.constants.data, np.uint8),
+    )
+
+
+def optimise(graph: Graph, target: Target) -> Graph:
+    """Return the graph after the passes."""
+    graph = merge_sums(simplify(graph, _evaluate))
+    if not target.generates_contractions:
+        graph = convolutions_as_matmul(graph)
+    return simplify(graph, _evaluate)
+
+
+def _evaluate(node: Node, arrays: Sequence[np.ndarray]) -> np.ndarray:
+    return node_kernel(node, CPU)(*arrays)
+
+
+def _shape(value: Value) -> Ints:
+    shape: Any = value.type.shape
+    return shape
+
+
+def _in_base(value: Value, base: int) -> View:
+    shape, dtype = _shape(value), value.type.dtype
+    return View(Buffer(math.prod(shape) * dtype.itemsize, base), dtype, shape, dense_strides(shape))
+
+
+def _lower_nodes(block: Block, graph: Graph, inputs: Sequence[View]) -> list[View]:
+    """Add the graph's nodes to `block`, and return the views of its results."""
+    last_use = {value: time for time, node in enumerate(graph.nodes) for value in node.inputs}
+    last_use.update(dict.fromkeys(graph.results, len(graph.nodes)))
+    views: dict[Value, View] = {}
+    needed_until: dict[object, int] = {}
+
+    def bind(values: Sequence[Value], found: Sequence[View]) -> None:
+        for value, view in zip(values, found, strict=True):
+            views[value] = view
+            until = max(needed_until.get(view.source, -1), last_use.get(value, -1))
+            needed_until[view.source] = until
+
+    bind(graph.inputs, inputs)
+    for time, node in enumerate(graph.nodes):
+        operands = [views[value] for value in node.inputs]
+        first = operands[0].source if operands else None
+        is_spent = first in block.owned and needed_until[first] == time
+        is_spent = is_spent and not any(other.source is first for other in operands[1:])
+        block.spent = {operands[0].buffer} if is_spent else set()
+        block.line = node.line
+        bind(node.outputs, _lower_node(block, node, operands))
+    block.line = None
+    return [views[value] for value in graph.results]
+
+
+def _lower_node(block: Block, node: Node, operands: list[View]) -> list[View]:
+    if node.primitive is p.cond:
+        return _cond(block, node, operands)
+    if node.primitive is p.while_:
+        return _while(block, node, operands)
+    is_complex = any(value.type.dtype.kind == "complex" for value in node.inputs + node.outputs)
+    if is_complex or node.primitive not in RULES:
+        return _library(block, node, operands)
+    (result,) = node.outputs
+    if not all(result.type.shape):
+        return [zeros(result.type.dtype, _shape(result))]
+    return [RULES[node.primitive](block, node, *operands)]
+
+
+def _library(block: Block, node: Node, operands: list[View]) -> list[View]:
+    operands = [block.in_memory(view) for view in operands]
+    results = [block.new(value.type.dtype, _shape(value)) for value in node.outputs]
+    reads, writes = ([view.buffer for view in side] for side in (operands, results))
+    block.tasks.append(Task(Library(node, operands, results), reads, writes, can_stop=True))
+    return results
+
+
+def _cond(block: Block, node: Node, operands: list[View]) -> list[View]:
+    test = block.in_memory(operands[0])
+    results = [block.new(value.type.dtype, _shape(value)) for value in node.outputs]
+    arms = []
+    for graph in node.subgraphs:
+        arm = Block(block.target, block.constants)
+        for result, found in zip(results, _lower_nodes(arm, graph, operands[1:])):
+            arm.deliver(result, found)
+        arms.append(arm)
+    can_stop = any(task.can_stop for arm in arms for task in arm.tasks)
+    step = Branch(Pointer.to(test), tuple(arm.finish() for arm in arms))
+    _add_control(block, step, [test, *operands], results, can_stop)
+    return results
+
+
+def _while(block: Block, node: Node, operands: list[View]) -> list[View]:
+    count = len(node.outputs)
+    carried = [block.copy(view) for view in operands[:count]]
+    body = Block(block.target, block.constants)
+    body.owned.update(view.buffer for view in carried)
+    inputs = carried + operands[count:]
+    _overwrite(body, carried, _lower_nodes(body, node.subgraphs[0], inputs), guarded=False)
+    _add_control(block, Loop(Pointer.to(carried[0]), body.finish()), inputs, carried, True)
+    return carried
+
+
+def _add_control(
+    block: Block, step: Step, operands: list[View], results: list[View], can_stop: bool
+) -> None:
+    reads = [view.source for view in operands if isinstance(view.source, Buffer)]
+    block.tasks.append(Task(step, reads, [view.buffer for view in results], can_stop=can_stop))
+
+
+def _overwrite(block: Block, old: list[View], new: list[View], *, guarded: bool) -> None:
+    """Write each new value over its old one, as if all at once."""
+    changed = [
+        (a, b)
+        for a, b in zip(old, new, strict=True)
+        if not (a.source is b.source and a.offset == b.offset and a.has_strides(b.strides))
+    ]
+    overwritten = {a.source for a, _ in changed}
+    changed = [(a, block.copy(b) if b.source in overwritten else b) for a, b in changed]
+    if guarded and changed and any(task.can_stop for task in block.tasks):
+        block.tasks.append(Task(Guard()))
+    for destination, source in changed:
+        block.write(destination, source)

@@ -1,0 +1,198 @@
+"""Loop nests while they can still be merged: statements over shared axes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from oarlock.executor.lowering.views import Buffer, Fill, Ints, View
+from oarlock.ir.dtypes import DType
+from oarlock.ir.errors import SourceLine
+
+
+@dataclass(eq=False, slots=True)
+class Access:
+    """Where a load or a store goes; with no buffer, the value of an ``index``."""
+
+    buffer: Buffer | None
+    offset: int
+    strides: Ints
+    lookups: tuple[tuple[int, int], ...] = ()
+    is_store: bool = False
+    is_piece: bool = False  # A store that overlaps no other piece of its buffer.
+    is_inner: bool = False
+
+    @property
+    def place(self) -> tuple[Buffer | None, int, Ints, bool]:
+        """Equal for accesses that reach the same element at each position."""
+        return self.buffer, self.offset, self.strides, self.is_inner
+
+
+class Expression(NamedTuple):
+    """A tree of the operations that `program.Op` lists."""
+
+    name: str
+    dtype: DType
+    args: tuple[Expression, ...] = ()
+    detail: Any = None
+    access: Access | None = None
+
+
+class Statement(NamedTuple):
+    """A store, and its rank in the order of the graph."""
+
+    position: int
+    store: Expression
+    line: SourceLine | None
+
+
+def load(view: View, *indices: Expression, lookups: Sequence[tuple[int, int]] = ()) -> Expression:
+    """Return the element of `view`, which has an axis for each axis of the nest."""
+    if isinstance(view.source, Fill):
+        return Expression("constant", view.dtype, detail=view.source.bits)
+    buffer = view.source if isinstance(view.source, Buffer) else None
+    access = Access(buffer, view.offset, view.strides, tuple(lookups))
+    return Expression("load" if buffer else "index", view.dtype, indices, access=access)
+
+
+def store(
+    view: View,
+    value: Expression,
+    *indices: Expression,
+    lookups: Sequence[tuple[int, int]] = (),
+    combine: str = "set",
+    is_piece: bool = False,
+) -> Expression:
+    """Return the writing of `value` to `view`, which has an axis for each axis of the nest."""
+    access = Access(view.buffer, view.offset, view.strides, tuple(lookups), True, is_piece)
+    return Expression("store", view.dtype, (value, *indices), combine, access)
+
+
+class _Axis(NamedTuple):
+    """An axis of a merged nest. For each side: its old axis, and how far one step moves on it."""
+
+    size: int
+    origins: tuple[tuple[int, int] | None, tuple[int, int] | None]
+
+
+class Nest:
+    """Statements that run at each position of the axes, or after the inner ones are done."""
+
+    def __init__(
+        self,
+        shape: Ints,
+        statement: Statement,
+        inner_axes: Sequence[int] = (),
+        *,
+        is_ordered: bool = False,
+        is_contraction: bool = False,
+    ) -> None:
+        kept = [axis for axis, size in enumerate(shape) if size > 1]
+        self.sizes = [shape[axis] for axis in kept]
+        self.is_inner = [axis in inner_axes for axis in kept]
+        self.statements = [statement]
+        self.is_ordered = is_ordered
+        self.is_contraction = is_contraction and any(self.is_inner)
+        self.can_fail = False
+        self.accesses: list[Access] = []
+        reduces = any(self.is_inner)
+        pending = [(statement.store, is_ordered and reduces)]
+        seen = set()
+        while pending:
+            expression, is_inner = pending.pop()
+            self.can_fail |= expression.name in ("check", "checked_index")
+            access = expression.access
+            if access is not None and access not in seen:
+                seen.add(access)
+                access.strides = tuple(access.strides[axis] for axis in kept)
+                access.is_inner = is_inner
+                self.accesses.append(access)
+            is_inner |= reduces and expression.name == "reduce"
+            pending += [(arg, is_inner) for arg in expression.args]
+
+    def absorb(self, other: Nest, mine: Access, theirs: Access) -> bool:
+        """Merge `other` into this nest so that two accesses meet, if that keeps the results."""
+        axes = self._match(other, mine, theirs)
+        if axes is None:
+            return False
+        sides = (self, other)
+        is_inner = [
+            any(origin and side.is_inner[origin[0]] for side, origin in zip(sides, axis.origins))
+            for axis in axes
+        ]
+        # A nest with no inner axes goes wholly inside or wholly after the other's inner loop.
+        goes_inside = mine.is_inner or theirs.is_inner
+        moved: dict[Access, tuple[Ints, bool]] = {}
+        for number, side in enumerate(sides):
+            origins = [axis.origins[number] for axis in axes]
+            inside = goes_inside and not any(side.is_inner)
+            new_strides: dict[Ints, Ints] = {}
+            for access in side.accesses:
+                old = access.strides
+                if old not in new_strides:
+                    new_strides[old] = tuple(old[o[0]] * o[1] if o else 0 for o in origins)
+                moved[access] = (new_strides[old], access.is_inner or inside)
+        if _conflict(self, other, moved) or _conflict(other, self, moved):
+            return False
+        for access, (strides, inside) in moved.items():
+            access.strides, access.is_inner = strides, inside
+        self.sizes, self.is_inner = [axis.size for axis in axes], is_inner
+        self.statements += other.statements
+        self.accesses += other.accesses
+        self.is_contraction |= other.is_contraction
+        self.can_fail |= other.can_fail
+        return True
+
+    def _match(self, other: Nest, mine: Access, theirs: Access) -> list[_Axis] | None:
+        """Return axes that refine those of both nests, and on which the two accesses agree."""
+        if self.is_ordered or other.is_ordered or mine.lookups or theirs.lookups:
+            return None
+        if self.is_contraction and mine.is_inner or other.is_contraction and theirs.is_inner:
+            return None
+        both_reduce = any(self.is_inner) and any(other.is_inner)
+        if mine.offset != theirs.offset or both_reduce and not (mine.is_inner and theirs.is_inner):
+            return None
+        left, right = self._spanned(mine), other._spanned(theirs)
+        axes = []
+        while left and right:
+            (step, size, a, a_scale), (other_step, other_size, b, b_scale) = left.pop(), right.pop()
+            common = min(size, other_size)
+            if step != other_step or not step or size % common or other_size % common:
+                return None
+            if both_reduce and self.is_inner[a] != other.is_inner[b]:
+                return None
+            axes.append(_Axis(common, ((a, a_scale), (b, b_scale))))
+            if size > common:
+                left.append((step * common, size // common, a, a_scale * common))
+            if other_size > common:
+                right.append((step * common, other_size // common, b, b_scale * common))
+        if left or right:
+            return None
+        axes.reverse()
+        axes += [_Axis(self.sizes[a], ((a, 1), None)) for a in self._beyond(mine)]
+        return axes + [_Axis(other.sizes[b], (None, (b, 1))) for b in other._beyond(theirs)]
+
+    def _beyond(self, access: Access) -> list[int]:
+        """Return the axes whose loops do not enclose `access`."""
+        return [] if access.is_inner else [a for a, inner in enumerate(self.is_inner) if inner]
+
+    def _spanned(self, access: Access) -> list[tuple[int, int, int, int]]:
+        """Return (stride, size, axis, 1) for the loops around `access`, the least stride last."""
+        beyond = self._beyond(access)
+        spans = zip(access.strides, self.sizes, range(len(self.sizes)))
+        return sorted(((*span, 1) for span in spans if span[2] not in beyond), reverse=True)
+
+
+def _conflict(writer: Nest, other: Nest, moved: dict[Access, tuple[Ints, bool]]) -> bool:
+    """Return whether `other` would reach an element that `writer` writes at another position."""
+    stores: dict[Buffer | None, list[Access]] = {}
+    for access in writer.accesses:
+        if access.is_store:
+            stores.setdefault(access.buffer, []).append(access)
+    for access in other.accesses:
+        for written in stores.get(access.buffer, ()):
+            same = written.offset == access.offset and moved[written] == moved[access]
+            if access.lookups or not (same or written.is_piece and access.is_piece):
+                return True
+    return False
