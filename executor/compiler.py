@@ -10,9 +10,9 @@ from oarlock.ir.graph import Graph
 def compile_graph(graph: Graph, device: Device) -> Run:
     """Return generated code for a graph with known sizes, with the contract of `Executable`."""
     if device is CPU:
-        from oarlock.executor.interpreter import Interpreter
+        from oarlock.executor.cpu import CompiledGraph
 
-        return Interpreter(graph, device)
+        return CompiledGraph(graph)
     from oarlock.executor.cuda import compile_for_gpu
 
     return compile_for_gpu(graph, device)

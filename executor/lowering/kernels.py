@@ -33,7 +33,7 @@ def loaded_buffers(nest: Nest) -> set[Buffer]:
 def make_launch(nest: Nest, unread: Container[Buffer]) -> Launch:
     """Return the launch of a nest, without its stores to `unread` buffers."""
     statements = sorted(nest.statements)
-    body = _Body(any(nest.is_inner))
+    body = _Body()
     for statement in statements:
         body.add_store(statement.store)
     ops, split = body.finish(unread)
@@ -63,8 +63,7 @@ def make_launch(nest: Nest, unread: Container[Buffer]) -> Launch:
 class _Body:
     """The operations of a kernel, each made once. Until `finish`, details hold accesses."""
 
-    def __init__(self, has_inner_axes: bool) -> None:
-        self._has_inner_axes = has_inner_axes
+    def __init__(self) -> None:
         self._ops: list[tuple[Op, bool]] = []
         self._known: dict[object, int] = {}
         self._stores: dict[object, tuple[Op, bool]] = {}
@@ -80,8 +79,6 @@ class _Body:
 
     def _add(self, expression: Expression, is_inner: bool) -> int:
         name, dtype, _, detail, access = expression
-        if name in ("reduce", "scan") and not self._has_inner_axes:
-            return self._add(expression.args[-1], is_inner)
         is_inner |= name == "reduce"
         args = tuple(self._add(arg, is_inner) for arg in expression.args)
         if access is None:

@@ -91,12 +91,14 @@ class Nest:
         kept = [axis for axis, size in enumerate(shape) if size > 1]
         self.sizes = [shape[axis] for axis in kept]
         self.is_inner = [axis in inner_axes for axis in kept]
+        reduces = any(self.is_inner)
+        if not reduces:
+            statement = statement._replace(store=_without_totals(statement.store))
         self.statements = [statement]
         self.is_ordered = is_ordered
-        self.is_contraction = is_contraction and any(self.is_inner)
+        self.is_contraction = is_contraction and reduces
         self.can_fail = False
         self.accesses: list[Access] = []
-        reduces = any(self.is_inner)
         pending = [(statement.store, is_ordered and reduces)]
         seen = set()
         while pending:
@@ -108,7 +110,7 @@ class Nest:
                 access.strides = tuple(access.strides[axis] for axis in kept)
                 access.is_inner = is_inner
                 self.accesses.append(access)
-            is_inner |= reduces and expression.name == "reduce"
+            is_inner |= expression.name == "reduce"
             pending += [(arg, is_inner) for arg in expression.args]
 
     def absorb(self, other: Nest, mine: Access, theirs: Access) -> bool:
@@ -182,6 +184,13 @@ class Nest:
         beyond = self._beyond(access)
         spans = zip(access.strides, self.sizes, range(len(self.sizes)))
         return sorted(((*span, 1) for span in spans if span[2] not in beyond), reverse=True)
+
+
+def _without_totals(expression: Expression) -> Expression:
+    """Return the expression for inner axes with one position, where a total is its only term."""
+    if expression.name in ("reduce", "scan"):
+        return expression.args[-1]
+    return expression._replace(args=tuple(map(_without_totals, expression.args)))
 
 
 def _conflict(writer: Nest, other: Nest, moved: dict[Access, tuple[Ints, bool]]) -> bool:

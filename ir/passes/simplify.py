@@ -80,7 +80,7 @@ class _Simplifier(Rewriter):
             return None
         primitive, x, result = node.primitive, node.inputs[0], node.outputs[0]
         same = None
-        if primitive in (p.reshape, p.broadcast, p.cast):
+        if primitive in (p.reshape, p.broadcast, p.cast, p.concat):
             same = x
         elif primitive is p.transpose:
             same = x if list(node.attributes["axes"]) == sorted(node.attributes["axes"]) else None
@@ -88,8 +88,6 @@ class _Simplifier(Rewriter):
             same = x if all(step == 1 for step in node.attributes["steps"]) else None
         elif primitive is p.update_slice and all(step == 1 for step in node.attributes["steps"]):
             same = node.inputs[1]
-        elif primitive is p.concat and len(node.inputs) == 1:
-            same = x
         elif primitive is p.check and self._is(node.inputs[1], True):
             same = x
         elif primitive is p.where and x in self._numbers:

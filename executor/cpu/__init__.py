@@ -1,0 +1,5 @@
+"""The CPU back end: kernels as LLVM IR, compiled by llvmlite and run by one native call."""
+
+from oarlock.executor.cpu.compiled import CompiledGraph, KernelTime
+
+__all__ = ["CompiledGraph", "KernelTime"]

@@ -1,0 +1,191 @@
+"""Calling a compiled graph."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oarlock.executor.cpu.body import SCRATCH_BYTES
+from oarlock.executor.cpu.machine import Machine, host
+from oarlock.executor.cpu.runtime import Frame, Status, Step, runtime
+from oarlock.executor.cpu.table import Table, cpu_target
+from oarlock.executor.cpu.threads import POOL, thread_count
+from oarlock.executor.devices import CPU, Array
+from oarlock.executor.interpreter import Interpreter, node_kernel
+from oarlock.executor.lowering import ARENA, CONSTANTS, Launch, Library, Pointer, View, lower
+from oarlock.ir.graph import Graph
+
+# NumPy's flags.
+_C_CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
+
+
+class KernelTime(NamedTuple):
+    """How long one launch took in a run, over all its trips if it is in a loop."""
+
+    launch: Launch
+    seconds: float
+
+
+class CompiledGraph:
+    """A graph as machine code, with the contract of `Executable`. Threads may call it at once."""
+
+    def __init__(self, graph: Graph, machine: Machine | None = None, threads: int = 0) -> None:
+        machine = machine or host()
+        self.graph = graph
+        self.program = program = lower(graph, cpu_target(machine))
+        self._table = Table(program, machine, threads or thread_count())
+        self._uses_threads = self._table.uses_threads
+        self._words = np.array(self._table.words, np.int64)
+        self._constants = _aligned(program.constants.size)
+        self._constants[:] = program.constants
+        self._outputs: list[Any] = [(shape, dtype.numpy) for shape, dtype in program.outputs]
+        updated = set(program.updated)
+        expected = [
+            (
+                id(dtype.numpy),
+                _C_CONTIGUOUS | _ALIGNED | _WRITEABLE * (i in updated),
+                math.prod(shape),
+            )
+            for i, (shape, dtype) in enumerate(program.inputs)
+        ]
+        self._expected = np.array(expected, np.int64)
+        # This kind of call keeps the GIL, and raises any exception that the native code leaves.
+        signature = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, *[ctypes.py_object] * 2)
+        self._enter = signature(runtime()["enter"])
+        self._idle: list[_Workspace] = []
+
+    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
+        outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
+        if self._uses_threads and not POOL.is_started:
+            POOL.start()
+        try:
+            workspace = self._idle.pop()
+        except IndexError:
+            workspace = self._new_workspace()
+        try:
+            # A list of our own keeps the arrays alive, whatever other threads do to the caller's.
+            status = self._enter(workspace.address, [*arrays], outputs)
+        except _LibraryError:
+            status = Status.FAILED
+        finally:
+            self._idle.append(workspace)
+        if not status:
+            return outputs
+        if status == Status.UNFIT:
+            return self._call_on_copies(arrays)
+        # No input has changed, so the interpreter meets the same failure and can describe it.
+        return Interpreter(self.graph)(arrays)
+
+    def _call_on_copies(self, arrays: Sequence[Array]) -> list[Array]:
+        """Run on contiguous, aligned copies of those arrays that are not."""
+        if len(arrays) != len(self.program.inputs):
+            raise ValueError(
+                f"The graph takes {len(self.program.inputs)} arrays, not {len(arrays)}."
+            )
+        fitting = []
+        for array, (shape, dtype) in zip(map(np.asarray, arrays), self.program.inputs):
+            if array.shape != shape or array.dtype != dtype.numpy:
+                raise ValueError(
+                    f"The graph takes {dtype.name}{list(shape)}, "
+                    f"but was given {array.dtype}{list(array.shape)}."
+                )
+            is_fit = array.flags.c_contiguous and array.flags.aligned
+            fitting.append((array if is_fit else array.copy()).view(dtype.numpy))
+        if not all(arrays[i].flags.writeable for i in self.program.updated):
+            raise ValueError("The graph updates an array that is read-only.")
+        outputs = self(fitting)
+        for i in self.program.updated:
+            if not np.may_share_memory(arrays[i], fitting[i]):
+                arrays[i][...] = fitting[i]
+        return outputs
+
+    def _new_workspace(self) -> _Workspace:
+        program = self.program
+        frame = np.zeros(Frame.BASES + 2 + len(program.inputs) + len(program.outputs), np.int64)
+        arena, scratch = _aligned(program.arena_bytes), _aligned(SCRATCH_BYTES)
+        callbacks = [_library_call(step, frame) for step in self._table.libraries]
+        frame[Frame.TABLE] = self._words.ctypes.data
+        frame[Frame.POOL] = POOL.address if self._uses_threads else 0
+        frame[Frame.SCRATCH] = scratch.ctypes.data
+        frame[Frame.CALLBACKS] = id(callbacks)
+        frame[Frame.ARRAY_TYPE] = id(np.ndarray)
+        frame[Frame.INPUTS], frame[Frame.OUTPUTS] = len(program.inputs), len(program.outputs)
+        frame[Frame.EXPECTED] = self._expected.ctypes.data
+        frame[Frame.BASES + ARENA] = arena.ctypes.data
+        frame[Frame.BASES + CONSTANTS] = self._constants.ctypes.data
+        return _Workspace(ctypes.c_void_p(frame.ctypes.data), frame, (arena, scratch, callbacks))
+
+    def profile(self, arrays: Sequence[Array]) -> list[KernelTime]:
+        """Run the graph once, updates included, and return the time of each launch.
+
+        No other thread may be calling the graph.
+        """
+        if self._uses_threads:
+            POOL.start()
+        if not self._idle:
+            self._idle.append(self._new_workspace())
+        frame = self._idle[-1].frame
+        places = [place + Step.NANOSECONDS for place, _ in self._table.launches]
+        self._words[places] = 0
+        frame[Frame.IS_TIMED] = True
+        try:
+            self(arrays)
+        finally:
+            frame[Frame.IS_TIMED] = False
+        seconds = (self._words[places] * 1e-9).tolist()
+        return [KernelTime(launch, s) for (_, launch), s in zip(self._table.launches, seconds)]
+
+
+class _Workspace(NamedTuple):
+    """The memory of one call."""
+
+    address: ctypes.c_void_p
+    frame: np.ndarray
+    kept_alive: object
+
+
+class _LibraryError(Exception):
+    """A reference kernel raised. An earlier node may fail too, so this is not the last word."""
+
+
+def _aligned(nbytes: int) -> np.ndarray:
+    memory = np.empty(nbytes + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + nbytes]
+
+
+def _library_call(step: Library, frame: np.ndarray) -> Callable[[], None]:
+    kernel = node_kernel(step.node, CPU)
+    operands, results = (
+        [_array_maker(v, frame) for v in side] for side in (step.operands, step.results)
+    )
+
+    def call() -> None:
+        try:
+            found = kernel(*[make() for make in operands])
+        except Exception:
+            raise _LibraryError from None
+        for make, array in zip(results, found if isinstance(found, list) else [found]):
+            make()[...] = array
+
+    return call
+
+
+def _array_maker(view: View, frame: np.ndarray) -> Callable[[], np.ndarray]:
+    dtype = view.dtype
+    if not view.size:
+        return functools.partial(np.empty, view.shape, dtype.numpy)
+    base, start = Pointer(view.buffer).locate()
+    memory = ctypes.c_char * view.buffer.nbytes
+    offset, strides = view.offset * dtype.itemsize, [s * dtype.itemsize for s in view.strides]
+
+    def make() -> np.ndarray:
+        buffer: Any = memory.from_address(int(frame[Frame.BASES + base]) + start)
+        return np.ndarray(view.shape, dtype.numpy, buffer, offset, strides)
+
+    return make

@@ -1,0 +1,173 @@
+"""Vector loops for any kernel: elementwise work, reductions, scans, gathers and scatters."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from oarlock.executor.cpu.body import BYTES_PER_LANE, SCRATCH_BYTES, Body, Point, Rendered, Total
+from oarlock.executor.cpu.costs import vector_axis, vector_cycles
+from oarlock.executor.cpu.machine import Machine
+from oarlock.executor.cpu.writer import Term
+from oarlock.executor.lowering import Kernel
+
+Position = list[Term | None]
+
+# A reduction down more rows than this sweeps along each row, with its totals in memory.
+MOST_ROWS_AT_ONCE = 16
+
+
+def render_loops(kernel: Kernel, name: str, machine: Machine, wanted_tasks: int) -> Rendered:
+    """Return the kernel's function, cut into about `wanted_tasks` tasks or more if it can be."""
+    return _Loops(kernel, name, machine, wanted_tasks).render()
+
+
+class _Loops:
+    def __init__(self, kernel: Kernel, name: str, machine: Machine, wanted_tasks: int) -> None:
+        self.kernel = kernel
+        self.body = Body(kernel, name)
+        self.code = self.body.code
+        self.axis = vector_axis(kernel, machine)
+        rank = len(kernel.outer)
+        self.along_inner = self.axis is not None and self.axis >= rank
+        self.size = 1 if self.axis is None else kernel.sizes[self.axis]
+        self.totals = [i for i, op in enumerate(kernel.ops) if op.name in ("reduce", "scan")]
+        self.lanes = self._choose_lanes(machine.vector_bytes // 4)
+        self.terms = math.prod(kernel.inner) // (self.lanes if self.along_inner else 1)
+        self.inner_axes = [a for a in range(rank, len(kernel.sizes)) if a != self.axis]
+        self.sweeps = (
+            not self.along_inner and self.terms > MOST_ROWS_AT_ONCE and self.size > self.lanes
+        )
+
+        # Tasks are the positions on the first outer axes and, if those are few, blocks of vectors.
+        others = [axis for axis in range(rank) if axis != self.axis]
+        count = 0
+        while count < len(others) and self._product(others[:count]) < wanted_tasks:
+            count += 1
+        self.task_axes, self.loop_axes = others[:count], others[count:]
+        self.block = self.size
+        if not self.along_inner:
+            blocks = math.ceil(wanted_tasks / self._product(self.task_axes))
+            # Whole cache lines, and for a sweep, runs long enough to prefetch.
+            unit = max(self.lanes, 64 if self.sweeps else 16)
+            self.block = math.ceil(self.size / blocks / unit) * unit
+            if self.sweeps and self.totals:
+                room = SCRATCH_BYTES // BYTES_PER_LANE // len(self.totals) // unit * unit
+                self.block = min(self.block, 4096, room)
+        self.blocks = math.ceil(self.size / self.block)
+
+    def _product(self, axes: Sequence[int]) -> int:
+        return math.prod(self.kernel.sizes[axis] for axis in axes)
+
+    def _choose_lanes(self, lanes: int) -> int:
+        """Give a light reduction several registers, so that it does not wait for each addition."""
+        if self.totals and math.prod(self.kernel.inner) > MOST_ROWS_AT_ONCE:
+            cycles = vector_cycles(self.kernel.ops[: self.kernel.split], self.axis, lanes)
+            widest = lanes * (4 if cycles <= 5 else 2 if cycles <= 10 else 1)
+            while lanes < widest and 2 * lanes <= self.size:
+                lanes *= 2
+        return min(lanes, self.size)
+
+    def render(self) -> Rendered:
+        code, sizes = self.code, self.kernel.sizes
+        task_sizes = [*(sizes[axis] for axis in self.task_axes), self.blocks]
+        tasks = math.prod(task_sizes)
+        with code.loop(*((self.body.begin, self.body.end) if tasks > 1 else (0, 1))) as task:
+            *leading, block = code.unravel(task, task_sizes)
+            with code.loops([sizes[axis] for axis in self.loop_axes]) as rest:
+                position: Position = [None] * len(sizes)
+                position = _placed(position, self.task_axes + self.loop_axes, leading + rest)
+                if self.along_inner:
+                    self._reduce_across_lanes(position)
+                elif self.sweeps:
+                    self._sweep(position, block)
+                else:
+                    self._vectors(position, block, self._whole_point)
+        return Rendered(code, tasks)
+
+    def _vectors(
+        self, position: Position, block: Term | None, visit: Callable[[Point], None]
+    ) -> None:
+        """Visit the vectors of one block of the vector axis. The last may be narrower."""
+        if self.axis is None:
+            visit(Point(position))
+            return
+        whole = self.size - self.size % self.lanes
+        start: Term | int = 0
+        stop: Term | int = whole
+        is_last: Term | bool = True
+        if block is not None and self.blocks > 1:
+            start = block * self.block
+            stop, is_last = (start + self.block).at_most(whole), block.equals(self.blocks - 1)
+        with self.code.loop(start, stop, self.lanes) as index:
+            visit(Point(_placed(position, [self.axis], [index]), self.axis, self.lanes))
+        if whole < self.size:
+            with self.code.when(is_last):
+                last = _placed(position, [self.axis], [self.code.integer(whole)])
+                visit(Point(last, self.axis, self.size - whole))
+
+    def _inner_loops(
+        self, position: Sequence[Term | None], visit: Callable[[Position], None]
+    ) -> None:
+        with self.code.loops([self.kernel.sizes[axis] for axis in self.inner_axes]) as indices:
+            visit(_placed(position, self.inner_axes, indices))
+
+    def _cleared(self, lanes: int) -> dict[int, Total]:
+        totals = {number: Total(self.body, number, lanes, self.terms) for number in self.totals}
+        for total in totals.values():
+            total.clear()
+        return totals
+
+    def _whole_point(self, point: Point) -> None:
+        totals = self._cleared(point.lanes)
+        if self.kernel.inner:
+            self._inner_loops(
+                point.position, lambda at: self.body.inner(point._replace(position=at), totals)
+            )
+        self._finish(point, totals)
+
+    def _finish(self, point: Point, totals: dict[int, Total]) -> None:
+        self.body.outer(point, {number: total.result() for number, total in totals.items()})
+
+    def _sweep(self, position: Position, block: Term) -> None:
+        def totals_at(point: Point) -> dict[int, Total]:
+            assert self.axis is not None
+            index = self.code.dot([point.position[self.axis], block], [1, -self.block])
+            first = self.body.scratch.offset("i8", index * BYTES_PER_LANE)
+            room = self.block * BYTES_PER_LANE
+            return {
+                number: Total(
+                    self.body, number, point.lanes, self.terms, first.offset("i8", i * room)
+                )
+                for i, number in enumerate(self.totals)
+            }
+
+        def clear(point: Point) -> None:
+            for total in totals_at(point).values():
+                total.clear()
+
+        def row(at: Position) -> None:
+            self._vectors(at, block, lambda point: self.body.inner(point, totals_at(point)))
+
+        self._vectors(position, block, clear)
+        self._inner_loops(position, row)
+        self._vectors(position, block, lambda point: self._finish(point, totals_at(point)))
+
+    def _reduce_across_lanes(self, position: Position) -> None:
+        widths = [lanes for lanes in (self.lanes, self.size % self.lanes) if lanes]
+        totals = {lanes: self._cleared(lanes) for lanes in widths}
+
+        def row(at: Position) -> None:
+            self._vectors(at, None, lambda point: self.body.inner(point, totals[point.lanes]))
+
+        self._inner_loops(position, row)
+        first, *others = totals.values()
+        results = {i: first[i].merged([other[i] for other in others]) for i in self.totals}
+        self.body.outer(Point(position), results)
+
+
+def _placed(
+    position: Sequence[Term | None], axes: Sequence[int], indices: Sequence[Term]
+) -> Position:
+    new = dict(zip(axes, indices))
+    return [new.get(axis, index) for axis, index in enumerate(position)]

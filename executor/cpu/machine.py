@@ -1,0 +1,118 @@
+"""The processor, and LLVM: from IR text to code in this process."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import itertools
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from oarlock.executor.disk_cache import cached
+
+_library_numbers = itertools.count()
+# A target machine is not safe to use from two threads at once.
+_compiling = threading.Lock()
+
+
+class Machine(NamedTuple):
+    """A processor to generate code for."""
+
+    triple: str
+    cpu: str
+    features: str
+
+    def _has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def is_x86(self) -> bool:
+        """Whether this is an x86-64."""
+        return self.triple.startswith("x86_64")
+
+    @property
+    def vector_bytes(self) -> int:
+        """The width of a vector register."""
+        return 64 if self._has("avx512f") else 32 if self._has("avx") else 16
+
+    @property
+    def registers(self) -> int:
+        """How many vector registers there are."""
+        return 16 if self.is_x86 and not self._has("avx512f") else 32
+
+    @property
+    def has_fma(self) -> bool:
+        """Whether a multiplication and an addition are one instruction."""
+        return not self.is_x86 or self._has("fma")
+
+
+@functools.cache
+def _llvm() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm
+
+
+@functools.cache
+def host() -> Machine:
+    """Return the processor that this process runs on."""
+    llvm = _llvm()
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # Some systems do not tell.
+        features = ""
+    return Machine(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+
+
+@functools.cache
+def _target_machine(machine: Machine) -> Any:
+    target = _llvm().Target.from_triple(machine.triple)
+    return target.create_target_machine(
+        machine.cpu, machine.features, opt=2, reloc="pic", codemodel="small"
+    )
+
+
+@functools.cache
+def _pass_builder(machine: Machine) -> Any:
+    llvm = _llvm()
+    return llvm.create_pass_builder(_target_machine(machine), llvm.PipelineTuningOptions())
+
+
+@functools.cache
+def _linker() -> Any:
+    return keep_forever(_llvm().create_lljit_compiler())
+
+
+def keep_forever(owner: Any) -> Any:
+    """Return `owner`, which is now never freed: at exit, the pool's threads are still running."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
+    return owner
+
+
+def object_code(source: str, machine: Machine) -> bytes:
+    """Return the object file for a module of IR."""
+    llvm = _llvm()
+    with _compiling, llvm.create_context() as context:
+        target = _target_machine(machine)
+        with llvm.parse_assembly(source, context) as module:
+            module.triple, module.data_layout = machine.triple, str(target.target_data)
+            module.verify()
+            # The IR is vectorised and tiled already, so the usual pipeline would only take time.
+            with llvm.create_new_module_pass_manager() as passes:
+                passes.add_sroa_pass()
+                passes.run(module, _pass_builder(machine))
+            return target.emit_object(module)
+
+
+def load(source: str, names: Sequence[str], machine: Machine) -> Any:
+    """Return a library that maps `names` to addresses. Its code lives for as long as it does."""
+    llvm = _llvm()
+    key = f"{llvm.llvm_version_info} {machine}\n{source}"
+    image = cached(key, lambda: object_code(source, machine))
+    builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+    for name in names:
+        builder.export_symbol(name)
+    return builder.link(_linker(), f"oarlock{next(_library_numbers)}")

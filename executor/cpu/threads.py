@@ -1,0 +1,91 @@
+"""How many threads to use, and starting them."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import math
+import os
+import threading
+from pathlib import Path
+
+from oarlock.executor.cpu.body import SCRATCH_BYTES
+from oarlock.executor.cpu.runtime import (
+    CONDITION_WORD,
+    MAILBOX_WORDS,
+    MUTEX_WORD,
+    Mailbox,
+    Pool,
+    runtime,
+)
+
+
+@functools.cache
+def thread_count() -> int:
+    """Return ``OARLOCK_NUM_THREADS``, or else the number of cores that this process may use."""
+    setting = os.environ.get("OARLOCK_NUM_THREADS", "")
+    if setting:
+        if not setting.isdecimal() or not 1 <= int(setting) <= 1024:
+            raise ValueError(f"OARLOCK_NUM_THREADS is {setting!r}. Set it to a number, 1 to 1024.")
+        return int(setting)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, cpu_quota(Path("/sys/fs/cgroup")) or 1024)
+
+
+def cpu_quota(root: Path) -> int | None:
+    """Return how many cores' worth of time the control group at `root` allows, if it is limited."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):
+            quota, period = map(int, " ".join((root / name).read_text() for name in names).split())
+            if quota > 0:
+                return math.ceil(quota / period)
+    return None
+
+
+class ThreadPool:
+    """The threads that all graphs share. They live until the process ends, asleep when idle."""
+
+    def __init__(self) -> None:
+        self.address = 0
+        self.is_started = False
+        self._starting = threading.Lock()
+        os.register_at_fork(after_in_child=self._forget_threads)
+
+    def _forget_threads(self) -> None:
+        self.is_started = False
+        self._starting = threading.Lock()
+
+    def start(self) -> None:
+        """Start the threads, unless this process has them already."""
+        with self._starting:
+            if self.is_started:
+                return
+            libc = ctypes.CDLL(None)
+            libc.malloc.restype, libc.malloc.argtypes = ctypes.c_void_p, [ctypes.c_size_t]
+            threads, box_bytes = thread_count(), 8 * MAILBOX_WORDS
+            pool_bytes = (threads + 1) * box_bytes
+            if not self.address:
+                # From C, so that it is still there while Python shuts down.
+                memory = libc.malloc(pool_bytes + (threads - 1) * SCRATCH_BYTES + 64)
+                if not memory:
+                    raise MemoryError("There is no memory for the threads' scratch space.")
+                self.address = memory + -memory % 64
+            ctypes.memset(self.address, 0, pool_bytes)
+            started = 1
+            for number in range(1, threads):
+                box = self.address + (number + 1) * box_bytes
+                words = (ctypes.c_int64 * MAILBOX_WORDS).from_address(box)
+                words[Mailbox.POOL] = self.address
+                words[Mailbox.SCRATCH] = self.address + pool_bytes + (number - 1) * SCRATCH_BYTES
+                libc.pthread_mutex_init(ctypes.c_void_p(box + 8 * MUTEX_WORD), None)
+                libc.pthread_cond_init(ctypes.c_void_p(box + 8 * CONDITION_WORD), None)
+                handle, work = ctypes.c_void_p(), ctypes.c_void_p(runtime()["work"])
+                if libc.pthread_create(ctypes.byref(handle), None, work, ctypes.c_void_p(box)):
+                    break  # Fewer threads give the same results.
+                started += 1
+            ctypes.c_int64.from_address(self.address + 8 * Pool.THREADS).value = started
+            self.is_started = True
+
+
+POOL = ThreadPool()
