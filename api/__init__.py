@@ -1,1 +1,78 @@
-"""Oarlock."""
+"""Oarlock: PaddlePaddle's API, run eagerly or traced into graphs and compiled.
+
+Use it as ``import oarlock as paddle``.
+"""
+
+import importlib as _importlib
+import importlib.util as _importlib_util
+from math import e, inf, nan, pi
+from typing import Any as _Any
+
+from oarlock.eager import methods as _methods  # noqa: F401
+from oarlock.eager.autograd import grad
+from oarlock.eager.functions import PUBLIC as _FUNCTIONS
+from oarlock.eager.generator import seed
+from oarlock.eager.modes import (
+    enable_grad,
+    get_default_dtype,
+    is_grad_enabled,
+    no_grad,
+    set_default_dtype,
+    set_grad_enabled,
+)
+from oarlock.eager.numbers import Size
+from oarlock.eager.places import CPUPlace, CUDAPlace, get_device, set_device
+from oarlock.eager.recorder import in_dynamic_mode
+from oarlock.eager.tensor import Tensor
+from oarlock.ir.dtypes import DType as dtype
+from oarlock.ir.dtypes import (
+    bfloat16,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+)
+from oarlock.ir.dtypes import bool_ as bool
+
+__version__ = "0.1.0"
+
+half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
+manual_seed = seed
+newaxis = None
+
+# Names whose module is imported when they are first used, as every submodule is.
+_LAZY: dict[str, str] = {}
+
+__all__ = [
+    "bfloat16", "bool", "cdouble", "cfloat", "complex64", "complex128", "double", "dtype", "float",
+    "float16", "float32", "float64", "half", "int8", "int16", "int32", "int64", "uint8",
+    "e", "inf", "nan", "newaxis", "pi",
+    "CPUPlace", "CUDAPlace", "Size", "Tensor", "get_device", "set_device",
+    "enable_grad", "grad", "is_grad_enabled", "no_grad", "set_grad_enabled",
+    "get_default_dtype", "set_default_dtype", "in_dynamic_mode", "manual_seed", "seed",
+]  # fmt: skip
+__all__ += [*_FUNCTIONS, *_LAZY]
+
+
+def __getattr__(name: str) -> _Any:
+    if name in _LAZY:
+        globals()[name] = getattr(_importlib.import_module(_LAZY[name]), name)
+        return globals()[name]
+    if name.isidentifier() and name[0] != "_" and _importlib_util.find_spec(f"oarlock.{name}"):
+        return _importlib.import_module(f"oarlock.{name}")
+    raise AttributeError(
+        f"Oarlock does not have paddle.{name}. docs/compatibility.md lists what is out of scope."
+    )
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+globals().update(_FUNCTIONS)

@@ -17,14 +17,14 @@ def _binary(primitive: Primitive, x: Operand, y: Operand, at_least: str = "bool"
     return dispatch.apply_many(primitive, operands.promote(x, y, at_least=at_least), {})[0]
 
 
-def add(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """Return ``x + y``."""
-    return _binary(p.add, x, y)
+def add(x: Operand, y: Operand, name: str | None = None, *, alpha: Operand = None) -> Tensor:
+    """Return ``x + y``, or ``x + alpha * y``."""
+    return _binary(p.add, x, y if alpha is None else multiply(y, alpha))
 
 
-def subtract(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """Return ``x - y``."""
-    return _binary(p.subtract, x, y)
+def subtract(x: Operand, y: Operand, name: str | None = None, *, alpha: Operand = None) -> Tensor:
+    """Return ``x - y``, or ``x - alpha * y``."""
+    return _binary(p.subtract, x, y if alpha is None else multiply(y, alpha))
 
 
 def multiply(x: Operand, y: Operand, name: str | None = None) -> Tensor:
@@ -32,9 +32,18 @@ def multiply(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return _binary(p.multiply, x, y)
 
 
-def divide(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """Return ``x / y``; integers give the default floating-point dtype."""
-    return _binary(p.divide, x, y, "float")
+def divide(
+    x: Operand, y: Operand, name: str | None = None, *, rounding_mode: str | None = None
+) -> Tensor:
+    """Return ``x / y`` in floating point, or a whole quotient rounded by "floor" or "trunc"."""
+    if rounding_mode is None:
+        return _binary(p.divide, x, y, "float")
+    if rounding_mode not in ("floor", "trunc"):
+        raise ValueError(f"rounding_mode must be None, 'floor' or 'trunc', not {rounding_mode!r}.")
+    quotient = floor_divide(x, y)
+    if rounding_mode == "floor":
+        return quotient
+    return select((quotient < 0) & (remainder(x, y) != 0), quotient + 1, quotient)
 
 
 def _whole_division(primitive: Primitive, x: Operand, y: Operand) -> Tensor:

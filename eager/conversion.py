@@ -51,7 +51,7 @@ def as_tensor(data: Any, device: Device | None = None, dtype: DType | None = Non
         result = data
     elif isinstance(data, numbers.LateNumber):
         result = data.as_tensor(dtype or operands.default_dtype(data.kind), device)
-    elif _holds_tensors(data):
+    elif holds_tensors(data):
         items = [as_tensor(item, device, dtype) for item in data]
         rows = [basic.reshape(item, (1, *item.sizes)) for item in operands.promote(*items)]
         result = dispatch.apply(p.concat, *rows, axis=0)
@@ -66,10 +66,11 @@ def as_tensor(data: Any, device: Device | None = None, dtype: DType | None = Non
     return basic.cast(result, dtype or result.dtype)
 
 
-def _holds_tensors(data: Any) -> bool:
+def holds_tensors(data: Any) -> bool:
+    """Return whether `data` is, or has in its nested lists, a tensor or a late number."""
     if not isinstance(data, (list, tuple)):
         return isinstance(data, (Tensor, numbers.LateNumber))
-    return not set(map(type, data)) <= {int, float, bool} and any(map(_holds_tensors, data))
+    return not set(map(type, data)) <= {int, float, bool} and any(map(holds_tensors, data))
 
 
 def _as_array(data: Any, dtype: DType | None) -> np.ndarray:

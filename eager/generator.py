@@ -40,16 +40,25 @@ def seed(seed: int) -> None:
     """Start the random stream again, on every device, from a point that `seed` decides."""
     global _start
     forbid_tracing("seed()")
-    # Scrambled, so that neighbouring seeds do not give one stream shifted by a draw.
-    _start = int(KERNELS[p.random_bits](np, np.array([int(seed) % 2**64], np.uint64))[0])
+    _start = _start_of(seed)
     for device in list(_counters):
         set_counter(device, _start)
 
 
-def random_bits(shape: Sequence[Size], device: Device | None = None) -> Tensor:
-    """Return int64 draws in which every bit is random, and advance the stream."""
+def _start_of(seed: int) -> int:
+    # Scrambled, so that neighbouring seeds do not give one stream shifted by a draw.
+    return int(KERNELS[p.random_bits](np, np.array([int(seed) % 2**64], np.uint64))[0])
+
+
+def random_bits(shape: Sequence[Size], device: Device | None = None, seed: int = 0) -> Tensor:
+    """Return int64 draws in which every bit is random, and advance the stream.
+
+    With a nonzero `seed` they come from the start of a stream of their own.
+    """
     counter = counter_on(device or defaults.device)
-    if mode.recorder is not None:
+    if seed:
+        counter = basic.full((), _start_of(seed), dtypes.int64, device)
+    elif mode.recorder is not None:
         counter = mode.recorder.global_state(counter)
     count = numel(shape)
     positions = basic.reshape(basic.iota(count, counter._device), shape)
@@ -58,10 +67,12 @@ def random_bits(shape: Sequence[Size], device: Device | None = None) -> Tensor:
     return bits
 
 
-def random_uniform(shape: Sequence[Size], dtype: DType, device: Device | None = None) -> Tensor:
+def random_uniform(
+    shape: Sequence[Size], dtype: DType, device: Device | None = None, seed: int = 0
+) -> Tensor:
     """Return floating-point draws from [0, 1), on a grid that `dtype` holds exactly."""
     digits = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}[dtype.name]
-    whole = random_bits(shape, device) & (2**digits - 1)
+    whole = random_bits(shape, device, seed) & (2**digits - 1)
     if dtype is not dtypes.float64:
         # Vector units convert 32-bit integers much faster.
         whole = basic.cast(whole, dtypes.int32)

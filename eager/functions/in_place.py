@@ -1,0 +1,125 @@
+"""The forms with a trailing underscore, which write their result to their first argument."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+from oarlock.eager import basic, conversion, views
+from oarlock.eager.arithmetic import select
+from oarlock.eager.functions import elementwise, sampling
+from oarlock.eager.functions.calling import write_out
+from oarlock.eager.operands import Operand
+from oarlock.eager.tensor import Tensor
+from oarlock.ir import dtypes
+
+__all__ = [
+    "bernoulli_", "cauchy_", "exponential_", "geometric_", "log_normal_", "normal_", "uniform_",
+    "where_",
+]  # fmt: skip
+_KEEPING_SHAPE = """
+    abs acos acosh add addmm asin asinh atan atanh baddbmm bitwise_and bitwise_invert
+    bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor ceil clamp clip
+    copysign cos cosh digamma div divide equal erf erfinv exp expm1 floor floor_divide floor_mod
+    frac gammainc gammaincc gammaln gcd greater_equal greater_than hypot i0 index_add index_fill
+    index_put lcm ldexp lerp less less_equal less_than lgamma log log10 log1p log2 logical_and
+    logical_not logical_or logical_xor logit masked_fill masked_scatter mod mul multigammaln
+    multiply nan_to_num neg not_equal polygamma pow put_along_axis reciprocal remainder renorm
+    round rsqrt scale scatter scatter_add sigmoid sin sinc sinh sqrt square sub subtract tan tanh
+    tril triu trunc
+"""
+_CHANGING_TYPE = "cast cumprod cumsum flatten reshape squeeze t transpose unsqueeze"
+
+
+def derive(plain: dict[str, Callable[..., Any]]) -> dict[str, Callable[..., Tensor]]:
+    """Return the in-place forms of those functions that have one, by name."""
+    finishes = dict.fromkeys(_KEEPING_SHAPE.split(), _overwrite)
+    finishes |= dict.fromkeys(_CHANGING_TYPE.split(), _replace)
+    return {
+        f"{name}_": _in_place(plain[name], finish)
+        for name, finish in finishes.items()
+        if name in plain
+    }
+
+
+def _in_place(
+    plain: Callable[..., Tensor], finish: Callable[[Tensor, Tensor], Tensor]
+) -> Callable[..., Tensor]:
+    first = inspect.unwrap(plain).__code__.co_varnames[0]
+
+    @functools.wraps(plain)
+    def function(*args: Any, **kwargs: Any) -> Tensor:
+        return finish(args[0] if args else kwargs[first], plain(*args, **kwargs))
+
+    function.__name__ = function.__qualname__ = f"{plain.__name__}_"
+    function.__doc__ = f"Do `{plain.__name__}` in place, and return the first argument."
+    return function
+
+
+def _overwrite(x: Tensor, new: Tensor) -> Tensor:
+    return views.overwrite(x, basic.cast(new, x.dtype) if new.dtype.kind == x.dtype.kind else new)
+
+
+def _replace(x: Tensor, new: Tensor) -> Tensor:
+    return views.become(x, new) if new._storage is x._storage else write_out(new, x)
+
+
+def where_(condition: Tensor, x: Tensor, y: Operand, name: str | None = None) -> Tensor:
+    """Put `y` in `x` where `condition` is false, and return `x`."""
+    return _overwrite(x, select(condition, x, y))
+
+
+def fill(x: Tensor, values: Tensor) -> Tensor:
+    """Give `x` values that owe nothing to its own, and return it. A leaf stays as it is."""
+    values = basic.cast(values.detach(), x.dtype)
+    if x.is_leaf:
+        views.assign(x, values)
+        return x
+    return views.overwrite(x, values)
+
+
+def _uniform_like(x: Tensor) -> Tensor:
+    return sampling.rand_like(x, dtype=dtypes.promote(x.dtype, dtypes.float32))
+
+
+def uniform_(
+    x: Tensor, min: Operand = -1.0, max: Operand = 1.0, seed: int = 0, name: str | None = None
+) -> Tensor:
+    """Fill `x` with uniform draws between `min` and `max`."""
+    return fill(x, sampling.uniform(x.sizes, x.dtype, min, max, seed, device=x._device))
+
+
+def normal_(x: Tensor, mean: Operand = 0.0, std: Operand = 1.0, name: str | None = None) -> Tensor:
+    """Fill `x` with normal draws."""
+    return fill(x, sampling.randn_like(x) * std + mean)
+
+
+def log_normal_(
+    x: Tensor, mean: Operand = 1.0, std: Operand = 2.0, name: str | None = None
+) -> Tensor:
+    """Fill `x` with draws whose logarithm is normal."""
+    return fill(x, elementwise.exp(sampling.randn_like(x) * std + mean))
+
+
+def bernoulli_(x: Tensor, p: Operand = 0.5, name: str | None = None) -> Tensor:
+    """Fill `x` with 1 with probability `p`, and otherwise 0."""
+    return fill(x, sampling.bernoulli(x, p))
+
+
+def exponential_(x: Tensor, lam: Operand = 1.0, name: str | None = None) -> Tensor:
+    """Fill `x` with exponential draws of rate `lam`."""
+    return fill(x, -elementwise.log1p(-_uniform_like(x)) / lam)
+
+
+def cauchy_(x: Tensor, loc: Operand = 0, scale: Operand = 1, name: str | None = None) -> Tensor:
+    """Fill `x` with Cauchy draws."""
+    return fill(x, elementwise.tan((_uniform_like(x) - 0.5) * math.pi) * scale + loc)
+
+
+def geometric_(x: Tensor, probs: Operand, name: str | None = None) -> Tensor:
+    """Fill `x` with the number of trials up to a first success of probability `probs`."""
+    failure = elementwise.log1p(-conversion.as_tensor(probs, x._device))
+    return fill(x, elementwise.floor(elementwise.log1p(-_uniform_like(x)) / failure) + 1)
