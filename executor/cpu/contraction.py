@@ -127,7 +127,7 @@ class _Contraction:
         return [width * math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
 
     def _first_row(self, tile: Term) -> Term:
-        """Return where a tile starts. The last of even rows steps back to stay within the matrix."""
+        """Return where a tile starts. The last of even rows steps back to stay inside."""
         height = self.tiling.tile_rows
         steps_back = self.rows % height and has_even_rows(self.kernel, self.tiling)
         return (tile * height).at_most(self.rows - height) if steps_back else tile * height

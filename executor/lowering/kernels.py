@@ -94,7 +94,7 @@ class _Body:
         """Return the live operations, the inner ones first, and how many those are."""
         # Stores come last, so that no load has to wait for one.
         ops = self._ops + [s for s in self._stores.values() if s[0].detail[0].buffer not in unread]
-        live = set()
+        live: set[int] = set()
         for position in reversed(range(len(ops))):
             op = ops[position][0]
             if position in live or op.name in ("store", "check", "checked_index"):

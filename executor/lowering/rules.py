@@ -253,7 +253,7 @@ def _gather(block: Block, node: Node, x: View, *indices: View) -> View:
 
 @rule(p.scatter)
 def _scatter(block: Block, node: Node, x: View, updates: View, *indices: View) -> View:
-    combine = node.attributes["combine"]
+    combine: str = node.attributes["combine"]
     combine = {"max": "maximum", "min": "minimum"}.get(combine, combine)
     if x.dtype.is_narrow and combine != "set":
         result = block.copy(x, x.order, dtypes.float32)

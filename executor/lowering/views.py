@@ -25,7 +25,8 @@ class Buffer:
         """Return the outermost buffer that this is a part of, and where in it."""
         buffer, offset = self, 0
         while buffer.home is not None:
-            buffer, offset = buffer.home[0], offset + buffer.home[1]
+            buffer, within = buffer.home
+            offset += within
         return buffer, offset
 
 

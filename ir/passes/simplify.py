@@ -114,7 +114,7 @@ class _Simplifier(Rewriter):
         if inner and primitive is p.negative:
             return inner.inputs[0]
         if primitive is p.power:
-            return self._small_power(*node.inputs, shape_of(node.outputs[0]))
+            return self._small_power(node.inputs[0], node.inputs[1], shape_of(node.outputs[0]))
         if primitive is p.reduce_sum:
             return self._sum_of_products(node)
         return None

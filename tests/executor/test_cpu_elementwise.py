@@ -1,0 +1,133 @@
+"""Every elementwise primitive in every dtype at its edges, and the accuracy of the functions."""
+
+import numpy as np
+import pytest
+import scipy.special
+from random_graphs import REAL_DTYPES, Builder
+
+from oarlock.executor.cpu import CompiledGraph
+from oarlock.executor.interpreter import Interpreter
+from oarlock.executor.lowering.rules import RULES
+from oarlock.ir import dtypes
+from oarlock.ir import primitives as p
+
+SPECIAL = (p.cast, p.where, p.check, p.checked_index)
+ELEMENTWISE = [x for x in p.ALL.values() if x.family == "elementwise" and x not in SPECIAL]
+BINARY = ELEMENTWISE[ELEMENTWISE.index(p.add) :]
+
+
+def edge_values(dtype):
+    if dtype.kind == "bool":
+        return np.array([False, True])
+    if dtype.kind == "int":
+        limits = np.iinfo(dtype.numpy)
+        numbers = [0, 1, -1, 2, -2, 3, -7, 8, 31, 32, 63, 64, limits.min, limits.max]
+        return np.array(numbers).astype(dtype.numpy)
+    numbers = [
+        0.0,
+        1e-40,
+        6e-8,
+        0.1,
+        0.5,
+        1,
+        1.5,
+        2.5,
+        3,
+        88.5,
+        200,
+        65504,
+        3e9,
+        1e19,
+        1e38,
+        np.inf,
+    ]
+    with np.errstate(over="ignore"):
+        return np.array([*numbers, *(-n for n in numbers), np.nan]).astype(dtype.numpy)
+
+
+def test_every_primitive_has_a_rule():
+    others = {x.family for x in p.ALL.values() if x not in RULES}
+    assert others == {"library", "sizes", "control"}
+
+
+@pytest.mark.parametrize("dtype", REAL_DTYPES, ids=lambda dtype: dtype.name)
+def test_edge_values_agree_with_the_reference_kernels(dtype):
+    b, values = Builder(), edge_values(dtype)
+    x, y = b.input(values[:, None]), b.input(values)
+    results = {f"cast to {other}": b.add(p.cast, y, dtype=other) for other in REAL_DTYPES}
+    for primitive in ELEMENTWISE:
+        try:
+            results[primitive.name] = b.add(primitive, *([x, y] if primitive in BINARY else [y]))
+        except TypeError:
+            continue
+    graph = b.graph(*results.values())
+    found, expected = CompiledGraph(graph)(b.arrays), Interpreter(graph)(b.arrays)
+    for name, got, want in zip(results, found, expected):
+        if dtypes.as_dtype(want.dtype).kind != "float":
+            np.testing.assert_array_equal(got, want, name)
+            continue
+        rtol = 0 if "cast" in name else 2**-7 if dtype.is_narrow else 1e-6
+        got, want = got.astype(float), want.astype(float)
+        np.testing.assert_allclose(got, want, rtol, atol=1e-44 * rtol * 1e6, err_msg=name)
+        if name not in ("maximum", "minimum"):
+            zero = want == 0
+            np.testing.assert_array_equal(np.signbit(got[zero]), np.signbit(want[zero]), name)
+
+
+@pytest.mark.parametrize("dtype", [dtypes.float16, dtypes.bfloat16], ids=lambda dtype: dtype.name)
+def test_narrow_floats_convert_exactly(dtype):
+    b = Builder()
+    every = np.arange(2**16, dtype=np.uint16).view(dtype.numpy)
+    # Each float32 with 11 low bits of 0 or 1: every tie, and its neighbour.
+    ties = (np.arange(2**21, dtype=np.uint32) << 11 | np.array([[0], [1]], np.uint32)).view("f4")
+    widened = b.add(p.cast, b.input(every), dtype=dtypes.float32)
+    wide, narrow = CompiledGraph(b.graph(widened, b.add(p.cast, b.input(ties), dtype=dtype)))(
+        b.arrays
+    )
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(wide, every.astype("f4"))
+        np.testing.assert_array_equal(narrow.astype("f4"), ties.astype(dtype.numpy).astype("f4"))
+
+
+@pytest.mark.parametrize(
+    "name", ["exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "sin", "cos"]
+)
+def test_functions_are_within_4_ulp(name):
+    random = np.random.default_rng(0)
+    any_bits = random.integers(2**32, size=200_000, dtype=np.uint32).view("f4")
+    near_roots = np.arange(60_000) * (np.pi / 2)
+    usual = [random.uniform(-size, size, 100_000) for size in (1, 5, 100)]
+    x = np.concatenate([any_bits[np.isfinite(any_bits)], near_roots, *usual]).astype("f4")
+    b = Builder()
+    (got,) = CompiledGraph(b.graph(b.add(p.ALL[name], b.input(x))))(b.arrays)
+    exact = {"sigmoid": scipy.special.expit, "erf": scipy.special.erf}.get(name) or getattr(
+        np, name
+    )
+    with np.errstate(all="ignore"):
+        want = exact(x.astype("f8"))
+        is_finite = np.isfinite(want.astype("f4"))
+        np.testing.assert_array_equal(got[~is_finite], want.astype("f4")[~is_finite])
+        # As in the reference kernel, sigmoid is 0 once exp overflows.
+        checked = is_finite & (x > -88 if name == "sigmoid" else True)
+        ulps = np.abs(got - want) / np.spacing(np.abs(want).astype("f4"))
+    assert ulps[checked].max() <= 4
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("primitive", [p.reduce_max, p.reduce_min, p.argmax, p.argmin])
+def test_nan_wins_and_the_first_of_equals(primitive, axis):
+    x = np.random.default_rng(0).choice(
+        [1, 2, np.inf, -np.inf, np.nan], (70, 45), p=[0.47, 0.47, 0.02, 0.02, 0.02]
+    )
+    x[3], x[:, 3] = -np.inf, np.inf
+    b = Builder()
+    graph = b.graph(b.add(primitive, b.input(x.astype("f4")), axes=(axis,), keepdim=False))
+    expected = getattr(x, primitive.name.removeprefix("reduce_"))(axis)
+    np.testing.assert_array_equal(CompiledGraph(graph)(b.arrays)[0], expected)
+
+
+@pytest.mark.parametrize("size", [2**22, 4_000_037])
+def test_a_long_sum_stays_accurate(size):
+    b = Builder()
+    total = b.add(p.reduce_sum, b.input(np.full(size, 0.1, "f4")), axes=(0,), keepdim=False)
+    np.testing.assert_allclose(CompiledGraph(b.graph(total))(b.arrays)[0], size / 10, rtol=1e-5)

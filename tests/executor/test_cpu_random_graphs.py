@@ -1,0 +1,66 @@
+"""The CPU back end against the interpreter. ``OARLOCK_TEST_GRAPHS=20000`` makes a long run."""
+
+import functools
+import os
+import platform
+
+import pytest
+from guard_pages import compile_guarded
+from random_graphs import check_random_graph, random_graph
+
+from oarlock.executor.cpu import table
+from oarlock.executor.cpu.machine import Machine, host, object_code
+from oarlock.executor.cpu.runtime import runtime_source
+from oarlock.executor.cpu.writer import module_text
+from oarlock.executor.lowering import lower
+
+SSE = Machine("x86_64-unknown-linux-gnu", "x86-64", "+sse2")
+AVX512 = Machine("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx,+avx2,+fma,+avx512f")
+NEON = Machine("aarch64-unknown-linux-gnu", "generic", "+neon")
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64")
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("OARLOCK_TEST_GRAPHS", 50))))
+def test_a_random_graph_agrees_with_the_interpreter(seed):
+    check_random_graph(seed, compile_guarded)
+
+
+@pytest.mark.parametrize("seed", range(1000, 1015))
+def test_even_the_smallest_kernels_can_be_cut_into_tasks(seed, monkeypatch):
+    monkeypatch.setattr(table, "LEAST_PARALLEL_CYCLES", 1)
+    check_random_graph(seed, functools.partial(compile_guarded, threads=3))
+
+
+@on_x86
+@pytest.mark.parametrize("seed", range(2000, 2008))
+def test_plain_sse(seed):
+    check_random_graph(seed, functools.partial(compile_guarded, machine=SSE))
+
+
+class WideHost(Machine):
+    """AVX-512's plans in this processor's instructions: LLVM splits the vectors."""
+
+    vector_bytes = 64
+    registers = 32
+
+
+@pytest.mark.parametrize("seed", range(3000, 3008))
+def test_vectors_of_64_bytes(seed):
+    check_random_graph(seed, functools.partial(compile_guarded, machine=WideHost(*host())))
+
+
+@pytest.mark.parametrize("machine", [AVX512, NEON], ids=["avx512", "neon"])
+def test_code_for_other_processors_compiles(machine):
+    import llvmlite.binding as llvm
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    try:
+        llvm.Target.from_triple(machine.triple)
+    except RuntimeError:
+        pytest.skip("this build of LLVM lacks the target")
+    programs = [lower(random_graph(seed)[0], table.cpu_target(machine)) for seed in range(6)]
+    kernels = [kernel for program in programs for kernel in program.kernels]
+    functions = [table.render(k, f"k{i}", machine, 2).function for i, k in enumerate(kernels)]
+    assert object_code(module_text(functions), machine)
+    assert object_code(runtime_source(machine), machine)
