@@ -12,6 +12,7 @@ from oarlock.eager import methods as _methods  # noqa: F401
 from oarlock.eager.autograd import grad
 from oarlock.eager.functions import PUBLIC as _FUNCTIONS
 from oarlock.eager.generator import seed
+from oarlock.eager.interchange import from_dlpack, from_numpy, to_dlpack
 from oarlock.eager.modes import (
     enable_grad,
     get_default_dtype,
@@ -23,6 +24,14 @@ from oarlock.eager.modes import (
 from oarlock.eager.numbers import Size
 from oarlock.eager.places import CPUPlace, CUDAPlace, get_device, set_device
 from oarlock.eager.recorder import in_dynamic_mode
+from oarlock.eager.settings import (
+    disable_signal_handler,
+    finfo,
+    get_rng_state,
+    iinfo,
+    set_printoptions,
+    set_rng_state,
+)
 from oarlock.eager.tensor import Tensor
 from oarlock.ir.dtypes import DType as dtype
 from oarlock.ir.dtypes import (
@@ -47,7 +56,14 @@ manual_seed = seed
 newaxis = None
 
 # Names whose module is imported when they are first used, as every submodule is.
-_LAZY: dict[str, str] = {}
+_LAZY: dict[str, str] = {
+    **dict.fromkeys(
+        ["conv1d", "conv2d", "conv3d", "adaptive_avg_pool1d", "group_norm", "layer_norm"],
+        "oarlock.nn.functional",
+    ),
+    "ParamAttr": "oarlock.eager.parameter",
+    "create_parameter": "oarlock.eager.parameter",
+}
 
 __all__ = [
     "bfloat16", "bool", "cdouble", "cfloat", "complex64", "complex128", "double", "dtype", "float",
@@ -56,6 +72,8 @@ __all__ = [
     "CPUPlace", "CUDAPlace", "Size", "Tensor", "get_device", "set_device",
     "enable_grad", "grad", "is_grad_enabled", "no_grad", "set_grad_enabled",
     "get_default_dtype", "set_default_dtype", "in_dynamic_mode", "manual_seed", "seed",
+    "disable_signal_handler", "finfo", "get_rng_state", "iinfo", "set_printoptions",
+    "set_rng_state", "from_dlpack", "from_numpy", "to_dlpack",
 ]  # fmt: skip
 __all__ += [*_FUNCTIONS, *_LAZY]
 

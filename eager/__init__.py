@@ -2,6 +2,6 @@
 
 # `tensor` comes first: it imports the modules that its methods call.
 from oarlock.eager import tensor  # isort: skip
-from oarlock.eager import gradients
+from oarlock.eager import gradients, library_gradients
 
-__all__ = ["gradients", "tensor"]
+__all__ = ["gradients", "library_gradients", "tensor"]

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from oarlock.eager import basic, places, views
-from oarlock.eager.functions import PUBLIC, creation, in_place, matrices, scattering, shapes
+from oarlock.eager.functions import LINALG, PUBLIC, creation, in_place, matrices, scattering, shapes
+from oarlock.eager.functions.calling import method
 from oarlock.eager.functions.helpers import ShapeLike, as_dtype_or, coordinates, loose_sizes
 from oarlock.eager.modes import ModeContext
 from oarlock.eager.places import PlaceLike, as_device
@@ -24,10 +25,10 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 # Functions whose first argument is no tensor, or whose name means something else on a tensor.
 _NOT_METHODS = """
     add_n arange as_tensor asarray block_diag broadcast_shape broadcast_shapes broadcast_tensors
-    cartesian_prod cat column_stack complex concat concatenate dstack einsum empty eye from_dlpack
-    from_numpy full hstack linspace log_normal logspace meshgrid multiplex normal ones rand randint
-    randn randperm range row_stack stack standard_normal to_tensor tril_indices triu_indices uniform
-    vstack zeros
+    cartesian_prod cat column_stack complex concat concatenate dstack einsum empty eye
+    full hstack linspace log_normal logspace meshgrid multi_dot multiplex normal ones
+    rand randint randn randperm range row_stack stack standard_normal to_tensor tril_indices
+    triu_indices uniform vstack zeros
 """
 _CASTS = {
     "bool": "bool",
@@ -43,11 +44,6 @@ _CASTS = {
     "cfloat": "complex64",
     "cdouble": "complex128",
 }
-
-
-def _method(function: _Function) -> _Function:
-    setattr(Tensor, function.__name__, function)
-    return function
 
 
 def _property(function: _Function) -> _Function:
@@ -79,31 +75,31 @@ def device(self: Tensor) -> places.Place:
     return self.place
 
 
-@_method
+@method
 def dim(self: Tensor) -> int:
     """Return the number of axes."""
     return self.ndim
 
 
-@_method
+@method
 def element_size(self: Tensor) -> int:
     """Return the number of bytes in one element."""
     return self.dtype.itemsize
 
 
-@_method
+@method
 def is_contiguous(self: Tensor) -> bool:
     """Return whether the elements lie in their storage in order and without gaps."""
     return self._view is None or self._view.is_contiguous
 
 
-@_method
+@method
 def contiguous(self: Tensor) -> Tensor:
     """Return this tensor if it is contiguous, or else a copy."""
     return self if is_contiguous(self) else basic.copy(self)
 
 
-@_method
+@method
 def to(
     self: Tensor,
     *targets: Any,
@@ -129,25 +125,25 @@ def to(
     return basic.copy(self) if copy and result is self else result
 
 
-@_method
+@method
 def cpu(self: Tensor) -> Tensor:
     """Return this tensor on the CPU."""
     return places.to_device(self, CPU)
 
 
-@_method
+@method
 def cuda(self: Tensor, device_id: int | None = None, blocking: bool = True) -> Tensor:
     """Return this tensor on a GPU."""
     return to(self, places.CUDAPlace(device_id or 0))
 
 
-@_method
+@method
 def type_as(self: Tensor, other: Tensor) -> Tensor:
     """Return this tensor in the dtype of `other`."""
     return basic.cast(self, other.dtype)
 
 
-@_method
+@method
 def new_full(
     self: Tensor,
     size: ShapeLike,
@@ -162,33 +158,33 @@ def new_full(
     )
 
 
-@_method
+@method
 @loose_sizes(1)
 def new_zeros(self: Tensor, size: ShapeLike, **like: Any) -> Tensor:
     """Return zeros, by default of this dtype and device."""
     return new_full(self, size, 0, **like)
 
 
-@_method
+@method
 @loose_sizes(1)
 def new_ones(self: Tensor, size: ShapeLike, **like: Any) -> Tensor:
     """Return ones, by default of this dtype and device."""
     return new_full(self, size, 1, **like)
 
 
-@_method
+@method
 def fill_(self: Tensor, value: Any) -> Tensor:
     """Set every element to `value`."""
     return in_place.fill(self, creation.full_like(self, value))
 
 
-@_method
+@method
 def zero_(self: Tensor) -> Tensor:
     """Set every element to zero."""
     return fill_(self, 0)
 
 
-@_method
+@method
 def copy_(self: Tensor, other: Tensor, blocking: bool = True, non_blocking: bool = False) -> Tensor:
     """Take the values of `other`, converted to this shape, dtype and device."""
     values = basic.broadcast(to(other, self), self.sizes)
@@ -196,7 +192,7 @@ def copy_(self: Tensor, other: Tensor, blocking: bool = True, non_blocking: bool
     return in_place.fill(self, values) if is_parameter else views.overwrite(self, values)
 
 
-@_method
+@method
 def fill_diagonal_(
     self: Tensor, value: Any, offset: int = 0, wrap: bool = False, name: str | None = None
 ) -> Tensor:
@@ -208,7 +204,7 @@ def fill_diagonal_(
     return in_place.fill(self, filled) if self.is_leaf else views.overwrite(self, filled)
 
 
-@_method
+@method
 def fill_diagonal_tensor(
     self: Tensor, y: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1, name: str | None = None
 ) -> Tensor:
@@ -216,13 +212,13 @@ def fill_diagonal_tensor(
     return matrices.diagonal_scatter(self, y, offset, dim1, dim2)
 
 
-@_method
+@method
 def fill_diagonal_tensor_(self: Tensor, y: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """Put `y` in place of a diagonal."""
     return views.overwrite(self, fill_diagonal_tensor(self, y, *args, **kwargs))
 
 
-@_method
+@method
 def detach_(self: Tensor) -> Tensor:
     """Forget this tensor's history, and return it."""
     for field, value in (
@@ -234,14 +230,14 @@ def detach_(self: Tensor) -> Tensor:
     return self
 
 
-@_method
+@method
 def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
     """Choose whether gradients are tracked, and return this tensor."""
     self.stop_gradient = not requires_grad
     return self
 
 
-@_method
+@method
 def gradient(self: Tensor) -> np.ndarray | None:
     """Return `grad` as a NumPy array, or None."""
     grad = self.grad
@@ -268,6 +264,6 @@ _OTHERS: dict[str, Any] = {
     "new_empty": new_zeros,
     "repeat": PUBLIC["tile"],
 }
-for _name, _function in (PUBLIC | _OTHERS).items():
+for _name, _function in (LINALG | PUBLIC | _OTHERS).items():
     if _name not in _NOT_METHODS.split() and not hasattr(Tensor, _name):
         setattr(Tensor, _name, _function)

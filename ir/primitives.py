@@ -124,6 +124,22 @@ conv_weight_gradient = Primitive("conv_weight_gradient", "contraction")  # (x, y
 
 # The "library" family has no generated kernels: the reference kernel runs between native calls.
 argsort = Primitive("argsort", "library")  # axis, descending: stable, int64, NaN is largest
+# (*operands); function: the name of an elementwise function of `scipy.special`.
+special = Primitive("special", "library")
+nextafter = Primitive("nextafter", "library")
+imag = Primitive("imag", "library")  # the real part is a cast
+complex_ = Primitive("complex", "library")  # (real, imag)
+bitcast = Primitive("bitcast", "library")  # dtype: the same bytes; the last size adapts
+# LAPACK calls, on the last two axes. Batch axes broadcast.
+solve = Primitive("solve", "library", can_fail=True)  # (a, b)
+triangular_solve = Primitive("triangular_solve", "library")  # (a, b); upper, unit
+cholesky = Primitive("cholesky", "library", can_fail=True)  # reads and gives a lower triangle
+# Both factors in one matrix, LAPACK's int32 pivots (from 1), and the int64 order of the rows.
+lu = Primitive("lu", "library")
+qr = Primitive("qr", "library")  # complete: q, r
+svd = Primitive("svd", "library", can_fail=True)  # complete: u, s, vh
+eigh = Primitive("eigh", "library", can_fail=True)  # reads the lower triangle: values, vectors
+eig = Primitive("eig", "library", can_fail=True)  # complex values and vectors
 
 # These find sizes while the graph runs, and give them to the symbols in their `new_sizes`.
 nonzero = Primitive("nonzero", "sizes")  # (bool vector); new_sizes: the int64 true positions

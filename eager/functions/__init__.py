@@ -1,20 +1,25 @@
 """The public tensor functions, in modules by subject. Each is a composition of primitives.
 
-Oarlock's own code calls the modules' plain functions. `PUBLIC` holds what users call.
+Oarlock's own code calls the modules' plain functions. `PUBLIC` and `LINALG` hold what users call.
 """
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from oarlock.eager.functions import (
     calling,
+    complex_numbers,
     creation,
+    decompositions,
+    einstein,
     elementwise,
     gathering,
     in_place,
     joining,
     logic,
     matrices,
+    norms,
     ordering,
     products,
     reduction,
@@ -22,28 +27,42 @@ from oarlock.eager.functions import (
     scans,
     scattering,
     shapes,
+    solving,
+    special,
+    statistics,
 )
+from oarlock.eager.tensor import Tensor
 
-_SUBJECTS = (
-    creation,
-    elementwise,
-    logic,
-    reduction,
-    scans,
-    ordering,
-    products,
-    shapes,
-    joining,
-    matrices,
-    gathering,
-    scattering,
-    products,
-    sampling,
-    in_place,
-)
-_plain = {name: getattr(module, name) for module in _SUBJECTS for name in module.__all__}
+_Table = dict[str, Callable[..., Any]]
 
-PUBLIC: dict[str, Callable[..., Any]] = {
-    name: calling.as_public(function)
-    for name, function in (_plain | in_place.derive(_plain)).items()
+
+def _exported(*modules: ModuleType) -> _Table:
+    return {name: getattr(module, name) for module in modules for name in module.__all__}
+
+
+def _public(plain: _Table) -> _Table:
+    return {name: calling.as_public(function) for name, function in plain.items()}
+
+
+_plain = _exported(
+    *(creation, sampling, elementwise, special, complex_numbers, logic, in_place),
+    *(reduction, scans, ordering, statistics, norms, products, einstein),
+    *(shapes, joining, matrices, gathering, scattering),
+) | {
+    "inverse": solving.inv,
+    "cholesky": decompositions.cholesky,
+    "eigvalsh": decompositions.eigvalsh,
+    "range": creation.closed_range,
+    "tolist": Tensor.tolist,
+}
+
+# The names of `oarlock`, and those of `oarlock.linalg`.
+PUBLIC = _public(_plain | in_place.derive(_plain))
+LINALG = {
+    **_public(_exported(decompositions, solving)),
+    **_public({name: getattr(norms, name) for name in ("cond", "matrix_norm", "vector_norm")}),
+    **{
+        name: PUBLIC[name]
+        for name in ("cross", "diagonal", "matmul", "matrix_transpose", "norm", "vecdot")
+    },
 }

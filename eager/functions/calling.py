@@ -1,15 +1,17 @@
-"""What every public tensor function accepts beyond its own signature."""
+"""How a tensor function is made public: as a method, and with the arguments that all take."""
 
 from __future__ import annotations
 
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from oarlock.eager import views
 from oarlock.eager.tensor import Tensor
 from oarlock.ir.errors import locate, user_line
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Paddle also takes PyTorch's names for arguments. Each maps to the first of ours that exists.
 _ALIASES = {
@@ -85,3 +87,9 @@ def write_out(result: Any, out: Any) -> Any:
     if not isinstance(out, Tensor):
         return tuple(write_out(*pair) for pair in zip(result, out, strict=True))
     return (views.overwrite if out.sizes == result.sizes else views.become)(out, result)
+
+
+def method(function: _Function) -> _Function:
+    """Add a function to `Tensor` as a method."""
+    setattr(Tensor, function.__name__, function)
+    return function

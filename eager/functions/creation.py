@@ -191,6 +191,22 @@ def arange(
     )
 
 
+def closed_range(
+    start: Any = 0,
+    end: Any = None,
+    step: Any = 1,
+    dtype: DTypeLike | None = None,
+    *,
+    device: PlaceLike = None,
+    name: str | None = None,
+) -> Tensor:
+    """Return the numbers from `start` up to and with `end`, `step` apart, by default as floats."""
+    start, end = (0, start) if end is None else (start, end)
+    last = (end - start) // step
+    steps = arange(0, last + 1, 1, dtypes.float64, device=device)
+    return basic.cast(steps * step + start, as_dtype_or(dtype, defaults.dtype))
+
+
 def linspace(
     start: Any,
     stop: Any,

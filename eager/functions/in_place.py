@@ -38,11 +38,7 @@ def derive(plain: dict[str, Callable[..., Any]]) -> dict[str, Callable[..., Tens
     """Return the in-place forms of those functions that have one, by name."""
     finishes = dict.fromkeys(_KEEPING_SHAPE.split(), _overwrite)
     finishes |= dict.fromkeys(_CHANGING_TYPE.split(), _replace)
-    return {
-        f"{name}_": _in_place(plain[name], finish)
-        for name, finish in finishes.items()
-        if name in plain
-    }
+    return {f"{name}_": _in_place(plain[name], finish) for name, finish in finishes.items()}
 
 
 def _in_place(
@@ -86,7 +82,7 @@ def _uniform_like(x: Tensor) -> Tensor:
 
 
 def uniform_(
-    x: Tensor, min: Operand = -1.0, max: Operand = 1.0, seed: int = 0, name: str | None = None
+    x: Tensor, min: Operand = 0.0, max: Operand = 1.0, seed: int = 0, name: str | None = None
 ) -> Tensor:
     """Fill `x` with uniform draws between `min` and `max`."""
     return fill(x, sampling.uniform(x.sizes, x.dtype, min, max, seed, device=x._device))
@@ -106,7 +102,7 @@ def log_normal_(
 
 def bernoulli_(x: Tensor, p: Operand = 0.5, name: str | None = None) -> Tensor:
     """Fill `x` with 1 with probability `p`, and otherwise 0."""
-    return fill(x, sampling.bernoulli(x, p))
+    return fill(x, _uniform_like(x) < p)
 
 
 def exponential_(x: Tensor, lam: Operand = 1.0, name: str | None = None) -> Tensor:

@@ -37,8 +37,6 @@ def _as_parts(x: Sequence[Tensor]) -> list[Tensor]:
 def concat(x: Sequence[Tensor], axis: Any = 0, name: str | None = None) -> Tensor:
     """Return the tensors joined along an axis that they have."""
     parts = _as_parts(x)
-    # As in Paddle, an empty vector joins anything.
-    parts = [part for part in parts if part.sizes != (0,)] or parts
     if not parts[0].ndim:
         raise ValueError("0-d tensors have no axis to be joined along. Use stack().")
     return apply(p.concat, *parts, axis=as_axis(axis, parts[0].ndim))

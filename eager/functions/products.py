@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
-from oarlock.eager import arithmetic, basic
+from oarlock.eager import arithmetic, basic, conversion
+from oarlock.eager.arithmetic import select
 from oarlock.eager.functions import reduction, shapes
 from oarlock.eager.functions.helpers import as_ints, merged_last
 from oarlock.eager.operands import Operand, as_axis
@@ -46,6 +47,11 @@ def mv(x: Tensor, vec: Tensor, name: str | None = None) -> Tensor:
     return matmul(x, vec)
 
 
+def _weighted(x: Tensor, weight: Operand) -> Tensor:
+    # As in BLAS, a weight of zero also removes NaN.
+    return select(conversion.as_tensor(weight == 0, x._device), 0, x) * weight
+
+
 def addmm(
     input: Tensor,
     x: Tensor,
@@ -55,7 +61,7 @@ def addmm(
     name: str | None = None,
 ) -> Tensor:
     """Return ``beta * input + alpha * (x @ y)``."""
-    return input * beta + matmul(x, y) * alpha
+    return _weighted(input, beta) + matmul(x, y) * alpha
 
 
 def baddbmm(
@@ -67,7 +73,7 @@ def baddbmm(
     name: str | None = None,
 ) -> Tensor:
     """Return ``beta * input + alpha * bmm(x, y)``."""
-    return input * beta + bmm(x, y) * alpha
+    return _weighted(input, beta) + bmm(x, y) * alpha
 
 
 def dot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:

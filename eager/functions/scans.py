@@ -8,7 +8,7 @@ from collections.abc import Callable
 from oarlock.eager import basic
 from oarlock.eager.arithmetic import select
 from oarlock.eager.dispatch import apply
-from oarlock.eager.functions import elementwise, joining, reduction, shapes
+from oarlock.eager.functions import elementwise, joining, ordering, reduction, shapes
 from oarlock.eager.functions.helpers import (
     as_dtype_or,
     as_float,

@@ -1,0 +1,97 @@
+"""The limits of dtypes, and settings of the whole process."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from oarlock.eager import conversion, generator
+from oarlock.eager.modes import forbid_tracing
+from oarlock.eager.places import PlaceLike, as_device
+from oarlock.ir import dtypes
+from oarlock.ir.dtypes import DTypeLike
+
+
+class finfo:
+    """The limits of a floating-point dtype, or of the parts of a complex one."""
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        limits = ml_dtypes.finfo(dtypes.real_dtype(dtypes.as_dtype(dtype)).numpy)
+        self.min, self.max, self.eps = float(limits.min), float(limits.max), float(limits.eps)
+        self.resolution = float(limits.resolution)
+        self.tiny = self.smallest_normal = float(limits.tiny)
+        self.bits, self.dtype = int(limits.bits), limits.dtype.name
+
+    def __repr__(self) -> str:
+        return _describe(self)
+
+
+class iinfo:
+    """The limits of an integer dtype."""
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        limits = np.iinfo(dtypes.as_dtype(dtype).numpy)
+        self.min, self.max, self.bits, self.dtype = (
+            limits.min,
+            limits.max,
+            limits.bits,
+            limits.dtype.name,
+        )
+
+    def __repr__(self) -> str:
+        return _describe(self)
+
+
+def _describe(limits: object) -> str:
+    fields = ", ".join(f"{name}={value}" for name, value in vars(limits).items())
+    return f"paddle.{type(limits).__name__}({fields})"
+
+
+def set_printoptions(
+    precision: int | None = None,
+    threshold: int | None = None,
+    edgeitems: int | None = None,
+    sci_mode: bool | None = None,
+    linewidth: int | None = None,
+) -> None:
+    """Choose how tensors are printed. None leaves an option as it is."""
+    forbid_tracing("set_printoptions()")
+    options = conversion.print_options
+    given = {
+        "precision": precision,
+        "threshold": threshold,
+        "edgeitems": edgeitems,
+        "max_line_width": linewidth,
+    }
+    options.update({name: value for name, value in given.items() if value is not None})
+    if sci_mode is not None:
+        options["suppress_small"] = not sci_mode
+        options["formatter"] = (
+            {"float_kind": lambda value: f"{value:.{options['precision']}e}"} if sci_mode else None
+        )
+
+
+class RandomState(NamedTuple):
+    """A point in the random stream."""
+
+    position: int
+
+
+def get_rng_state(device: PlaceLike = None) -> list[RandomState]:
+    """Return the point that the random stream of a device has reached."""
+    forbid_tracing("get_rng_state()")
+    return [RandomState(int(generator.counter_on(as_device(device))))]
+
+
+def set_rng_state(state_list: Sequence[RandomState], device: PlaceLike = None) -> None:
+    """Put the random stream of a device back to what `get_rng_state` gave."""
+    forbid_tracing("set_rng_state()")
+    (state,) = state_list
+    generator.set_counter(as_device(device), state.position)
+
+
+def disable_signal_handler() -> None:
+    """Do nothing: Oarlock installs no signal handlers."""
