@@ -249,6 +249,10 @@ def _set_data(self: Tensor, new: Tensor) -> None:
         views.become(self, views.alias(new))
 
 
+def _set_requires_grad(self: Tensor, wanted: bool) -> None:
+    requires_grad_(self, wanted)
+
+
 def _cast_method(dtype: str) -> Callable[[Tensor], Tensor]:
     return lambda self: basic.cast(self, dtypes.as_dtype(dtype))
 

@@ -44,7 +44,7 @@ def _public(plain: _Table) -> _Table:
     return {name: calling.as_public(function) for name, function in plain.items()}
 
 
-_plain = _exported(
+_plain: _Table = _exported(
     *(creation, sampling, elementwise, special, complex_numbers, logic, in_place),
     *(reduction, scans, ordering, statistics, norms, products, einstein),
     *(shapes, joining, matrices, gathering, scattering),

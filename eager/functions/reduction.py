@@ -52,7 +52,7 @@ def sum(
     """Return the sum. Integers and bools are summed as int64."""
     if isinstance(dtype, bool):
         # PyTorch's order of arguments, which Paddle also takes.
-        dtype, keepdim = None, dtype
+        return sum(x, axis, keepdim=dtype)
     dtype = as_dtype_or(dtype, x.dtype if x.dtype.is_differentiable else dtypes.int64)
     return _reduce(p.reduce_sum, basic.cast(x, dtype), axis, keepdim)
 
@@ -161,7 +161,7 @@ def logsumexp(
     """Return ``log(sum(exp(x)))``, without overflow."""
     axes = as_axes(axis, x.ndim)
     is_empty = builtins.any(x.sizes[i] == 0 for i in axes)
-    largest = (sum if is_empty else max)(x.detach(), axes, keepdim=True)  # type: ignore[operator]
+    largest = (sum if is_empty else max)(x.detach(), axes, keepdim=True)
     shift = select(abs(largest) < math.inf, largest, 0)
     total = sum(apply(p.exp, x - shift), axes, keepdim=True)
     return restore_axes(apply(p.log, total) + shift, x, axes, keepdim)

@@ -1,0 +1,17 @@
+"""No primitive is missing from a table."""
+
+import pytest
+
+from oarlock.eager.tape import GRADIENT_RULES
+from oarlock.executor.reference import KERNELS
+from oarlock.ir import primitives
+from oarlock.ir.shape_rules import SHAPE_RULES
+
+
+@pytest.mark.parametrize("primitive", primitives.ALL.values(), ids=str)
+def test_has_its_entries(primitive):
+    assert primitive in SHAPE_RULES
+    # The interpreter runs control flow itself, and `static` differentiates it.
+    if primitive.family != "control":
+        assert primitive in KERNELS
+        assert primitive in GRADIENT_RULES
