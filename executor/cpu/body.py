@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
-
-import numpy as np
 
 from oarlock.executor.cpu.arithmetic import compute
 from oarlock.executor.cpu.elements import (
@@ -17,15 +14,14 @@ from oarlock.executor.cpu.elements import (
     rounded,
     to_memory,
 )
-from oarlock.executor.cpu.writer import Function, Term, align
+from oarlock.executor.cpu.totals import Total
+from oarlock.executor.cpu.writer import Function, Term
 from oarlock.executor.lowering import Address, Kernel, Op
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DType
 
 # What each thread may use as it likes during a kernel.
 SCRATCH_BYTES = 2**20
-# A float32 total of more terms than this is kept in float64.
-LONGEST_FLOAT32_SUM = 4096
 
 
 class Rendered(NamedTuple):
@@ -160,102 +156,3 @@ class Body:
         else:
             for lane, place in enumerate(places):
                 place.store(stored.lane(lane))
-
-
-class Total:
-    """The running result of a reduction or a scan, for each of some lanes.
-
-    Its state is one value or, for argmax and argmin, a value and its index.
-    """
-
-    def __init__(
-        self, body: Body, number: int, lanes: int, terms: int, at: Term | None = None
-    ) -> None:
-        """Keep it `at` a place with room for `BYTES_PER_LANE`, or else in registers."""
-        self._code, self._lanes = body.code, lanes
-        self._op = op = body.kernel.ops[number]
-        self._source = body.kernel.ops[op.args[0]].dtype
-        self._dtype = dtypes.float32 if self._source.is_narrow else self._source
-        is_sum = op.name == "reduce" and op.detail == "add"
-        if is_sum and self._dtype is dtypes.float32 and terms > LONGEST_FLOAT32_SUM:
-            self._dtype = dtypes.float64
-        self._kinds = [self._dtype, dtypes.int64][: len(op.args)]
-        self._places = [
-            at.offset("i64", lanes * i) if at else self._code.allocate(self._type(kind))
-            for i, kind in enumerate(self._kinds)
-        ]
-
-    def _type(self, dtype: DType) -> str:
-        return self._code.constant(memory_element(dtype), 0, self._lanes).type
-
-    def clear(self) -> None:
-        """Start from the value that changes no result."""
-        starts = (_identity(self._op.detail, self._dtype), 2**63 - 1)
-        kinds = zip(self._kinds, starts)
-        self._write([self._code.constant(register_element(kind), start) for kind, start in kinds])
-
-    def add(self, args: list[Term]) -> None:
-        """Take in one more term for each lane."""
-        self._write(
-            self._combine(self._read(), [cast(args[0], self._source, self._dtype), *args[1:]])
-        )
-
-    def result(self) -> Term:
-        """Return the result for each lane."""
-        return self._finish(self._read())
-
-    def merged(self, others: Sequence[Total]) -> Term:
-        """Return the one result for all lanes of this total and of `others`."""
-        pending = [total._read() for total in (self, *others)]
-        state = None
-        while pending:
-            part = pending.pop()
-            lanes = part[0].lanes
-            if lanes == 1:
-                state = part if state is None else self._combine(state, part)
-                continue
-            half = lanes // 2
-            low, high = ([v.shuffle(range(i, i + half)) for v in part] for i in (0, half))
-            pending.append(self._combine(low, high))
-            if lanes % 2:
-                pending.append([value.lane(lanes - 1) for value in part])
-        assert state is not None
-        return self._finish(state)
-
-    def _read(self) -> list[Term]:
-        pairs = zip(self._places, self._kinds)
-        return [from_memory(at.load(memory_element(kind), self._lanes), kind) for at, kind in pairs]
-
-    def _write(self, state: list[Term]) -> None:
-        for place, kind, value in zip(self._places, self._kinds, state):
-            place.store(to_memory(value, kind).spread(self._lanes))
-
-    def _combine(self, old: list[Term], new: list[Term]) -> list[Term]:
-        if len(old) == 1:
-            return [compute(self._op.detail, self._dtype, old[0], new[0])]
-        best, value = align(old[0], new[0])
-        low, high = (best, value) if self._op.detail == "argmax" else (value, best)
-        wins, ties = compute("less", self._dtype, low, high), best.equals(value)
-        if best.is_float:
-            wins |= value.is_nan() & ~best.is_nan()
-            ties |= value.is_nan() & best.is_nan()
-        wins |= ties & (new[1] < old[1])
-        return [wins.select(value, best), wins.select(new[1], old[1])]
-
-    def _finish(self, state: list[Term]) -> Term:
-        return rounded(cast(state[-1], self._kinds[-1], self._op.dtype), self._op.dtype)
-
-
-BYTES_PER_LANE = 16
-
-
-def _identity(combine: str, dtype: DType) -> float:
-    if combine in ("add", "multiply"):
-        return combine == "multiply"
-    grows = combine in ("maximum", "argmax")
-    if dtype.kind == "float":
-        return -math.inf if grows else math.inf
-    if dtype.kind == "bool":
-        return not grows
-    limits = np.iinfo(dtype.numpy)
-    return limits.min if grows else limits.max

@@ -22,6 +22,10 @@ from oarlock.executor.cpu.tiling import ROWS_PACKED, Tiling, counts, has_even_ro
 from oarlock.executor.cpu.writer import Term, Variable
 from oarlock.executor.lowering import Address, Kernel
 
+# How far ahead packing asks for rows, which are too far apart for the processor to foresee.
+ROWS_AHEAD = 8
+LEAST_PREFETCHED = 2**17
+
 
 def render_contraction(kernel: Kernel, name: str, tiling: Tiling) -> Rendered:
     """Return the function of a contraction."""
@@ -40,6 +44,13 @@ class _Contraction:
         self.is_in_parts = self.depth < math.prod(kernel.inner)
         self.strip_width = tiling.block_panels * tiling.tile_columns
         self.group = ROWS_PACKED // tiling.tile_rows
+        # A large result does not stay in this core's cache, and a long sum leaves time to fetch it.
+        self.prefetches = (
+            math.prod(kernel.outer) >= LEAST_PREFETCHED
+            and self.depth >= 128
+            and not self.is_in_parts
+            and has_even_rows(kernel, tiling)
+        )
         self.strips = self.body.scratch.offset("i8", SCRATCH_BYTES * 3 // 4)
         self.packed_right = self.body.scratch
         self.packed_left = self.body.scratch.offset("i8", SCRATCH_BYTES * 5 // 16)
@@ -79,6 +90,8 @@ class _Contraction:
                         strip = self._at(strip, rows_above * self.strip_width)
                     left = self._left_rows(tile, first_tile, last_tile)
                     with code.loop(0, width, tiling.tile_columns) as column:
+                        if self.prefetches:
+                            self._prefetch(tile, start + column)
                         self._tile(left, right, column, self._at(strip, column), is_first)
                     with code.when(is_last):
                         self._epilogue(tile, strip, start, width)
@@ -158,49 +171,62 @@ class _Contraction:
             source = self._at(left, code.dot(indices, self._depth_strides(self.tiling.left)))
             target = self._at(self.packed_left, code.dot(indices, self._packed_strides(height)))
             with code.loop(0, tiles) as tile:
+                self._at(
+                    source,
+                    self._first_row(first_tile + tile) + self.tiling.left.strides[-1] * ROWS_AHEAD,
+                ).prefetch()
                 values = self._at(source, self._first_row(first_tile + tile)).load(
                     self.element, height
                 )
                 self._at(target, tile * (self.depth * height)).store(values)
 
     def _pack_right(self, right: Term, width: Term | int) -> None:
-        """Copy the block as panels, each a tile wide. Columns past the end become zeros."""
+        """Copy the block as panels, each a tile wide."""
         code, full = self.code, self.tiling.tile_columns
         step = self.tiling.right.strides[self.tiling.column_axis]
-        rest = self.columns % full
-        whole = code.integer(width).apply("udiv", full) * full
-        if self.columns >= full:
-            with code.loop(0, whole, full) as column:
-                self._pack_panel(self._at(right, column * step), column, full)
-        if rest:
-            with code.when(whole < width):
-                self._pack_panel(self._at(right, whole * step), whole, rest)
-
-    def _pack_panel(self, right: Term, column: Term, width: int) -> None:
-        code, element, full = self.code, self.element, self.tiling.tile_columns
-        step = self.tiling.right.strides[self.tiling.column_axis]
         strides, length = self._depth_strides(self.tiling.right), self._part_sizes()[-1]
-        panel = self._at(self.packed_right, column * self.depth)
         side = min(self.tiling.lanes, 8)
         with self._depth_loops(but_last=True) as indices:
             source = self._at(right, code.dot(indices, strides))
-            target = self._at(panel, code.dot(indices, self._packed_strides(full)))
+            target = self._at(self.packed_right, code.dot(indices, self._packed_strides(full)))
             done: Term | int = 0
             if step != 1 and strides[-1] == 1 and self.kernel.sizes[-1] >= side:
                 done = length & -side
-                with code.loop(0, done, side) as index:
-                    self._transpose(self._at(source, index), self._at(target, index * full), width)
+                for column, count in self._panels(width):
+                    with code.loop(0, done, side) as index:
+                        place = self._at(target, column * self.depth + index * full)
+                        self._transpose(self._at(source, column * step + index), place, count)
             if isinstance(done, int) and done == length:
                 return
             with code.loop(done, length) as index:
-                row, place = self._at(source, index * strides[-1]), self._at(target, index * full)
-                if width < full:
-                    place.store(code.constant(element, 0, full))
-                if step == 1:
-                    place.store(row.load(element, width))
-                else:
-                    with code.loop(0, width) as i:
-                        self._at(place, i).store(self._at(row, i * step).load(element))
+                for column, count in self._panels(width):
+                    row = self._at(source, column * step + index * strides[-1])
+                    place = self._at(target, column * self.depth + index * full)
+                    if count < full:  # Stale bytes might be subnormal, which is slow.
+                        place.store(code.constant(self.element, 0, full))
+                    if step == 1:
+                        self._at(row, strides[-1] * ROWS_AHEAD).prefetch()
+                        place.store(row.load(self.element, count))
+                        continue
+                    with code.loop(0, count) as i:
+                        self._at(place, i).store(self._at(row, i * step).load(self.element))
+
+    def _panels(self, width: Term | int) -> Iterator[tuple[Term, int]]:
+        return self._runs(width, self.tiling.tile_columns)
+
+    def _runs(self, width: Term | int, length: int) -> Iterator[tuple[Term, int]]:
+        """Yield a first column and a count: in a loop for whole runs, then for a shorter one."""
+        whole = (
+            width - width % length
+            if isinstance(width, int)
+            else width - width.apply("urem", length)
+        )
+        if self.columns >= length:
+            with self.code.loop(0, whole, length) as column:
+                yield column, length
+        if self.columns % length:
+            with self.code.when(whole < width):
+                yield self.code.integer(whole), self.columns % length
 
     def _transpose(self, source: Term, target: Term, width: int) -> None:
         """Pack a few steps of the depth, along which the right operand is contiguous."""
@@ -244,8 +270,29 @@ class _Contraction:
                     value = value + is_first.select(0.0, place.load(element, lanes))
                 place.store(value)
 
+    def _prefetch(self, tile: Term, column: Term) -> None:
+        """Fetch what the epilogue will reach for this tile, while the sums are computed."""
+        code, tiling, rank = self.code, self.tiling, len(self.kernel.outer)
+        position = self.position[:rank]
+        for axis, index in zip(
+            tiling.row_axes, code.unravel(self._first_row(tile), self.row_sizes)
+        ):
+            position[axis] = index
+        position[tiling.column_axis] = column
+        ops = self.kernel.ops[self.kernel.split :]
+        streams = {(op.detail, op.dtype): None for op in ops if op.name in ("load", "store")}
+        for address, dtype in streams:
+            down = address.strides[tiling.row_axes[-1]]
+            if down and address.strides[tiling.column_axis] == 1:
+                first = self.body.pointers[address.slot].offset(
+                    "i8", code.dot(position, address.strides) * dtype.itemsize
+                )
+                for row in range(tiling.tile_rows):
+                    for line in range(0, tiling.tile_columns * dtype.itemsize, 64):
+                        first.offset("i8", row * down * dtype.itemsize + line).prefetch()
+
     def _epilogue(self, tile: Term, strip: Term, start: Term, width: Term | int) -> None:
-        code, tiling, lanes = self.code, self.tiling, self.tiling.lanes
+        code, tiling = self.code, self.tiling
         first, height = self._first_row(tile), tiling.tile_rows
         is_even = has_even_rows(self.kernel, tiling)
         corner = code.unravel(first, self.row_sizes)
@@ -262,20 +309,12 @@ class _Contraction:
             for axis, index in zip(tiling.row_axes, indices):
                 position[axis] = index
             sums = self._at(strip, row * self.strip_width)
-
-            def finish(column: Term, count: int) -> None:
+            for column, count in self._runs(width, tiling.lanes):
                 position[tiling.column_axis] = start + column
                 total = self._at(sums, column).load(self.element, count)
-                point = Point(position, tiling.column_axis, count)
-                self.body.outer(point, {self.kernel.split - 1: total})
-
-            whole = width & -lanes
-            if self.columns >= lanes:
-                with code.loop(0, whole, lanes) as column:
-                    finish(column, lanes)
-            if self.columns % lanes:
-                with code.when(whole < width):
-                    finish(code.integer(whole), self.columns % lanes)
+                self.body.outer(
+                    Point(position, tiling.column_axis, count), {self.kernel.split - 1: total}
+                )
 
 
 def _transposed(vectors: list[Term]) -> list[Term]:

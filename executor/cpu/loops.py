@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
-from oarlock.executor.cpu.body import BYTES_PER_LANE, SCRATCH_BYTES, Body, Point, Rendered, Total
+from oarlock.executor.cpu.body import SCRATCH_BYTES, Body, Point, Rendered
 from oarlock.executor.cpu.costs import vector_axis, vector_cycles
 from oarlock.executor.cpu.machine import Machine
+from oarlock.executor.cpu.totals import BYTES_PER_LANE, Total
 from oarlock.executor.cpu.writer import Term
 from oarlock.executor.lowering import Kernel
 
@@ -15,6 +17,8 @@ Position = list[Term | None]
 
 # A reduction down more rows than this sweeps along each row, with its totals in memory.
 MOST_ROWS_AT_ONCE = 16
+# Inner loops with no more operations than this in all, such as a pooling window's, are written out.
+MOST_UNROLLED_OPS = 40
 
 
 def render_loops(kernel: Kernel, name: str, machine: Machine, wanted_tasks: int) -> Rendered:
@@ -109,11 +113,19 @@ class _Loops:
     def _inner_loops(
         self, position: Sequence[Term | None], visit: Callable[[Position], None]
     ) -> None:
-        with self.code.loops([self.kernel.sizes[axis] for axis in self.inner_axes]) as indices:
+        sizes = [self.kernel.sizes[axis] for axis in self.inner_axes]
+        if math.prod(sizes) * self.kernel.split <= MOST_UNROLLED_OPS:
+            for numbers in itertools.product(*map(range, sizes)):
+                visit(_placed(position, self.inner_axes, [self.code.integer(n) for n in numbers]))
+            return
+        with self.code.loops(sizes) as indices:
             visit(_placed(position, self.inner_axes, indices))
 
     def _cleared(self, lanes: int) -> dict[int, Total]:
-        totals = {number: Total(self.body, number, lanes, self.terms) for number in self.totals}
+        totals = {
+            number: Total(self.code, self.kernel, number, lanes, self.terms)
+            for number in self.totals
+        }
         for total in totals.values():
             total.clear()
         return totals
@@ -137,7 +149,12 @@ class _Loops:
             room = self.block * BYTES_PER_LANE
             return {
                 number: Total(
-                    self.body, number, point.lanes, self.terms, first.offset("i8", i * room)
+                    self.code,
+                    self.kernel,
+                    number,
+                    point.lanes,
+                    self.terms,
+                    first.offset("i8", i * room),
                 )
                 for i, number in enumerate(self.totals)
             }

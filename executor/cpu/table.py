@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from oarlock.executor.cpu.body import Rendered
 from oarlock.executor.cpu.contraction import render_contraction
-from oarlock.executor.cpu.costs import LEAST_PARALLEL_CYCLES, cycles
+from oarlock.executor.cpu.costs import LEAST_PARALLEL_CYCLES, cycles, vector_axis
 from oarlock.executor.cpu.loops import render_loops
 from oarlock.executor.cpu.machine import Machine, load
 from oarlock.executor.cpu.runtime import Kind, Step
@@ -26,7 +26,7 @@ TASKS_PER_THREAD = 16
 def cpu_target(machine: Machine) -> Target:
     """Return what the CPU back end wants from the lowering."""
     parts = functools.partial(_reduction_parts, machine=machine)
-    return Target(generates_contractions=True, reduction_parts=parts, alignment=64)
+    return Target(generates_contractions=True, fusion_limit=96, reduction_parts=parts, alignment=64)
 
 
 def _reduction_parts(kernel: Kernel, machine: Machine) -> int:
@@ -37,9 +37,10 @@ def _reduction_parts(kernel: Kernel, machine: Machine) -> int:
     if kernel.is_contraction:
         most = min(terms // 256, 2**16 // results, 16) if terms >= results / 8 else 1
     else:
-        step = next((op.detail.strides[-1] for op in kernel.ops if op.name == "load"), 1)
-        # Rows that are each contiguous are independent work already.
-        most = 1 if step == 1 and results >= 16 else min(terms // 64, 2**15 // results, 16)
+        # Results that do not fill the lanes of vectors are independent work already.
+        axis = vector_axis(kernel, machine)
+        across = kernel.outer[axis] if axis is not None and axis < len(kernel.outer) else 1
+        most = 1 if results // across >= 16 else min(terms // 64, 2**15 // results, 16)
     return max(n for n in range(1, max(most, 1) + 1) if kernel.inner[0] % n == 0)
 
 

@@ -8,6 +8,7 @@ the *rows*, the other outer axes are the *batch*, and the inner axes are the *de
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from oarlock.executor.cpu.body import SCRATCH_BYTES
@@ -17,9 +18,10 @@ from oarlock.executor.lowering import Address, Kernel
 
 # The block of the right operand that stays in the second-level cache while rows pass by.
 BLOCK_BYTES = 192 * 1024
-# A longer depth is taken in parts, with the unfinished sums kept in memory.
-LONGEST_DEPTH = 1024
-DEPTH_PART = 512
+# The widest row of finished sums that waits for the epilogue in the first-level cache.
+STRIP_BYTES = 2048
+# A long depth is taken in parts of about one of these lengths, with unfinished sums in memory.
+PART_DEPTHS = (1024, 512, 256)
 # How many rows of a transposed left operand are packed together; they span whole cache lines.
 ROWS_PACKED = 48
 
@@ -56,8 +58,16 @@ def plan_tiling(kernel: Kernel, machine: Machine, threads: int) -> Tiling | None
     if not choices:
         return None
     tiling = min(choices, key=lambda choice: _cycles(kernel, choice))
-    tiling = _with_depth_cut(kernel, tiling)
-    return _with_packing(kernel, _with_blocks(kernel, tiling, threads), itemsize)
+    # The order of a sum depends on the cut, which therefore must not depend on the threads.
+    tiling = min(_depth_cuts(kernel, tiling), key=lambda cut: _best_blocking(kernel, cut, 2)[0])
+    tiling = _best_blocking(kernel, tiling, threads)[1]
+    packs_right = _packing_cycles(kernel, tiling) > 0
+    return tiling._replace(packs_left=_packs_left(kernel, tiling), packs_right=packs_right)
+
+
+def _best_blocking(kernel: Kernel, tiling: Tiling, threads: int) -> tuple[float, Tiling]:
+    choices = _blockings(kernel, tiling, threads)
+    return min((_block_cycles(kernel, choice, threads), choice) for choice in choices)
 
 
 def counts(kernel: Kernel, tiling: Tiling) -> tuple[int, int, int]:
@@ -105,68 +115,75 @@ def _cycles(kernel: Kernel, tiling: Tiling) -> float:
     height, vectors, depth = tiling.tile_rows, tiling.tile_vectors, math.prod(kernel.inner)
     sums, loads = height * vectors, height + vectors
     # Two multiplications and two loads start in a cycle, and a sum is ready after about four.
-    step = max(sums / 2, loads / 2, 4.4) + 0.05 * loads + 0.15 * vectors
+    step = max(sums / 2, loads / 2, 4.1) + 0.05 * loads + 0.1 * vectors
     tiles, panels = math.ceil(rows / height), math.ceil(columns / tiling.tile_columns)
     each_tile = panels * (depth * step + sums + 10)
     if not has_even_rows(kernel, tiling):
         each_tile += 4 * height * len(tiling.row_axes) + panels * depth * max(0, height - 8)
-    strides = tiling.right.strides
-    packing = 0.2 if strides[tiling.column_axis] == 1 else 0.6 if strides[-1] == 1 else 1.5
+    packing = _packing_cycles(kernel, tiling._replace(block_tiles=tiles)) * depth * columns
     epilogue = vector_cycles(kernel.ops[kernel.split :], tiling.column_axis, tiling.lanes)
     finishing = rows * (math.ceil(columns / tiling.lanes) * epilogue + 4)
-    return batch * (tiles * each_tile + packing * depth * columns + finishing)
+    return batch * (tiles * each_tile + packing + finishing)
 
 
-def _with_depth_cut(kernel: Kernel, tiling: Tiling) -> Tiling:
-    axis, sizes = len(kernel.outer), kernel.sizes
-    panel_bytes = tiling.tile_columns * kernel.ops[0].dtype.itemsize
-    if math.prod(kernel.inner) <= min(LONGEST_DEPTH, BLOCK_BYTES // panel_bytes):
-        return tiling._replace(cut_axis=axis, cut_size=sizes[axis])
-    while math.prod(sizes[axis + 1 :]) > DEPTH_PART:
-        axis += 1
-    parts = math.ceil(sizes[axis] / (DEPTH_PART // math.prod(sizes[axis + 1 :])))
-    return tiling._replace(cut_axis=axis, cut_size=math.ceil(sizes[axis] / parts))
+def _packing_cycles(kernel: Kernel, tiling: Tiling) -> float:
+    """Return the cost of packing an element of the right operand; 0 if it is read where it is."""
+    strides = tiling.right.strides
+    if strides[tiling.column_axis] != 1:
+        return 0.7 if strides[-1] == 1 else 2
+    is_ragged = kernel.outer[tiling.column_axis] % tiling.tile_columns != 0
+    # Rows far apart compete for the same few places in the cache.
+    is_spread = abs(strides[-1]) * kernel.ops[0].dtype.itemsize > 256 and tiling.block_tiles > 4
+    return 0.3 if is_ragged or is_spread else 0
 
 
-def _with_blocks(kernel: Kernel, tiling: Tiling, threads: int) -> Tiling:
-    batch, rows, columns = counts(kernel, tiling)
-    tiles, panels = math.ceil(rows / tiling.tile_rows), math.ceil(columns / tiling.tile_columns)
-    depth, itemsize = part_depth(kernel, tiling), kernel.ops[0].dtype.itemsize
-    panel_row_bytes = tiling.tile_columns * itemsize
-    # The finished sums of a tile's rows wait in the first-level cache for the epilogue.
-    widest = max(1, min(BLOCK_BYTES // (depth * panel_row_bytes), 2048 // panel_row_bytes))
-    best, least = tiling, math.inf
-    for across in range(math.ceil(panels / widest), math.ceil(panels / widest) + threads):
-        width = math.ceil(panels / across)
-        tallest = tiles
-        if depth < math.prod(kernel.inner):
-            tallest = SCRATCH_BYTES // 4 // (width * panel_row_bytes * tiling.tile_rows)
-        for down in range(math.ceil(tiles / tallest), math.ceil(tiles / tallest) + threads):
-            height = math.ceil(tiles / down)
-            tasks = batch * math.ceil(panels / width) * math.ceil(tiles / height)
-            # A task also reads its part of each operand, perhaps from another core's cache.
-            task_rows, task_columns = height * tiling.tile_rows, width * tiling.tile_columns
-            cycles = (
-                task_rows * task_columns / (2 * tiling.lanes) + 0.5 * task_rows + 0.3 * task_columns
-            )
-            cycles *= math.ceil(tasks / threads)
-            if cycles < least:
-                best, least = tiling._replace(block_tiles=height, block_panels=width), cycles
-    return best
-
-
-def _with_packing(kernel: Kernel, tiling: Tiling, itemsize: int) -> Tiling:
-    """Copy an operand into the order in which it is read, if it must be or if that is faster."""
-    columns = kernel.outer[tiling.column_axis]
-    left, right = tiling.left.strides, tiling.right.strides
-    must_pack = right[tiling.column_axis] != 1 or columns % tiling.tile_columns != 0
-    is_spread = abs(right[-1]) * itemsize > 256 and tiling.block_tiles > 4
-    packs_left = (
-        abs(left[-1]) * itemsize > 256
-        and left[tiling.row_axes[-1]] == 1
+def _packs_left(kernel: Kernel, tiling: Tiling) -> bool:
+    """Return whether the left operand is transposed, and read often enough to be worth a copy."""
+    return (
+        abs(tiling.left.strides[-1]) * kernel.ops[0].dtype.itemsize > 256
+        and [tiling.left.strides[axis] for axis in tiling.row_axes] == [1]
         and has_even_rows(kernel, tiling)
-        and len(tiling.row_axes) == 1
         and part_depth(kernel, tiling) > 32
         and tiling.block_panels > 1
     )
-    return tiling._replace(packs_left=packs_left, packs_right=must_pack or is_spread)
+
+
+def _depth_cuts(kernel: Kernel, tiling: Tiling) -> Iterator[Tiling]:
+    sizes = kernel.sizes
+    deepest = BLOCK_BYTES // (tiling.tile_columns * kernel.ops[0].dtype.itemsize)
+    for limit in (min(depth, deepest) for depth in PART_DEPTHS):
+        axis = len(kernel.outer)
+        while math.prod(sizes[axis + 1 :]) > limit:
+            axis += 1
+        parts = math.ceil(sizes[axis] / (limit // math.prod(sizes[axis + 1 :])))
+        yield tiling._replace(cut_axis=axis, cut_size=math.ceil(sizes[axis] / parts))
+
+
+def _blockings(kernel: Kernel, tiling: Tiling, threads: int) -> Iterator[Tiling]:
+    _, rows, columns = counts(kernel, tiling)
+    tiles, panels = math.ceil(rows / tiling.tile_rows), math.ceil(columns / tiling.tile_columns)
+    depth = part_depth(kernel, tiling)
+    panel_bytes = tiling.tile_columns * kernel.ops[0].dtype.itemsize
+    widest = min(BLOCK_BYTES // depth, STRIP_BYTES) // panel_bytes
+    for across in range(math.ceil(panels / widest), math.ceil(panels / widest) + threads):
+        width, tallest = math.ceil(panels / across), tiles
+        if depth < math.prod(kernel.inner):
+            tallest = SCRATCH_BYTES // 4 // (width * panel_bytes * tiling.tile_rows)
+        for down in range(math.ceil(tiles / tallest), math.ceil(tiles / tallest) + threads):
+            yield tiling._replace(block_tiles=math.ceil(tiles / down), block_panels=width)
+
+
+def _block_cycles(kernel: Kernel, tiling: Tiling, threads: int) -> float:
+    """Return the time of the busiest thread."""
+    batch, all_rows, all_columns = counts(kernel, tiling)
+    rows, columns = tiling.block_tiles * tiling.tile_rows, tiling.block_panels * tiling.tile_columns
+    tasks = batch * math.ceil(all_rows / rows) * math.ceil(all_columns / columns)
+    depth = math.prod(kernel.inner)
+    parts = math.ceil(depth / part_depth(kernel, tiling))
+    # Operands come from a shared cache, and short runs of memory come slowly.
+    reading = rows * (1.0 if _packs_left(kernel, tiling) else 0.25)
+    reading += (columns + 64) * (0.05 + _packing_cycles(kernel, tiling))
+    summing = rows * columns / tiling.lanes * (depth / 2 + 4 * parts)
+    # Neighbouring kernels share out rows; sharing out columns moves results between cores.
+    moving = rows * columns * (columns < all_columns) * 0.3
+    return math.ceil(tasks / threads) * (depth * reading + summing + moving)

@@ -199,6 +199,11 @@ class Term:
         text = f"load {type_name(element, lanes)}, {self}, align {BYTES[element]}"
         return self.code.value(element, lanes, text)
 
+    def prefetch(self) -> None:
+        """Start bringing what this points to into the cache. Any address will do."""
+        settings = (self.code.constant("i32", number) for number in (0, 3, 1))
+        self.code.call("void", "llvm.prefetch.p0", self, *settings)
+
     def store(self, value: Term) -> None:
         """Write `value` where this points."""
         self.code.emit(f"store {value}, {self}, align {BYTES[value.element]}")
@@ -342,12 +347,14 @@ class Function:
             yield self.integer(start)
             return
         counter = Variable(self.integer(start))
-        with self.when(trips > 0 or self.integer(start) < stop), self.repeat() as exit_:
+        with self.when(trips > 0 or self.integer(start) < stop):
+            head, end = self._fresh(), self._fresh()
+            self.emit(f"br label %{head}\n{head}:")
             position = counter.get()
             yield position
             following = position.apply("add nsw", step)
             counter.set(following)
-            exit_.when(following >= stop)
+            self.emit(f"br {following < stop}, label %{head}, label %{end}\n{end}:")
 
     @contextlib.contextmanager
     def loops(self, sizes: Sequence[int]) -> Iterator[list[Term]]:

@@ -18,6 +18,7 @@ from oarlock.executor.lowering.program import CONSTANTS, Launch, Step, Target
 from oarlock.executor.lowering.views import Buffer, Ints, View, dense_strides
 from oarlock.ir.dtypes import DType, as_dtype
 from oarlock.ir.errors import SourceLine
+from oarlock.ir.graph import Value
 
 
 class Constants:
@@ -48,7 +49,8 @@ class Block:
         self.owned: set[Buffer] = set()
         # Those of them that the node being lowered is the last to read, through one operand only.
         self.spent: set[Buffer] = set()
-        self.padded: dict[tuple[View, object], View] = {}  # The inputs of convolutions.
+        self.weights: set[Value] = set()  # The right operands of many products.
+        self.prepared: dict[object, View] = {}  # Operands that several contractions share.
 
     def new(self, dtype: DType, shape: Ints, order: Sequence[int] | None = None) -> View:
         """Return a new temporary, with its axes laid out in `order`."""

@@ -18,7 +18,7 @@ from oarlock.executor.lowering.program import Matmul
 from oarlock.executor.lowering.rules import reshaped, result_shape, rule, widened
 from oarlock.executor.lowering.views import Ints, View, zeros
 from oarlock.ir import primitives as p
-from oarlock.ir.graph import Node
+from oarlock.ir.graph import Node, Value
 
 
 class _Axis(NamedTuple):
@@ -64,6 +64,8 @@ def _matmul(block: Block, node: Node, x: View, y: View) -> View:
         if not block.target.generates_contractions:
             _call_blas(block, x, y, result)
             return result
+        if node.inputs[1] in block.weights and shape[-2] > 1:
+            y = _prepared_weight(block, node.inputs[1], y)
         x, y = block.in_memory(x, widened(dtype)), block.in_memory(y, widened(dtype))
     x, y = x.broadcast(shape[:-2] + x.shape[-2:]), y.broadcast(shape[:-2] + y.shape[-2:])
     axes = [_Axis(*each) for each in zip(shape[:-2], x.strides, y.strides, result.strides)]
@@ -71,6 +73,20 @@ def _matmul(block: Block, node: Node, x: View, y: View) -> View:
     axes.append(_Axis(shape[-1], 0, y.strides[-1], result.strides[-1]))
     _contract(block, x, y, result, [*axes, _Axis(depth, x.strides[-1], y.strides[-2])])
     return result
+
+
+def _prepared_weight(block: Block, weight: Value, view: View) -> View:
+    """Return a copy that products can read without packing it each time.
+
+    Its rows are an odd number of cache lines apart, so that they spread over all of the cache.
+    """
+    if weight not in block.prepared:
+        dtype = widened(view.dtype)
+        line = 64 // dtype.itemsize
+        room = block.new(dtype, (*view.shape[:-1], (math.ceil(view.shape[-1] / line) | 1) * line))
+        block.prepared[weight] = room._replace(shape=view.shape)
+        block.write(block.prepared[weight], view)
+    return block.prepared[weight]
 
 
 def _call_blas(block: Block, x: View, y: View, result: View) -> None:
@@ -120,9 +136,9 @@ def _padded_input(block: Block, x: View, padding: Sequence[tuple[int, int]]) -> 
     """Return `_padded`, made once for a convolution and its weight's gradient."""
     key = (x, tuple(padding))
     block.owned -= {x.source}  # The same view must still mean the same values.
-    if key not in block.padded:
-        block.padded[key] = _padded(block, x, padding)
-    return block.padded[key]
+    if key not in block.prepared:
+        block.prepared[key] = _padded(block, x, padding)
+    return block.prepared[key]
 
 
 @rule(p.conv)

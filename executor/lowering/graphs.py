@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,7 +30,10 @@ from oarlock.executor.lowering.rules import RULES
 from oarlock.executor.lowering.views import Buffer, Ints, View, dense_strides, zeros
 from oarlock.ir import primitives as p
 from oarlock.ir.graph import Graph, Node, Value
-from oarlock.ir.passes import convolutions_as_matmul, merge_sums, simplify
+from oarlock.ir.passes import convolutions_as_matmul, merge_sums, recompute_cheap_values, simplify
+
+# The right operand of this many products is laid out for them once.
+LEAST_REUSES = 6
 
 
 def lower(graph: Graph, target: Target) -> Program:
@@ -62,7 +66,8 @@ def optimise(graph: Graph, target: Target) -> Graph:
     graph = merge_sums(simplify(graph, _evaluate))
     if not target.generates_contractions:
         graph = convolutions_as_matmul(graph)
-    return simplify(graph, _evaluate)
+    graph = simplify(graph, _evaluate)
+    return recompute_cheap_values(graph)
 
 
 def _evaluate(node: Node, arrays: Sequence[np.ndarray]) -> np.ndarray:
@@ -93,6 +98,8 @@ def _lower_nodes(block: Block, graph: Graph, inputs: Sequence[View]) -> list[Vie
             needed_until[view.source] = until
 
     bind(graph.inputs, inputs)
+    products = Counter(node.inputs[1] for node in graph.nodes if node.primitive is p.matmul)
+    block.weights = {value for value, count in products.items() if count >= LEAST_REUSES}
     for time, node in enumerate(graph.nodes):
         operands = [views[value] for value in node.inputs]
         first = operands[0].source if operands else None

@@ -2,7 +2,14 @@
 
 from oarlock.ir.passes.convolution import convolutions_as_matmul
 from oarlock.ir.passes.dead_code import eliminate_dead_code
+from oarlock.ir.passes.recompute import recompute_cheap_values
 from oarlock.ir.passes.simplify import simplify
 from oarlock.ir.passes.sums import merge_sums
 
-__all__ = ["convolutions_as_matmul", "eliminate_dead_code", "merge_sums", "simplify"]
+__all__ = [
+    "convolutions_as_matmul",
+    "eliminate_dead_code",
+    "merge_sums",
+    "recompute_cheap_values",
+    "simplify",
+]

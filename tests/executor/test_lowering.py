@@ -49,7 +49,7 @@ def test_an_unrolled_loop_shares_its_kernel_and_two_buffers():
     for _ in range(50):
         x = b.add(p.tanh, b.add(p.matmul, x, w))
     program = lower(b.graph(x), GENERATING)
-    assert len(program.kernels) == 1
+    assert sum(kernel.is_contraction for kernel in program.kernels) == 1
     assert program.arena_bytes <= 3 * 16 * 16 * 4
 
 
