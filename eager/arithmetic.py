@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 
-from oarlock.eager import basic, conversion, dispatch, numbers, operands
+from oarlock.eager import autocast, basic, conversion, dispatch, numbers, operands
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import primitives as p
 from oarlock.ir.primitives import Primitive
@@ -159,6 +159,7 @@ def matmul(
     """Return the matrix product. Leading axes broadcast, and a vector is a row or a column."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = operands.promote(x, y)
+    x, y = autocast.cast_inputs("matmul", x, y)
     if not builtins.min(x.ndim, y.ndim):
         raise ValueError("matmul needs operands with at least one axis. Use * for a 0-d tensor.")
     left = basic.matrix_transpose(x) if transpose_x and x.ndim > 1 else x

@@ -1,0 +1,33 @@
+"""The base of layers that only call a functional with fixed settings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from oarlock.eager.layer import Layer
+
+
+class FunctionLayer(Layer):
+    """Calls ``function(*inputs, **settings)``. Each setting is also an attribute."""
+
+    def __init__(self, function: Callable[..., Any], /, **settings: Any) -> None:
+        super().__init__()
+        self._function, self._settings = function, tuple(settings)
+        for name, value in settings.items():
+            setattr(self, name, value)
+
+    def forward(self, *inputs: Any, **named: Any) -> Any:
+        for name in self._settings:
+            named[name] = getattr(self, name)
+        return self._function(*inputs, **named)
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={getattr(self, name)}" for name in self._settings)
+
+
+class RandomFunctionLayer(FunctionLayer):
+    """Also tells its function whether the layer is in training mode."""
+
+    def forward(self, *inputs: Any, **named: Any) -> Any:
+        return super().forward(*inputs, training=self.training, **named)

@@ -1,0 +1,290 @@
+"""What all optimizers share: parameter groups, the rate, clipping, penalties and state.
+
+`to_static` follows this code, and each attribute that `step` reads becomes a guard.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from oarlock.eager import conversion, recorder, updates
+from oarlock.eager.modes import enable_grad, no_grad
+from oarlock.eager.tensor import Tensor
+from oarlock.optimizer.lr import LRScheduler
+from oarlock.regularizer import L2Decay, WeightDecayRegularizer
+
+Rate = float | LRScheduler
+# Tensors, or groups: dicts with "params" and the settings that differ from the optimizer's.
+Parameters = Iterable[Any] | None
+Decay = float | WeightDecayRegularizer | None
+Pairs = list[tuple[Tensor, Tensor]]
+Clip = Callable[[Pairs], Pairs] | None
+Settings = dict[str, Any]
+State = dict[str, Tensor]
+
+
+def require_fraction(**values: Any) -> None:
+    """Raise unless each value that is a plain number lies in [0, 1)."""
+    for name, value in values.items():
+        if not isinstance(value, Tensor) and not 0 <= value < 1:
+            raise ValueError(f"{name} must lie in [0, 1), but is {value}.")
+
+
+class Optimizer:
+    """The base of optimizers. A subclass defines `_new_state` and `_update`.
+
+    A group's "learning_rate" multiplies the optimizer's, as does that of a `ParamAttr`.
+    """
+
+    _changing_numbers = ("_learning_rate",)
+    # Whether narrow parameters are updated through a float32 copy.
+    _multi_precision = False
+    # A 0-d bool tensor that `GradScaler` sets around a step: if false, nothing changes.
+    _only_if: Tensor | None = None
+
+    def __init__(
+        self,
+        learning_rate: Rate,
+        parameters: Parameters = None,
+        weight_decay: Decay = None,
+        grad_clip: Clip = None,
+        name: str | None = None,
+        **settings: Any,
+    ) -> None:
+        if isinstance(parameters, (Tensor, dict)):
+            raise TypeError("parameters must be a list of tensors, or a list of dicts of them.")
+        if parameters is None and recorder.in_dynamic_mode():
+            raise AttributeError("In eager mode an optimizer needs parameters=model.parameters().")
+        if not isinstance(learning_rate, LRScheduler):
+            learning_rate = float(learning_rate)
+        self._learning_rate = learning_rate
+        self._defaults = {"weight_decay": weight_decay, "grad_clip": grad_clip, **settings}
+        self._param_groups: list[Settings] = []
+        self._parameter_list: list[Tensor] = []
+        self._states: dict[Tensor, State] = {}
+        given = [] if parameters is None else list(parameters)
+        for group in given if given and isinstance(given[0], dict) else [{"params": given}]:
+            self._add_param_group(group)
+
+    def _add_param_group(self, group: Settings) -> None:
+        unknown = set(group) - {"params", "learning_rate", "name", *self._defaults}
+        if unknown:
+            raise ValueError(f"{type(self).__name__} has no setting called {sorted(unknown)}.")
+        given = group["params"]
+        members = [given] if isinstance(given, Tensor) else list(dict.fromkeys(given))
+        if not set(members).isdisjoint(self._parameter_list):
+            raise ValueError("A parameter is in more than one group.")
+        self._parameter_list += members
+        self._param_groups.append(
+            {**self._defaults, "learning_rate": 1.0, **group, "params": members}
+        )
+
+    def get_lr(self) -> float:
+        """Return the current learning rate."""
+        rate = self._learning_rate
+        return rate() if isinstance(rate, LRScheduler) else rate
+
+    def set_lr(self, value: float) -> None:
+        """Change a learning rate that follows no schedule."""
+        if isinstance(self._learning_rate, LRScheduler):
+            raise RuntimeError("The rate follows a schedule. Use set_lr_scheduler() to change it.")
+        if not isinstance(value, (int, float)):
+            raise TypeError(f"The learning rate must be a float, not a {type(value).__name__}.")
+        self._learning_rate = value * 1.0
+
+    def set_lr_scheduler(self, scheduler: LRScheduler) -> None:
+        """Follow this schedule from now on."""
+        if not isinstance(scheduler, LRScheduler):
+            raise TypeError(f"Expected an LRScheduler, not a {type(scheduler).__name__}.")
+        self._learning_rate = scheduler
+
+    def step(self, closure: Callable[[], Tensor] | None = None) -> Any:
+        """Update each trainable parameter that has a gradient. `closure` first computes them."""
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
+        rate = recorder.host_number(self.get_lr)
+        for group in self._param_groups:
+            pairs, flags = [], []
+            for parameter in group["params"]:
+                gradient, present = updates.gradient_of(parameter)
+                if gradient is not None and not parameter.stop_gradient:
+                    pairs.append((parameter, gradient))
+                    flags.append(present)
+            self._apply(pairs, flags, rate, group)
+        return loss
+
+    def clear_grad(self, set_to_zero: bool = True) -> None:
+        """Make each trainable parameter's gradient zero, or None."""
+        for group in self._param_groups:
+            for parameter in group["params"]:
+                if not parameter.stop_gradient:
+                    parameter.clear_grad(set_to_zero)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Like `clear_grad`, but leaves None by default."""
+        self.clear_grad(not set_to_none)
+
+    def backward(
+        self,
+        loss: Tensor,
+        startup_program: Any = None,
+        parameters: Parameters = None,
+        no_grad_set: Any = None,
+    ) -> Pairs:
+        """Return (parameter, gradient) pairs. In eager mode, call ``loss.backward()`` first."""
+        chosen = list(parameters or self._parameter_list)
+        if not recorder.in_dynamic_mode():
+            from oarlock import static
+
+            if startup_program not in (None, static.default_startup_program()):
+                raise NotImplementedError("Choose the startup program with program_guard().")
+            return static.append_backward(loss, chosen or None, no_grad_set)
+        skipped = set(no_grad_set or ())
+        pairs = [(x, x.grad) for x in chosen if not x.stop_gradient and x not in skipped]
+        return [(x, gradient) for x, gradient in pairs if gradient is not None]
+
+    def apply_gradients(self, params_grads: Pairs) -> list[Any]:
+        """Update parameters from (parameter, gradient) pairs."""
+        rate = recorder.host_number(self.get_lr)
+        left = {x: gradient for x, gradient in params_grads if gradient is not None}
+        for group in self._param_groups:
+            pairs = [(x, left.pop(x)) for x in group["params"] if x in left]
+            self._apply(pairs, [None] * len(pairs), rate, group)
+        ungrouped = {**self._defaults, "learning_rate": 1.0}
+        self._apply(list(left.items()), [None] * len(left), rate, ungrouped)
+        return []
+
+    def minimize(
+        self,
+        loss: Tensor,
+        startup_program: Any = None,
+        parameters: Parameters = None,
+        no_grad_set: Any = None,
+    ) -> tuple[list[Any], Pairs]:
+        """Update from the gradients there are; in static mode, add both to the program."""
+        pairs = self.backward(loss, startup_program, parameters, no_grad_set)
+        return self.apply_gradients(pairs), pairs
+
+    def _apply(
+        self, pairs: Pairs, flags: list[Tensor | None], rate: float, group: Settings
+    ) -> None:
+        if not pairs:
+            return
+        with no_grad():
+            if group["grad_clip"] is not None:
+                pairs = group["grad_clip"](pairs)
+            for (parameter, gradient), only_if in zip(pairs, flags):
+                if self._only_if is not None:
+                    only_if = self._only_if if only_if is None else only_if & self._only_if
+                self._apply_one(parameter, gradient, only_if, rate, group)
+
+    def _apply_one(
+        self,
+        parameter: Tensor,
+        gradient: Tensor,
+        only_if: Tensor | None,
+        rate: float,
+        group: Settings,
+    ) -> None:
+        state = self._state_of(parameter, group)
+        weight = state["master"] if "master" in state else updates.widen(parameter)
+        gradient = self._penalised(parameter, weight, updates.widen(gradient), group)
+        factor = group["learning_rate"]
+        if hasattr(parameter, "optimize_attr"):
+            factor = factor * parameter.optimize_attr["learning_rate"]
+        own_rate = rate if factor == 1 else rate * factor
+        weight, changed = self._update(parameter, weight, gradient, own_rate, state, group)
+        if "master" in state:
+            changed["master"] = weight
+        for role, value in changed.items():
+            updates.store(state[role], value, only_if)
+        updates.store(parameter, weight, only_if)
+
+    def _penalised(
+        self, parameter: Tensor, weight: Tensor, gradient: Tensor, group: Settings
+    ) -> Tensor:
+        penalty = getattr(parameter, "regularizer", None) or self._group_penalty(group)
+        return gradient if penalty is None else gradient + penalty.penalty_gradient(weight)
+
+    def _group_penalty(self, group: Settings) -> WeightDecayRegularizer | None:
+        decay = group["weight_decay"]
+        return (
+            decay if decay is None or isinstance(decay, WeightDecayRegularizer) else L2Decay(decay)
+        )
+
+    def _state_of(self, parameter: Tensor, group: Settings) -> State:
+        if parameter in self._states:
+            return self._states[parameter]
+        state = {
+            role: updates.new_state(parameter, role, *start)
+            for role, start in self._new_state(parameter, group).items()
+        }
+        if self._multi_precision and parameter.dtype.is_narrow:
+            state["master"] = updates.new_state(parameter, "master", None)
+        if state:
+            self._states[parameter] = state
+        return state
+
+    def _new_state(self, parameter: Tensor, group: Settings) -> dict[str, tuple[Any, ...]]:
+        """Return each state's first value, and its shape and dtype if not the parameter's."""
+        return {}
+
+    def _update(
+        self,
+        parameter: Tensor,
+        weight: Tensor,
+        gradient: Tensor,
+        rate: float,
+        state: State,
+        group: Settings,
+    ) -> tuple[Tensor, State]:
+        """Return the new weight and the new values of the state, changing neither."""
+        raise NotImplementedError
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the state, not copied, under Paddle's names, with that of the schedule."""
+        result: dict[str, Any] = {}
+        for parameter, state in self._states.items():
+            for role, value in state.items():
+                if role == "master":
+                    result.setdefault("master_weights", {})[parameter.name] = value
+                else:
+                    is_count = value.ndim == 0 and parameter.ndim > 0
+                    result[f"{parameter.name}_{role}_0"] = value.reshape([1]) if is_count else value
+        if isinstance(self._learning_rate, LRScheduler):
+            result["LR_Scheduler"] = self._learning_rate.state_dict()
+        return result
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Load what `state_dict` gave. The parameters must have the names that they had then."""
+        left = dict(state_dict)
+        schedule, masters = left.pop("LR_Scheduler", None), left.pop("master_weights", {})
+        loads = []
+        for group in self._param_groups:
+            for parameter in group["params"]:
+                keys = {
+                    role: f"{parameter.name}_{role}_0" for role in self._new_state(parameter, group)
+                }
+                values = {role: left.pop(key) for role, key in keys.items() if key in left}
+                if values and len(values) < len(keys):
+                    raise ValueError(f"The state of {parameter.name} needs {list(keys.values())}.")
+                if parameter.name in masters and self._multi_precision:
+                    values["master"] = masters[parameter.name]
+                loads += [(parameter, group, role, value) for role, value in values.items()]
+        if left and not loads:
+            raise ValueError(
+                f"No parameter is named as in this state, which has {next(iter(left))!r}. Build "
+                "the model as it was then: first in its process, or under unique_name.guard()."
+            )
+        for parameter, group, role, value in loads:
+            target = self._state_of(parameter, group)[role]
+            new = conversion.to_tensor(value, target.dtype)
+            target.set_value(new.reshape(target.shape) if new.size == 1 else new)
+        if schedule is not None and isinstance(self._learning_rate, LRScheduler):
+            self._learning_rate.set_state_dict(schedule)
+
+    clear_gradients = clear_grad
+    load_state_dict = set_state_dict

@@ -1,0 +1,71 @@
+"""What optimizers and `Layer.to` need from inside a tensor. Traced code may not look there."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from oarlock.eager import basic, places, recorder, tape, views
+from oarlock.eager.arithmetic import select
+from oarlock.eager.modes import forbid_tracing, no_grad
+from oarlock.eager.tensor import Tensor
+from oarlock.ir import dtypes
+from oarlock.ir.dtypes import DTypeLike
+
+
+def gradient_of(x: Tensor) -> tuple[Tensor | None, Tensor | None]:
+    """Return ``x.grad`` and, if only some runs of a graph give it, the flag that says so."""
+    gradient = None if x._edge is None else x._edge.grad
+    if isinstance(gradient, tape.MaybeGradient):
+        return gradient.value, gradient.present
+    return x.grad, None
+
+
+def replace_gradient(x: Tensor, value: Tensor, present: Tensor | None) -> None:
+    """Set the gradient of `x`, with the flag that `gradient_of` gave."""
+    value = basic.cast(value, x.dtype)
+    gradient = value if present is None else tape.MaybeGradient(value, present)
+    recorder.assign_field(x._own_edge(), "grad", gradient)
+
+
+def widen(x: Tensor) -> Tensor:
+    """Return a float16 or bfloat16 tensor in float32, and any other as it is."""
+    return basic.cast(x, dtypes.float32) if x._type.dtype.is_narrow else x
+
+
+def new_state(
+    owner: Tensor,
+    role: str,
+    fill: float | None,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """Return an optimizer's state for `owner`: with no `fill`, a copy. It is float32 at least."""
+    element = dtypes.as_dtype(dtype or dtypes.promote(owner.dtype, dtypes.float32))
+
+    def initial() -> Tensor:
+        if fill is None:
+            return owner.detach().astype(element)
+        return basic.full(owner.sizes if shape is None else shape, fill, element, owner._device)
+
+    name = role if recorder.in_dynamic_mode() else f"{owner.name}_{role}_0"
+    return recorder.create_state(initial, name)
+
+
+def store(x: Tensor, new: Tensor, only_if: Tensor | None = None) -> None:
+    """Give `x` the values of `new`, unseen by the tape, unless the flag `only_if` is false."""
+    new = basic.cast(new, x._type.dtype)
+    views.assign(x, new if only_if is None else select(only_if, new, x))
+
+
+def convert(x: Tensor, place: places.PlaceLike, dtype: DTypeLike | None) -> None:
+    """Move `x` and its gradient to another device or dtype, keeping it the same object."""
+    device = x._device if place is None else places.as_device(place)
+    element = x.dtype if dtype is None else dtypes.as_dtype(dtype)
+    if device is x._device and element is x.dtype:
+        return
+    forbid_tracing("Layer.to()")
+    with no_grad():
+        gradient = x.grad
+        views.become(x, places.to_device(basic.cast(x, element), device))
+        if gradient is not None:
+            x.grad = places.to_device(gradient, device)
