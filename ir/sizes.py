@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
@@ -150,7 +151,18 @@ def size_broadcast(a: Size, b: Size) -> Size:
         return a
     if a == 1 or isinstance(b, int):
         return b
-    return a if isinstance(a, int) else _call("broadcast", *sorted((a, b), key=repr))
+    if isinstance(a, int):
+        return a
+    # Name each size once, or the expression would double at every step of a loop.
+    parts = sorted(_broadcast_parts(a) | _broadcast_parts(b), key=repr)
+    return functools.reduce(functools.partial(_call, "broadcast"), parts)
+
+
+def _broadcast_parts(size: Size) -> set[Size]:
+    match list(_terms(size).items()):
+        case [((_Call("broadcast", left, right),), 1)]:
+            return _broadcast_parts(left) | _broadcast_parts(right)
+    return {size}
 
 
 def differ(a: Size, b: Size) -> bool:
