@@ -262,7 +262,7 @@ _OTHERS: dict[str, Any] = {
     "data": property(views.alias, _set_data, doc="This tensor's memory, without its history."),
     "requires_grad": property(
         lambda self: not self.stop_gradient,
-        requires_grad_,
+        _set_requires_grad,
     ),
     "ndimension": dim,
     "new_empty": new_zeros,

@@ -28,8 +28,9 @@ def split_coordinates(
     """
     if not index.ndim or index.sizes[-1] > x.ndim:
         raise ValueError(
-            f"The last axis of an index of shape {show_shape(index.sizes)} must hold at most "
-            f"one coordinate for each axis of {show_shape(x.sizes)}."
+            "The last dimension of Input(Index)'s shape should be no greater than the rank of x: "
+            f"it holds one coordinate for each axis. The index has shape {show_shape(index.sizes)} "
+            f"and x has shape {show_shape(x.sizes)}."
         )
     if not index.sizes[-1]:
         return basic.reshape(x, (1, *x.sizes)), [

@@ -106,6 +106,8 @@ def kthvalue(
 def mode(x: Tensor, axis: int = -1, keepdim: bool = False, name: str | None = None) -> Selected:
     """Return the smallest of the most frequent elements along `axis`, and its last position."""
     axis = as_axis(axis, x.ndim)
+    if not x.ndim:
+        return topk(x, 1)
     rows = shapes.moveaxis(x, axis, -1)
     order = argsort(rows)
     ranked = pick(rows, order, x.ndim - 1)

@@ -67,6 +67,8 @@ def cumprod(
 def _running_extreme(
     x: Tensor, axis: int | None, dtype: DTypeLike, beats: Callable[[Tensor, Tensor], Tensor]
 ) -> ordering.Selected:
+    if axis is not None and not x.ndim:
+        return ordering.Selected(basic.copy(x), ordering.argsort(x, axis).astype(dtype))
     x, axis = _scanned(x, axis)
     position = basic.iota(x.sizes[axis], x._device)
     best, index = x.detach(), basic.broadcast(coordinates(x.sizes, axis, x._device), x.sizes)

@@ -11,7 +11,7 @@ import numpy as np
 from oarlock.eager import basic, conversion
 from oarlock.eager.arithmetic import select
 from oarlock.eager.dispatch import apply
-from oarlock.eager.functions import joining, shapes
+from oarlock.eager.functions import joining, reduction, shapes
 from oarlock.eager.functions.helpers import ShapeLike, filler, replaced
 from oarlock.eager.functions.indices import as_index_vector, indices_along, split_coordinates
 from oarlock.eager.operands import Operand, as_axis, as_shape
@@ -72,6 +72,12 @@ def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor, name: str | None =
             f"x and updates must have the same dtype, but are {x.dtype.name} and "
             f"{updates.dtype.name}. Convert one with astype()."
         )
+    # As in Paddle, the index is not looked at if there is nothing to add to, or if it is empty
+    # and the updates stand for the whole of x.
+    if 0 in x.sizes:
+        return x + reduction.sum(updates, dtype=x.dtype)
+    if 0 in index.sizes and updates.sizes == x.sizes:
+        return x + updates
     target, indices = split_coordinates(x, index, IndexError)
     return basic.reshape(apply(p.scatter, target, updates, *indices, combine="add"), x.sizes)
 

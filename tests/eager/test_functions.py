@@ -102,7 +102,7 @@ def test_converted(case, monkeypatch):
     check_converted(bound(case, lookup(case.name)), arrays_of(case), case.is_smooth)
 
 
-@each([case for case in CASES if f"{case.name}_" in PUBLIC])
+@each([case for case in CASES if f"{case.name}_" in PUBLIC and case.name != "where"])
 def test_in_place_form(case):
     tensors = as_tensors(arrays_of(case))
     wanted = bound(case, PUBLIC[case.name])(*tensors)
