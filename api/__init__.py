@@ -27,8 +27,10 @@ from oarlock.eager.recorder import in_dynamic_mode
 from oarlock.eager.settings import (
     disable_signal_handler,
     finfo,
+    get_flags,
     get_rng_state,
     iinfo,
+    set_flags,
     set_printoptions,
     set_rng_state,
 )
@@ -61,8 +63,12 @@ _LAZY: dict[str, str] = {
         ["conv1d", "conv2d", "conv3d", "adaptive_avg_pool1d", "group_norm", "layer_norm"],
         "oarlock.nn.functional",
     ),
+    **dict.fromkeys(["enable_static", "disable_static"], "oarlock.static.program"),
+    **dict.fromkeys(["is_compiled_with_cuda", "is_compiled_with_rocm"], "oarlock.device"),
     "ParamAttr": "oarlock.eager.parameter",
     "create_parameter": "oarlock.eager.parameter",
+    "Model": "oarlock.hapi",
+    "summary": "oarlock.hapi",
 }
 
 __all__ = [
@@ -73,7 +79,7 @@ __all__ = [
     "enable_grad", "grad", "is_grad_enabled", "no_grad", "set_grad_enabled",
     "get_default_dtype", "set_default_dtype", "in_dynamic_mode", "manual_seed", "seed",
     "disable_signal_handler", "finfo", "get_rng_state", "iinfo", "set_printoptions",
-    "set_rng_state", "from_dlpack", "from_numpy", "to_dlpack",
+    "get_flags", "set_flags", "set_rng_state", "from_dlpack", "from_numpy", "to_dlpack",
 ]  # fmt: skip
 __all__ += [*_FUNCTIONS, *_LAZY]
 

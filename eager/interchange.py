@@ -16,6 +16,8 @@ from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import CPU, Array, Device, gpu
 from oarlock.ir import dtypes
 
+_DLPACK_CPU = 1
+
 
 def _exported(x: Tensor, request: str) -> Array:
     """Return the array of `x`, which from now on is written in place and never replaced."""
@@ -63,7 +65,12 @@ class _Capsule(NamedTuple):
         return _DLPACK_CPU, 0
 
 
-_DLPACK_CPU = 1
+class _Writable:
+    """The memory of a NumPy array, offered as writable."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self._owner = array
+        self.__array_interface__ = array.__array_interface__ | {"data": (array.ctypes.data, False)}
 
 
 def _sharing(array: Array, device: Device) -> Tensor:
@@ -83,7 +90,10 @@ def from_dlpack(dlpack: Any, *, device: PlaceLike = None, copy: bool | None = No
         source = dlpack if hasattr(dlpack, "__dlpack__") else _Capsule(dlpack)
         kind, number = source.__dlpack_device__()
         home = CPU if kind == _DLPACK_CPU else gpu(number)
-        result = _sharing(home.xp.from_dlpack(source), home)
+        array = home.xp.from_dlpack(source)
+        # An unversioned capsule cannot say that it is writable, so NumPy assumes that it is not.
+        is_unversioned = source is not dlpack and "versioned" not in repr(dlpack)
+        result = _sharing(np.asarray(_Writable(array)) if is_unversioned else array, home)
     return creation.asarray(result, device=device, copy=copy)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -95,3 +95,34 @@ def set_rng_state(state_list: Sequence[RandomState], device: PlaceLike = None) -
 
 def disable_signal_handler() -> None:
     """Do nothing: Oarlock installs no signal handlers."""
+
+
+# Flags that tune Paddle's own allocator and kernels, and so cannot change a result here.
+_hints: dict[str, Any] = {
+    "FLAGS_allocator_strategy": "auto_growth",
+    "FLAGS_conv_workspace_size_limit": 512,
+    "FLAGS_cudnn_deterministic": False,
+    "FLAGS_cudnn_exhaustive_search": False,
+    "FLAGS_eager_delete_tensor_gb": 0.0,
+    "FLAGS_fraction_of_gpu_memory_to_use": 0.92,
+}
+# Flags of which Oarlock implements one value.
+_FIXED_FLAGS = {"FLAGS_check_nan_inf": False, "FLAGS_use_stride_kernel": True}
+
+
+def get_flags(flags: str | Sequence[str]) -> dict[str, Any]:
+    """Return the value of each of these flags."""
+    forbid_tracing("get_flags()")
+    known, names = _hints | _FIXED_FLAGS, [flags] if isinstance(flags, str) else flags
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(f"Oarlock has no flag {unknown[0]}. It has: {', '.join(known)}.")
+    return {name: known[name] for name in names}
+
+
+def set_flags(flags: dict[str, Any]) -> None:
+    """Set flags, none of which changes a result."""
+    for name, current in get_flags(list(flags)).items():
+        if name in _hints:
+            _hints[name] = flags[name]
+        elif flags[name] != current:
+            raise NotImplementedError(f"In Oarlock {name} is always {current}.")

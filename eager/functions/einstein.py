@@ -139,8 +139,8 @@ def _without_repeats(x: Tensor, labels: str) -> _Term:
 
 def _extents(terms: list[_Term]) -> dict[str, Size]:
     extents: dict[str, Size] = {}
-    for term in terms:
-        for label, size in zip(term.labels, term.tensor.sizes):
+    for label in dict.fromkeys("".join(term.labels for term in terms)):
+        for size in (term.size(label) for term in terms if label in term.labels):
             known = extents.get(label, 1)
             if differ(size, known) and 1 not in (size, known):
                 raise EquationError(

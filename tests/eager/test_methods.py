@@ -116,7 +116,8 @@ def test_dlpack_shares_memory_both_ways():
     for imported in (paddle.from_dlpack(array), paddle.from_numpy(array)):
         imported.add_(1)
     assert_same(array, X + 2)
-    assert paddle.from_dlpack(paddle.to_dlpack(x)).tolist() == x.tolist()
+    paddle.from_dlpack(paddle.to_dlpack(x)).zero_()
+    assert not x.any()
 
 
 def test_random_state_and_own_seed():
@@ -132,6 +133,15 @@ def test_jacobian_and_hessian():
     assert_same(
         paddle.autograd.hessian((x**3).sum(1), x, 0), np.stack([np.diag(6 * row) for row in X])
     )
+
+
+def test_only_flags_that_change_nothing_can_be_set():
+    paddle.set_flags({"FLAGS_cudnn_deterministic": True})
+    assert paddle.get_flags("FLAGS_cudnn_deterministic") == {"FLAGS_cudnn_deterministic": True}
+    with pytest.raises(NotImplementedError, match="always False"):
+        paddle.set_flags({"FLAGS_check_nan_inf": True})
+    with pytest.raises(ValueError, match="no flag"):
+        paddle.set_flags({"FLAGS_other": 1})
 
 
 def test_limits():
