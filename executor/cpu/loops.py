@@ -19,6 +19,8 @@ Position = list[Term | None]
 MOST_ROWS_AT_ONCE = 16
 # Inner loops with no more operations than this in all, such as a pooling window's, are written out.
 MOST_UNROLLED_OPS = 40
+# How many runs of memory a transposition reads or writes side by side.
+CROSSING_BLOCK = 16
 
 
 def render_loops(kernel: Kernel, name: str, machine: Machine, wanted_tasks: int) -> Rendered:
@@ -42,23 +44,44 @@ class _Loops:
         self.sweeps = (
             not self.along_inner and self.terms > MOST_ROWS_AT_ONCE and self.size > self.lanes
         )
-
-        # Tasks are the positions on the first outer axes and, if those are few, blocks of vectors.
         others = [axis for axis in range(rank) if axis != self.axis]
-        count = 0
-        while count < len(others) and self._product(others[:count]) < wanted_tasks:
-            count += 1
-        self.task_axes, self.loop_axes = others[:count], others[count:]
-        self.block = self.size
-        if not self.along_inner:
-            blocks = math.ceil(wanted_tasks / self._product(self.task_axes))
-            # Whole cache lines, and for a sweep, runs long enough to prefetch.
-            unit = max(self.lanes, 64 if self.sweeps else 16)
-            self.block = math.ceil(self.size / blocks / unit) * unit
-            if self.sweeps and self.totals:
-                room = SCRATCH_BYTES // BYTES_PER_LANE // len(self.totals) // unit * unit
-                self.block = min(self.block, 4096, room)
+        crossing = self._crossing_axes(others)
+        if crossing:
+            # A transposition: keep to a few runs of the strided side until they are used up.
+            self.task_axes = [axis for axis in others if axis not in crossing]
+            self.loop_axes, self.block = crossing, max(self.lanes, CROSSING_BLOCK)
+        else:
+            # Tasks are the positions on the first axes and, if those are few, blocks of vectors.
+            count = 0
+            while count < len(others) and self._product(others[:count]) < wanted_tasks:
+                count += 1
+            self.task_axes, self.loop_axes = others[:count], others[count:]
+            self.block = self._choose_block(math.ceil(wanted_tasks / self._product(self.task_axes)))
         self.blocks = math.ceil(self.size / self.block)
+
+    def _crossing_axes(self, others: list[int]) -> list[int]:
+        """If an access jumps far along the vector axis, return the axes where it jumps less."""
+        if self.axis is None or self.kernel.inner or self.size < 4 * CROSSING_BLOCK:
+            return []
+        axis = self.axis
+        accesses = [op.detail.strides for op in self.kernel.ops if op.name in ("load", "store")]
+        steps = max(
+            ([abs(step) for step in each] for each in accesses), key=lambda s: s[axis], default=None
+        )
+        if steps is None or steps[axis] < 64:
+            return []
+        return sorted((a for a in others if 0 < steps[a] < steps[axis]), key=lambda a: -steps[a])
+
+    def _choose_block(self, wanted_blocks: int) -> int:
+        if self.along_inner:
+            return self.size
+        # Whole cache lines, and for a sweep, runs long enough to prefetch.
+        unit = max(self.lanes, 64 if self.sweeps else 16)
+        block = math.ceil(self.size / wanted_blocks / unit) * unit
+        if self.sweeps and self.totals:
+            room = SCRATCH_BYTES // BYTES_PER_LANE // len(self.totals) // unit * unit
+            block = min(block, 4096, room)
+        return block
 
     def _product(self, axes: Sequence[int]) -> int:
         return math.prod(self.kernel.sizes[axis] for axis in axes)

@@ -26,7 +26,13 @@ TASKS_PER_THREAD = 16
 def cpu_target(machine: Machine) -> Target:
     """Return what the CPU back end wants from the lowering."""
     parts = functools.partial(_reduction_parts, machine=machine)
-    return Target(generates_contractions=True, fusion_limit=96, reduction_parts=parts, alignment=64)
+    return Target(
+        generates_contractions=True,
+        scatters_windows=True,
+        fusion_limit=96,
+        reduction_parts=parts,
+        alignment=64,
+    )
 
 
 def _reduction_parts(kernel: Kernel, machine: Machine) -> int:

@@ -121,6 +121,7 @@ def _cycles(kernel: Kernel, tiling: Tiling) -> float:
     if not has_even_rows(kernel, tiling):
         each_tile += 4 * height * len(tiling.row_axes) + panels * depth * max(0, height - 8)
     packing = _packing_cycles(kernel, tiling._replace(block_tiles=tiles)) * depth * columns
+    packing += (0.25 if abs(tiling.left.strides[-1]) <= 64 else 1) * depth * rows
     epilogue = vector_cycles(kernel.ops[kernel.split :], tiling.column_axis, tiling.lanes)
     finishing = rows * (math.ceil(columns / tiling.lanes) * epilogue + 4)
     return batch * (tiles * each_tile + packing + finishing)

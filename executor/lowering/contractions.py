@@ -16,7 +16,7 @@ from oarlock.executor.lowering.fusion import Task
 from oarlock.executor.lowering.nests import Expression, load, store
 from oarlock.executor.lowering.program import Matmul
 from oarlock.executor.lowering.rules import reshaped, result_shape, rule, widened
-from oarlock.executor.lowering.views import Ints, View, zeros
+from oarlock.executor.lowering.views import Ints, View, dense_strides, zeros
 from oarlock.ir import primitives as p
 from oarlock.ir.graph import Node, Value
 
@@ -132,57 +132,67 @@ def _padded(block: Block, x: View, padding: Sequence[tuple[int, int]]) -> View:
     return result
 
 
-def _padded_input(block: Block, x: View, padding: Sequence[tuple[int, int]]) -> View:
-    """Return `_padded`, made once for a convolution and its weight's gradient."""
-    key = (x, tuple(padding))
+def _patches(block: Block, node: Node, x: View, y: Ints, w: Ints) -> tuple[View, Ints]:
+    """Return ``[batch, channels, *positions, *window]``, and the weight's layout to go with it.
+
+    A convolution and its weight's gradient share these windows of `x`.
+    """
+    geometry = [node.attributes[name] for name in ("padding", "strides", "dilations")]
+    rank = len(w)
+    # Whichever is smaller, the windows or the weight, is copied into the other's order.
+    copies_windows = y[0] * math.prod(y[2:]) * node.attributes["groups"] <= w[0]
+    key = (x, w, copies_windows, *geometry)
     block.owned -= {x.source}  # The same view must still mean the same values.
     if key not in block.prepared:
-        block.prepared[key] = _padded(block, x, padding)
-    return block.prepared[key]
+        patches = _padded(block, x, geometry[0]).windows(
+            (*x.shape[:2], *y[2:], *w[2:]), *geometry[1:]
+        )
+        if copies_windows:
+            patches = block.copy(patches, (*_channels_last(rank), *range(rank, 2 * rank - 2)))
+        block.prepared[key] = patches
+    return block.prepared[key], tuple(range(rank)) if copies_windows else (*range(2, rank), 1, 0)
+
+
+def _convolution_axes(
+    node: Node, patches: View, w: View, y: View
+) -> list[tuple[int, int, int, int]]:
+    """Return the size of each loop of a convolution, and its stride in each of the three."""
+    groups, rank = node.attributes["groups"], len(w.shape)
+    outputs, inputs = w.shape[0] // groups, w.shape[1]
+    return [
+        (y.shape[0], patches.strides[0], 0, y.strides[0]),
+        (groups, patches.strides[1] * inputs, w.strides[0] * outputs, y.strides[1] * outputs),
+        (outputs, 0, w.strides[0], y.strides[1]),
+        (inputs, patches.strides[1], w.strides[1], 0),
+        *((y.shape[a], patches.strides[a], 0, y.strides[a]) for a in range(2, rank)),
+        *((w.shape[a], patches.strides[a + rank - 2], w.strides[a], 0) for a in range(2, rank)),
+    ]
 
 
 @rule(p.conv)
 def _conv(block: Block, node: Node, x: View, w: View) -> View:
-    shape, groups = result_shape(node), node.attributes["groups"]
+    shape = result_shape(node)
     if not x.size or not w.size:
         return zeros(x.dtype, shape)
     y = block.new(x.dtype, shape, _channels_last(len(shape)))
-    x = _padded_input(block, x, node.attributes["padding"])
-    w = block.copy(w, (*range(2, len(shape)), 1, 0), x.dtype)
-    outputs, inputs = w.shape[0] // groups, w.shape[1]
-    axes = [
-        _Axis(shape[0], x.strides[0], 0, y.strides[0]),
-        _Axis(groups, x.strides[1] * inputs, w.strides[0] * outputs, y.strides[1] * outputs),
-        _Axis(outputs, 0, w.strides[0], y.strides[1]),
-        _Axis(inputs, x.strides[1], w.strides[1]),
-    ]
-    steps = zip(node.attributes["strides"], node.attributes["dilations"])
-    for axis, (stride, dilation) in enumerate(steps, 2):
-        axes.append(_Axis(shape[axis], x.strides[axis] * stride, 0, y.strides[axis]))
-        axes.append(_Axis(w.shape[axis], x.strides[axis] * dilation, w.strides[axis]))
-    _contract(block, x, w, y, axes)
+    patches, order = _patches(block, node, x, shape, w.shape)
+    if not w.has_strides(dense_strides(w.shape, order)):
+        w = block.copy(w, order, patches.dtype)
+    w = block.in_memory(w, patches.dtype)
+    loops = _convolution_axes(node, patches, w, y)
+    _contract(block, patches, w, y, [_Axis(n, a, b, c or None) for n, a, b, c in loops])
     return y
 
 
 @rule(p.conv_weight_gradient)
 def _conv_weight_gradient(block: Block, node: Node, x: View, y: View) -> View:
-    shape, groups = result_shape(node), node.attributes["groups"]
+    shape = result_shape(node)
     if not x.size or not y.size:
         return zeros(x.dtype, shape)
-    w = block.new(x.dtype, shape, (*range(2, len(shape)), 1, 0))
-    x, y = _padded_input(block, x, node.attributes["padding"]), _padded(block, y, ())
-    outputs, inputs = shape[0] // groups, shape[1]
-    axes = [
-        _Axis(y.shape[0], x.strides[0], y.strides[0]),
-        _Axis(groups, x.strides[1] * inputs, y.strides[1] * outputs, w.strides[0] * outputs),
-        _Axis(outputs, 0, y.strides[1], w.strides[0]),
-        _Axis(inputs, x.strides[1], 0, w.strides[1]),
-    ]
-    steps = zip(node.attributes["strides"], node.attributes["dilations"])
-    for axis, (stride, dilation) in enumerate(steps, 2):
-        axes.append(_Axis(y.shape[axis], x.strides[axis] * stride, y.strides[axis]))
-        axes.append(_Axis(shape[axis], x.strides[axis] * dilation, 0, w.strides[axis]))
-    _contract(block, x, y, w, axes)
+    patches, order = _patches(block, node, x, y.shape, shape)
+    w, y = block.new(x.dtype, shape, order), _padded(block, y, ())
+    loops = _convolution_axes(node, patches, w, y)
+    _contract(block, patches, y, w, [_Axis(n, a, c, b or None) for n, a, b, c in loops])
     return w
 
 

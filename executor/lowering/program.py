@@ -196,6 +196,8 @@ class Target:
 
     # Whether matmul and convolution become kernels, with epilogues. If not they become `Matmul`.
     generates_contractions: bool = False
+    # Whether overlapping windows are added back by an ordered scatter, and not by a gather.
+    scatters_windows: bool = False
     # The most nodes in one kernel.
     fusion_limit: int = 64
     # Into how many parts to cut a reduction's first inner axis; see `kernels.split_reduction`.

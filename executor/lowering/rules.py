@@ -47,7 +47,13 @@ def full(value: float, dtype: DType, shape: Ints) -> View:
 
 def leading_order(views: Sequence[View]) -> Ints:
     """Return the layout of the view with the most distinct elements, for a result to follow."""
-    return max(views, key=lambda v: math.prod(n for n, s in zip(v.shape, v.strides) if s)).order
+    leader = max(views, key=lambda v: math.prod(n for n, s in zip(v.shape, v.strides) if s))
+    order = leader.order
+    moving = [axis for axis in order if leader.strides[axis] and leader.shape[axis] > 1]
+    if moving == sorted(moving):
+        return order
+    # A layout that was chosen, such as channels last, keeps its fastest axis when it is broadcast.
+    return (*(axis for axis in order if axis != moving[-1]), moving[-1])
 
 
 def widened(dtype: DType) -> DType:
@@ -179,16 +185,19 @@ def _overlap_add(block: Block, node: Node, x: View) -> View:
     rank, lead = len(shape), len(shape) - len(strides)
     window = x.shape[rank:]
     order = [axis for axis in x.order if axis < rank]
-    if any((w - 1) * d >= s for w, d, s in zip(window, dilations, strides)):
-        result = block.new(x.dtype, shape, order)
+    result = block.new(x.dtype, shape, order)
+    overlaps = any((w - 1) * d >= s for w, d, s in zip(window, dilations, strides))
+    if overlaps and (x.dtype.is_narrow or not block.target.scatters_windows):
         _collect_windows(block, result, x, strides, dilations)
         return result
-    # Windows that do not overlap are only copied back.
-    covers = all(n * w == size for n, w, size in zip(x.shape[lead:], window, shape[lead:]))
-    result = block.new(x.dtype, shape, order)
-    if not covers:
+    if overlaps or x.size < result.size:
         block.write(result, zeros(x.dtype, shape))
-    block.write(result.windows(x.shape, strides, dilations), x)
+    places = result.windows(x.shape, strides, dilations)
+    if overlaps:
+        action = store(places, load(x), combine="add")
+        block.run(x.shape, action, range(lead, len(x.shape)), is_ordered=True)
+    else:
+        block.write(places, x)
     return result
 
 

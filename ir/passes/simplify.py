@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
 from oarlock.ir.graph import Graph, Node, TensorType, Value
 from oarlock.ir.passes.dead_code import eliminate_dead_code
@@ -115,9 +116,25 @@ class _Simplifier(Rewriter):
             return inner.inputs[0]
         if primitive is p.power:
             return self._small_power(node.inputs[0], node.inputs[1], shape_of(node.outputs[0]))
+        if primitive in (p.equal, p.less, p.less_equal) and all(
+            map(self._is_position, node.inputs)
+        ):
+            # Vectors hold twice as many of these, and a stored one takes half the memory.
+            return self.add(
+                primitive, *(self.add(p.cast, v, dtype=dtypes.int32) for v in node.inputs)
+            )
         if primitive is p.reduce_sum:
             return self._sum_of_products(node)
         return None
+
+    def _is_position(self, value: Value) -> bool:
+        """Return whether `value` holds positions on an axis, which fit in an int32."""
+        node = self.made_by(value, p.reshape)
+        node = self.producers.get(node.inputs[0] if node else value)
+        if node is not None and node.primitive in (p.argmax, p.argmin):
+            return math.prod(shape_of(node.inputs[0])) < 2**31
+        is_bounded = node is not None and node.primitive in (p.iota, p.checked_index)
+        return node is not None and is_bounded and node.attributes["size"] < 2**31
 
     def _small_power(self, x: Value, exponent: Value, shape: tuple[int, ...]) -> Value | None:
         if x.type.dtype.kind != "float" or shape_of(x) != shape:

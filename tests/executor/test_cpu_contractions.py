@@ -51,6 +51,7 @@ def test_matmul_with_an_epilogue(rows, depth, columns, dtype, transposed):
         ((3, 20, 13, 11), (36, 10, 3, 2), 2, 2),
         ((2, 24, 15, 15), (24, 1, 3, 3), 1, 24),
         ((5, 130, 4, 4), (40, 130, 3, 3), 2, 1),
+        ((2, 20, 3, 3), (70, 20, 3, 3), 1, 1),
         ((1, 2, 53, 47), (5, 2, 5, 5), 1, 1),
     ],
 )
@@ -67,6 +68,12 @@ def test_convolution_and_its_gradients(image, weight, stride, groups):
     dx = b.add(p.conv_input_gradient, y, w, shape=image, **geometry)
     dw = b.add(p.conv_weight_gradient, x, y, shape=weight, **geometry)
     assert_same_results(b.graph(y, dx, dw), b.arrays, compile_guarded, 1e-5)
+
+
+def test_a_large_transposition():
+    b = Builder()
+    x = b.add(p.transpose, normal(b, 75, 3, 130), axes=(2, 1, 0))
+    assert_same_results(b.graph(x), b.arrays, compile_guarded, 0)
 
 
 def test_results_do_not_depend_on_the_threads():
