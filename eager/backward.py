@@ -74,17 +74,20 @@ def propagate(
 def tape_order(
     roots: Sequence[Edge | None],
     boundary: Container[Edge] = (),
-    targets: Container[Edge] = (),
+    targets: Collection[Edge] = (),
     create_graph: bool = False,
 ) -> list[TapeNode]:
     """Return the nodes behind `roots`, each after those that it depends on."""
     order: list[TapeNode] = []
-    seen: set[TapeNode | None] = {None}
+    seen: set[TapeNode] = set()
     stack: list[Edge | TapeNode | None] = list(roots)
     while stack:
         item = stack.pop()
         if isinstance(item, Edge):
-            if item.node is None or item.node in seen or item in boundary:
+            if item in boundary or item.node in seen:
+                continue
+            if item.node is None:
+                item.reach(targets)
                 continue
             item.node.prepare(targets, create_graph)
             seen.add(item.node)

@@ -150,6 +150,10 @@ class _PyLayerNode(tape.TapeNode):
     def release(self, results: Container[int]) -> None:
         self._context = None
 
+    @property
+    def is_released(self) -> bool:
+        return self._context is None
+
     def translate(self, translation: tape.Translation) -> tape.TapeNode:
         return _PyLayerNode(
             [translation.edge(edge) for edge in self.edges],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -37,6 +37,9 @@ class Storage:
             with self.device.activate():
                 self.data, self.shared = self.data.copy(), False
         return self.data
+
+    def note_name(self, name: str, tensor: Any) -> None:
+        """Hear that a tensor on this storage got a name, by which a program may fetch it."""
 
 
 class Step(NamedTuple):

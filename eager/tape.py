@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import enum
 import itertools
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from oarlock.eager.storage import Storage
@@ -53,6 +53,9 @@ class Edge:
         """Whether no operation made the value."""
         return self.node is None
 
+    def reach(self, targets: Collection[Edge]) -> None:
+        """Hear that a backward pass, for `targets` or for every leaf, ends at this edge."""
+
 
 class Translation(NamedTuple):
     """How to carry a stretch of the tape over to another run of the same graph."""
@@ -74,7 +77,7 @@ class TapeNode(abc.ABC):
         self.edges = edges
         self.serial = next_serial()
 
-    def prepare(self, targets: Container[Edge], create_graph: bool) -> None:  # noqa: B027
+    def prepare(self, targets: Collection[Edge], create_graph: bool) -> None:  # noqa: B027
         """Hear that a backward pass has reached this node; it may re-point the edges to it."""
 
     @abc.abstractmethod
@@ -86,6 +89,11 @@ class TapeNode(abc.ABC):
     @abc.abstractmethod
     def release(self, results: Container[int]) -> None:
         """Drop what was kept for the backward pass, which has passed through these results."""
+
+    @property
+    def is_released(self) -> bool:
+        """Whether a backward pass through this node would find its values freed."""
+        return False
 
     def translate(self, translation: Translation) -> TapeNode:
         """Return this node as it would be in another run. Only recorded nodes are asked."""
@@ -186,6 +194,10 @@ class PrimitiveNode(TapeNode):
         # A node that kept nothing, such as a view's, can serve again.
         if self.kept is not None and any(data is not None for data in self.kept):
             self.kept = None
+
+    @property
+    def is_released(self) -> bool:
+        return self.kept is None
 
     def translate(self, translation: Translation) -> TapeNode:
         return PrimitiveNode(

@@ -146,12 +146,13 @@ class Tensor:
     def name(self) -> str:
         """A name, generated when first asked for unless one was set."""
         if "_name" not in self.__dict__:
-            self._name = f"generated_tensor_{next(_name_serials)}"
+            self.name = f"generated_tensor_{next(_name_serials)}"
         return self._name
 
     @name.setter
     def name(self, name: str) -> None:
         self._name = name
+        self._storage.note_name(name, self)
 
     @property
     def stop_gradient(self) -> bool:
@@ -243,7 +244,9 @@ class Tensor:
         return (array if self._storage.device is CPU else CPU.put(array)).item()
 
     def __bool__(self) -> bool:
-        return bool(self._number("bool()"))
+        # As in Paddle, a negative number and NaN are false.
+        number = self._number("bool()")
+        return bool(number) if isinstance(number, complex) else number > 0
 
     def __float__(self) -> float:
         return float(self._number("float()"))

@@ -1,1 +1,54 @@
-"""."""
+"""Static mode: build a `Program`, and run it with an `Executor`."""
+
+from typing import Any
+
+from oarlock.eager import places
+from oarlock.eager.parameter import create_parameter
+from oarlock.eager.tensor import Tensor
+from oarlock.static import nn
+from oarlock.static.differentiation import append_backward, gradients
+from oarlock.static.execution import Executor
+from oarlock.static.input_spec import InputSpec
+from oarlock.static.program import (
+    Program,
+    data,
+    default_main_program,
+    default_startup_program,
+    program_guard,
+)
+from oarlock.static.scope import Scope, global_scope, scope_guard
+
+__all__ = [
+    "Executor",
+    "InputSpec",
+    "Program",
+    "Scope",
+    "Variable",
+    "append_backward",
+    "cpu_places",
+    "create_parameter",
+    "data",
+    "default_main_program",
+    "default_startup_program",
+    "global_scope",
+    "gradients",
+    "nn",
+    "program_guard",
+    "scope_guard",
+    "setitem",
+]
+
+# A program's variables are tensors that hold no data.
+Variable = Tensor
+
+
+def setitem(x: Tensor, index: Any, value: Any) -> Tensor:
+    """Return a copy of `x` with ``copy[index] = value``."""
+    result = x.clone()
+    result[index] = value
+    return result
+
+
+def cpu_places(device_count: int | None = None) -> list[places.CPUPlace]:
+    """Return a list of places on the CPU: one, unless told how many."""
+    return [places.CPUPlace() for _ in range(device_count or 1)]

@@ -1,0 +1,153 @@
+"""Control flow on tensors, and layers as functions. All of it also works in eager mode."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from oarlock.eager import arithmetic, basic, conversion, numbers
+from oarlock.eager.functional import activations
+from oarlock.eager.functions import PUBLIC
+from oarlock.eager.parameter import create_parameter
+from oarlock.eager.recorder import call_user_code
+from oarlock.eager.tensor import Tensor
+from oarlock.ir.sizes import numel
+from oarlock.static.branching import as_condition, branch
+from oarlock.static.looping import loop
+
+__all__ = ["case", "cond", "fc", "switch_case", "while_loop"]
+
+_Arm = Callable[[], Any]
+
+
+def _as_tensors(result: Any) -> Any:
+    """Turn the numbers that a branch or a loop decided into the tensors that users can fetch."""
+    if isinstance(result, numbers.GraphNumber):
+        return conversion.as_tensor(result)
+    if type(result) in (list, tuple):
+        return type(result)(map(_as_tensors, result))
+    if type(result) is dict:
+        return {key: _as_tensors(item) for key, item in result.items()}
+    return result
+
+
+def _first_that_holds(pairs: Sequence[tuple[Any, _Arm | None]], default: _Arm | None) -> Any:
+    def run(arm: _Arm | None) -> Any:
+        return None if arm is None else call_user_code(arm)
+
+    for arm in (*(arm for _, arm in pairs), default):
+        if arm is not None and not callable(arm):
+            raise TypeError(
+                f"A branch must be a function of no arguments, not {type(arm).__name__}."
+            )
+    if not pairs:
+        return run(default)
+    (test, arm), *rest = pairs
+    otherwise = functools.partial(_first_that_holds, rest, default)
+    return branch(as_condition(test), functools.partial(run, arm), otherwise)
+
+
+def cond(
+    pred: Tensor,
+    true_fn: _Arm | None = None,
+    false_fn: _Arm | None = None,
+    name: str | None = None,
+    return_names: Sequence[str] | None = None,
+) -> Any:
+    """Return ``true_fn()`` if the one element of `pred` is true, else ``false_fn()``.
+
+    Only that function's operations run. Both must give the same structure and dtypes.
+    """
+    return _as_tensors(_first_that_holds([(pred, true_fn)], false_fn))
+
+
+def case(
+    pred_fn_pairs: Sequence[tuple[Tensor, _Arm]],
+    default: _Arm | None = None,
+    name: str | None = None,
+) -> Any:
+    """Call the function of the first true condition; if none is, `default` or else the last."""
+    pairs = list(pred_fn_pairs)
+    if not pairs:
+        raise ValueError("case() needs at least one (condition, function) pair.")
+    if default is None:
+        default = pairs.pop()[1]
+    return _as_tensors(_first_that_holds(pairs, default))
+
+
+def switch_case(
+    branch_index: Tensor,
+    branch_fns: Mapping[int, _Arm] | Sequence[Any],
+    default: _Arm | None = None,
+    name: str | None = None,
+) -> Any:
+    """Call the function that has this index; if none has, `default` or else that of the largest."""
+    if branch_index.dtype.kind != "int":
+        raise TypeError(f"branch_index must hold an integer, not {branch_index.dtype.name}.")
+    if isinstance(branch_fns, Mapping):
+        pairs = list(branch_fns.items())
+    else:
+        pairs = [
+            item if isinstance(item, tuple) else (i, item) for i, item in enumerate(branch_fns)
+        ]
+    if len(dict(pairs)) != len(pairs):
+        raise ValueError("Two functions of switch_case() have the same index.")
+    return case([(branch_index == i, arm) for i, arm in sorted(dict(pairs).items())], default)
+
+
+def while_loop(
+    cond: Callable[..., Tensor],
+    body: Callable[..., Any],
+    loop_vars: Sequence[Any],
+    is_test: bool = False,
+    name: str | None = None,
+) -> list[Any]:
+    """Replace `loop_vars` by ``body(*loop_vars)`` while ``cond(*loop_vars)``, and return them.
+
+    Each must keep its shape and dtype. `is_test` is a hint: nothing is kept for gradients anyway.
+    """
+    if not isinstance(loop_vars, (list, tuple)) or not loop_vars:
+        raise ValueError("loop_vars must be a list or a tuple of at least one variable.")
+
+    def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        result = call_user_code(body, *state)
+        result = tuple(result) if isinstance(result, (list, tuple)) else (result,)
+        if len(result) != len(state):
+            raise ValueError(f"body must return {len(state)} loop variables, not {len(result)}.")
+        return result
+
+    final = loop(lambda state: as_condition(call_user_code(cond, *state)), step, tuple(loop_vars))
+    return _as_tensors(list(final))
+
+
+def fc(
+    x: Tensor | Sequence[Tensor],
+    size: int,
+    num_flatten_dims: int = 1,
+    weight_attr: Any = None,
+    bias_attr: Any = None,
+    activation: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Return a new fully connected layer's output; for several inputs, the sum of their products.
+
+    The axes of each input from `num_flatten_dims` on are flattened into its features.
+    """
+    inputs = [x] if isinstance(x, Tensor) else list(x)
+    attrs = weight_attr if isinstance(weight_attr, (list, tuple)) else [weight_attr] * len(inputs)
+    products = []
+    for each, attr in zip(inputs, attrs, strict=True):
+        features = int(numel(each.sizes[num_flatten_dims:]))
+        weight = create_parameter([features, size], each.dtype, attr=attr)
+        rows = basic.reshape(each, (*each.sizes[:num_flatten_dims], features))
+        products.append(arithmetic.matmul(rows, weight))
+    result = functools.reduce(arithmetic.add, products)
+    if bias_attr is not False:
+        result = result + create_parameter([size], result.dtype, attr=bias_attr, is_bias=True)
+    if activation is None:
+        return result
+    function = getattr(activations, activation, None) or PUBLIC.get(activation)
+    if function is None:
+        raise ValueError(f"There is no activation {activation!r}. Try 'relu', 'tanh' or 'softmax'.")
+    return function(result)

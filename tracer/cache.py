@@ -1,0 +1,163 @@
+"""The traces of one function: finding the one whose guards pass, and making another."""
+
+from __future__ import annotations
+
+import inspect
+import types
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from oarlock.eager.modes import ModeContext, current_modes, mode
+from oarlock.ir.errors import TraceError, user_line
+from oarlock.tracer import calls, kinds
+from oarlock.tracer.finishing import Capture, finish
+from oarlock.tracer.script import Replay
+from oarlock.tracer.stand_ins import NeedsExactViews
+from oarlock.tracer.trace import Trace
+
+MOST_TRACES = 32
+# Later traces are interpreted until they have proved to be in use.
+TRACES_COMPILED_AT_ONCE = 4
+# A function that was never captured is not traced again after failing this often.
+_MOST_FRUITLESS_TRACES = 4
+REFUSED = -2
+
+
+class Entry(NamedTuple):
+    """One trace: a capture, or the reason why calls that pass its guards run eagerly."""
+
+    replay: Replay
+    # What each guard is about, and what had changed since the trace before this one.
+    subjects: Sequence[str]
+    cause: str | None
+    capture: Capture | None
+    refusal: Exception | None
+
+
+class TraceCache:
+    """The entries of one function, the most recently used first."""
+
+    def __init__(self, *, compile_at_once: bool) -> None:
+        self.entries: list[Entry] = []
+        self.history: list[Entry] = []
+        self._compile_at_once = compile_at_once
+        self._numbers_seen: dict[str, Any] = {}
+
+    @property
+    def is_full(self) -> bool:
+        """Whether no more traces are made."""
+        return len(self.history) >= MOST_TRACES
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether tracing has failed often, and has never worked."""
+        history = self.history
+        return len(history) >= _MOST_FRUITLESS_TRACES and not any(
+            entry.capture for entry in history
+        )
+
+    def add(self, entry: Entry) -> None:
+        """Keep an entry. Other threads may be going through the old list."""
+        self.entries = [entry, *self.entries]
+        self.history.append(entry)
+
+    def promote(self, entry: Entry) -> None:
+        """Try this entry first from now on."""
+        self.entries = [entry, *(other for other in self.entries if other is not entry)]
+
+    def trace(
+        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], cause: str | None
+    ) -> Entry:
+        """Trace one call, which changes nothing outside the trace."""
+        try:
+            return self._trace(function, args, kwargs, cause, exact_views=False)
+        except NeedsExactViews:
+            return self._trace(function, args, kwargs, cause, exact_views=True)
+
+    def _trace(
+        self,
+        function: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        cause: str | None,
+        *,
+        exact_views: bool,
+    ) -> Entry:
+        trace, modes = Trace(self._numbers_seen, exact_views=exact_views), current_modes()
+        trace.user_line = user_line()
+        script = trace.script
+        subject = "no_grad, auto_cast, the default dtype or the default device"
+        script.require(f"{script.constant(current_modes)}() == {script.constant(modes)}", subject)
+        compile_at_once = self._compile_at_once and len(self.history) < TRACES_COMPILED_AT_ONCE
+        try:
+            with (
+                ModeContext("grad_enabled", mode.grad_enabled),
+                ModeContext("autocast", mode.autocast),
+                ModeContext("recorder", trace),
+            ):
+                result = calls.call(trace, *_read_call(trace, function, args, kwargs))
+                if current_modes() != modes:
+                    raise trace.refusal("The function leaves a mode switched.", "Use a with block.")
+                if trace.pending_cleanups:
+                    raise trace.refusal("A generator is left inside a with or a try block.")
+                capture = finish(trace, result, compile_at_once=compile_at_once)
+            return Entry(capture.replay, script.subjects, cause, capture, None)
+        except NeedsExactViews:
+            raise
+        except RecursionError:
+            refusal: Exception = trace.refusal(
+                "Calls nest too deeply.", "Make the recursion a loop."
+            )
+        except TraceError as error:
+            refusal = (
+                type(error)(*error.args)
+                if hasattr(error, "line") or isinstance(error, kinds.RunEagerly)
+                else trace.refusal(str(error))
+            )
+        except Exception as error:
+            error = error.error if isinstance(error, kinds.Raised) else error  # type: ignore[assignment]
+            refusal = Interrupted(
+                *trace.refusal(f"The trace ended at {type(error).__name__}: {error}").args
+            )
+            if _DEBUG:
+                import traceback
+
+                traceback.print_exc()
+        script.take_actions()
+        script.do(f"return {REFUSED}")
+        return Entry(script.compile(), script.subjects, cause, None, refusal)
+
+
+import os
+
+_DEBUG = os.environ.get("OARLOCK_DEBUG")
+
+
+class Interrupted(TraceError):
+    """An exception ended the trace. If it is the user's, the eager call raises it again."""
+
+
+def _read_call(
+    trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    """Guard the arguments first, since they are what most often changes, and then the function."""
+    script, read, names = trace.script, trace.outside.read, _parameter_names(function)
+    keywords = f"list(kwargs) == {script.constant(list(kwargs))}" if kwargs else "not kwargs"
+    script.require(f"len(args) == {len(args)} and {keywords}", "which arguments are given")
+    given = tuple(
+        read(f"args[{i}]", item, names[i] if i < len(names) else f"args[{i}]")
+        for i, item in enumerate(args)
+    )
+    named = {
+        key: read(f"kwargs[{script.constant(key)}]", item, key) for key, item in kwargs.items()
+    }
+    path = (
+        "self" if not isinstance(function, (types.FunctionType, types.MethodType)) else "function"
+    )
+    return read("function", function, path), given, named
+
+
+def _parameter_names(function: Any) -> Sequence[str]:
+    code = getattr(function, "__code__", None) if inspect.isroutine(function) else None
+    skipped = isinstance(function, types.MethodType)
+    return code.co_varnames[skipped : code.co_argcount] if code else ()

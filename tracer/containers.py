@@ -1,0 +1,216 @@
+"""Lists, dicts, sets and deques, and iteration, whether the trace made them or found them."""
+
+from __future__ import annotations
+
+import types
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oarlock.eager import numbers
+from oarlock.eager.tensor import Tensor
+from oarlock.static.slots import MISSING
+from oarlock.tracer import attributes, calls, kinds, models, natives
+from oarlock.tracer.journal import ITEMS
+from oarlock.tracer.kinds import Raised
+
+if TYPE_CHECKING:
+    from oarlock.tracer.trace import Trace
+
+DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+TYPES = (tuple, frozenset, dict, OrderedDict, defaultdict, *kinds.SEQUENCES)
+
+_MUTATORS = frozenset(
+    "append appendleft extend extendleft insert pop popleft clear reverse rotate add discard remove "
+    "update difference_update intersection_update symmetric_difference_update "
+    "__init__ __setitem__ __delitem__ __iadd__ __imul__ __ior__ __iand__ __isub__ __ixor__".split()
+)
+_TAKE_ITERABLES = frozenset("extend extendleft __init__ __iadd__".split())
+# These move items without looking at them.
+_STRUCTURAL = _MUTATORS | frozenset(
+    "copy __copy__ keys values items __len__ __iter__ __reversed__ __getitem__ __add__ __mul__ "
+    "__rmul__".split()
+)
+
+
+def builtin_base(item: Any) -> Any:
+    """Return the nearest class of `item` that is written in C."""
+    return next(cls for cls in type(item).__mro__ if kinds.is_builtin_type(cls))
+
+
+def same_view(view: Any, mapping: dict[Any, Any]) -> Any:
+    """Return the keys, values or items of `mapping`, whichever `view` is."""
+    views = mapping.keys(), mapping.values(), mapping.items()
+    return next(new for new, cls in zip(views, DICT_VIEWS) if isinstance(view, cls))
+
+
+def contents(trace: Trace, container: Any) -> Any:
+    """Return a container of the trace's own with everything in `container`, guarded."""
+    known = trace.outside.find(container)
+    if known is None:
+        return container
+    if isinstance(container, dict):
+        return trace.journal.entries(known).whole()
+    if isinstance(container, kinds.SEQUENCES):
+        return trace.journal.items(known).whole()
+    raise trace.refusal(
+        f"The content of {known.path}, {kinds.describe(container)}, cannot be guarded."
+    )
+
+
+def is_iterator(item: Any) -> bool:
+    """Return whether iterating over `item` uses it up."""
+    return hasattr(type(item), "__next__")
+
+
+def iterate(trace: Trace, item: Any) -> Iterator[Any]:
+    """Return a native iterator over the items as traced code sees them."""
+    if method := attributes.user_method(trace, item, "__iter__"):
+        item = calls.call(trace, method, ())
+    if attributes.user_method(trace, item, "__next__"):
+        return calls.call_model(trace, models.advance, item)
+    if not hasattr(type(item), "__iter__") and attributes.user_method(trace, item, "__getitem__"):
+        return calls.call_model(trace, models.count_through, item)
+    if is_iterator(item):
+        return own_iterator(trace, item)
+    if isinstance(item, (np.ndarray, natives.TensorRange)):
+        item = natives.plain(trace, item)
+    elif not isinstance(item, Tensor) and hasattr(type(item), "__iter__"):
+        item = item if isinstance(item, type) else contents(trace, item)
+    return trace.born(iter(item))
+
+
+def own_iterator(trace: Trace, iterator: Any) -> Any:
+    """Return `iterator`, if advancing it is something that need not be undone or repeated."""
+    if known := trace.outside.find(iterator):
+        raise trace.refusal(
+            f"{known.path} is an iterator from outside, which a graph cannot advance.",
+            "Take its item outside the function, and pass that in.",
+        )
+    if len(trace.scopes) > 1 and not trace.scopes[-1].made(iterator):
+        raise trace.refusal("An iterator is advanced under a tensor's control.", "Use a list.")
+    return iterator
+
+
+def call_method(
+    trace: Trace, name: str, owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """Call a method, written in C, of one of `TYPES`."""
+    if isinstance(owner, dict):
+        return _dict_method(trace, name, owner, args, kwargs)
+    is_set = isinstance(owner, (set, frozenset))
+    if name in ("sort", "remove", "index", "count", "__contains__") and not is_set:
+        return calls.call_model(
+            trace, getattr(models, f"sequence_{name.strip('_')}"), owner, *args, **kwargs
+        )
+    if is_set:
+        args = tuple(natives.as_key(trace, _listed(trace, name, x)) for x in args)
+    elif name in _TAKE_ITERABLES and args:
+        args = (list(iterate(trace, args[0])), *args[1:])
+    elif name == "__add__" and isinstance(args[0], TYPES):
+        args = (contents(trace, args[0]),)
+    elif name not in ("append", "appendleft") and name in _STRUCTURAL and args:
+        args = (natives.plain(trace, args[0]), *args[1:])
+        if isinstance(args[0], slice) and name == "__setitem__":
+            args = (args[0], list(iterate(trace, args[1])))
+
+    known = trace.outside.find(owner)
+    if known is not None and isinstance(owner, kinds.SEQUENCES):
+        items = trace.journal.items(known)
+        if name == "__len__":
+            return items.length()
+        if name == "__getitem__" and isinstance(args[0], int):
+            return natives.faithfully(items.item, args[0])
+        if name in ("append", "add", "extend") and len(args) == 1:
+            if items.add(args[0] if name == "extend" else list(args)):
+                return None
+    own = contents(trace, owner)
+    if name in _MUTATORS:
+        trace.journal.will_change(own)
+    elif name not in _STRUCTURAL:
+        hooks = ("__eq__", "__lt__", "__hash__") + ("__repr__",) * (name == "__repr__")
+        own, args = natives.plain(trace, (own, args), hooks)
+    base = type(own) if isinstance(own, numbers.Size) else builtin_base(own)
+    result = natives.faithfully(getattr(base, name), own, *args, **kwargs)
+    if result is own and name in _MUTATORS:
+        return owner
+    is_item = name in ("pop", "popleft") or (
+        name == "__getitem__" and not isinstance(args[0], slice)
+    )
+    return result if is_item else trace.born(result)
+
+
+def _listed(trace: Trace, name: str, argument: Any) -> Any:
+    takes_item = (
+        name in ("add", "discard", "remove") or name.startswith("__") and name != "__init__"
+    )
+    return argument if takes_item else list(iterate(trace, argument))
+
+
+def _dict_method(
+    trace: Trace, name: str, owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    if name in ("__getitem__", "get", "__contains__", "__delitem__", "__setitem__"):
+        return _entry_method(trace, name, owner, natives.as_key(trace, args[0]), *args[1:])
+    if name == "__init__" and isinstance(owner, defaultdict) and args:
+        owner.default_factory, args = args[0], args[1:]
+    name = "update" if name == "__init__" else name
+    if model := getattr(models, f"dict_{name.strip('_')}", None):
+        return calls.call_model(trace, model, owner, *args, **kwargs)
+    known = trace.outside.find(owner)
+    if name == "__len__" and known is not None:
+        return trace.journal.entries(known).length()
+    own = contents(trace, owner)
+    if name == "copy":
+        copy = builtin_base(owner)()
+        copy.update(builtin_base(own).items(own))
+        if isinstance(owner, defaultdict):
+            copy.default_factory = attributes.get_attribute(trace, owner, "default_factory")
+        return trace.born(copy)
+    if name not in _STRUCTURAL:
+        own, args = natives.plain(trace, (own, args), ("__eq__", "__hash__", "__repr__"))
+    return trace.born(natives.faithfully(getattr(builtin_base(own), name), own, *args, **kwargs))
+
+
+def _entry_method(trace: Trace, name: str, owner: Any, key: Any, content: Any = None) -> Any:
+    natives.faithfully(hash, key)
+    if name == "__setitem__":
+        return trace.journal.set(owner, key, ITEMS, content)
+    found = trace.journal.get(owner, key, ITEMS)
+    if name == "__contains__":
+        return found is not MISSING
+    if found is not MISSING:
+        return trace.journal.set(owner, key, ITEMS, MISSING) if name == "__delitem__" else found
+    if name == "get":
+        return content
+    if name == "__getitem__" and hasattr(type(owner), "__missing__"):
+        return calls.call(trace, attributes.get_attribute(trace, owner, "__missing__"), (key,))
+    raise Raised(KeyError(key))
+
+
+def call_iterator_method(trace: Trace, name: str, iterator: Any, args: tuple[Any, ...]) -> Any:
+    """Call a method of a native iterator, or of a generator that the tracer runs."""
+    own_iterator(trace, iterator)
+    if name == "throw" and isinstance(iterator, types.GeneratorType):
+        error = next((x for x in args if isinstance(x, BaseException)), None)
+        args = (Raised(error or calls.call(trace, args[0], ())),)
+    try:
+        return getattr(iterator, name)(*args)
+    except StopIteration as stop:
+        raise Raised(stop) from None
+
+
+def new_container(trace: Trace, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Return ``cls(*args, **kwargs)`` for one of `TYPES`."""
+    if cls in (tuple, frozenset):
+        items = tuple(iterate(trace, *args)) if args else ()
+        return items if cls is tuple else frozenset(natives.as_key(trace, items))
+    if cls is deque and (len(args) > 1 or "maxlen" in kwargs):
+        limit = natives.plain(trace, kwargs.get("maxlen", args[-1] if args else None))
+        return trace.born(deque(iterate(trace, args[0]) if args else (), limit))
+    container = trace.born(cls())
+    if args or kwargs:
+        call_method(trace, "__init__", container, args, kwargs)
+    return container

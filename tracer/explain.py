@@ -1,0 +1,36 @@
+"""Telling the user what was captured, what was not, and why."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator
+
+from oarlock.tracer.cache import MOST_TRACES
+from oarlock.tracer.converted import Runner
+
+
+def report(runner: Runner) -> str:
+    """Return the story of each trace of a function, and of those of its callees."""
+    return "\n".join(_lines(runner))
+
+
+def _lines(runner: Runner) -> Iterator[str]:
+    cache = runner.cache
+    yield f"{runner.name}: {len(cache.history)} trace(s)"
+    for number, entry in enumerate(cache.history, 1):
+        cause = f", because {entry.cause} changed" if entry.cause else ""
+        if entry.capture is None:
+            yield f"  trace {number}{cause}: runs eagerly"
+            yield textwrap.indent(str(entry.refusal), "    ")
+        else:
+            graph = entry.capture.executable.graph
+            count = sum(1 for _ in graph.all_nodes())
+            yield (
+                f"  trace {number}{cause}: captured whole, {count} operation(s), "
+                f"{len(graph.inputs)} input(s), {len(graph.updates)} updated in place"
+            )
+    if cache.is_full:
+        yield f"  No more than {MOST_TRACES} traces are made; other calls run eagerly."
+    for callee in list(runner.callees.values()):
+        if callee.cache.history:
+            yield textwrap.indent(f"calls {report(callee)}", "  ")

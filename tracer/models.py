@@ -1,0 +1,198 @@
+"""Built-ins written in Python, for the tracer to follow in place of the ones written in C.
+
+Following them guards what they read, and lets a tensor decide their branches.
+"""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Iterator
+from typing import Any
+
+_NOTHING = object()
+
+
+def any(iterable: Any) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+def all(iterable: Any) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def sum(iterable: Any, start: Any = 0) -> Any:
+    for item in iterable:
+        start = start + item
+    return start
+
+
+def prod(iterable: Any, *, start: Any = 1) -> Any:
+    for item in iterable:
+        start = start * item
+    return start
+
+
+def _extreme(args: Any, key: Any, default: Any, is_max: bool) -> Any:
+    items = list(args[0] if len(args) == 1 else args)
+    if not items:
+        if default is _NOTHING:
+            raise ValueError("max() or min() was given no items")
+        return default
+    best = items[0]
+    best_rank = best if key is None else key(best)
+    for item in items[1:]:
+        rank = item if key is None else key(item)
+        if rank > best_rank if is_max else rank < best_rank:
+            best, best_rank = item, rank
+    return best
+
+
+def max(*args: Any, key: Any = None, default: Any = _NOTHING) -> Any:
+    return _extreme(args, key, default, True)
+
+
+def min(*args: Any, key: Any = None, default: Any = _NOTHING) -> Any:
+    return _extreme(args, key, default, False)
+
+
+def sorted_positions(ranks: list[Any], reverse: bool) -> list[int]:
+    """Return the order that sorts `ranks`. The tracer calls this one directly."""
+    return builtins.sorted(range(len(ranks)), key=ranks.__getitem__, reverse=reverse)
+
+
+def sorted(iterable: Any, *, key: Any = None, reverse: bool = False) -> list[Any]:
+    items = list(iterable)
+    ranks = items if key is None else [key(item) for item in items]
+    return [items[position] for position in sorted_positions(ranks, reverse)]
+
+
+def map(function: Any, *iterables: Any) -> Iterator[Any]:
+    return (function(*items) for items in zip(*iterables))
+
+
+def starmap(function: Any, iterable: Any) -> Iterator[Any]:
+    return (function(*items) for items in iterable)
+
+
+def filter(function: Any, iterable: Any) -> Iterator[Any]:
+    return (item for item in iterable if (item if function is None else function(item)))
+
+
+def chain(*iterables: Any) -> Iterator[Any]:
+    return (item for iterable in iterables for item in iterable)
+
+
+def reduce(function: Any, iterable: Any, initial: Any = _NOTHING) -> Any:
+    for item in iterable:
+        initial = item if initial is _NOTHING else function(initial, item)
+    if initial is _NOTHING:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return initial
+
+
+def advance(iterator: Any) -> Iterator[Any]:
+    while True:
+        try:
+            item = iterator.__next__()
+        except StopIteration:
+            return
+        yield item
+
+
+def count_through(sequence: Any) -> Iterator[Any]:
+    position = 0
+    while True:
+        try:
+            item = sequence[position]
+        except IndexError:
+            return
+        yield item
+        position += 1
+
+
+def backwards(sequence: Any) -> Iterator[Any]:
+    return (sequence[position] for position in range(len(sequence) - 1, -1, -1))
+
+
+def sequence_contains(sequence: Any, wanted: Any) -> bool:
+    return any(item is wanted or item == wanted for item in sequence)
+
+
+def sequence_count(sequence: Any, wanted: Any) -> int:
+    return len([item for item in sequence if item is wanted or item == wanted])
+
+
+def sequence_index(sequence: Any, wanted: Any, start: int = 0, stop: Any = None) -> int:
+    for position in range(len(sequence))[start:stop]:
+        if sequence[position] is wanted or sequence[position] == wanted:
+            return position
+    raise ValueError("the item is not in the sequence")
+
+
+def sequence_remove(sequence: Any, wanted: Any) -> None:
+    del sequence[sequence_index(sequence, wanted)]
+
+
+def sequence_sort(sequence: Any, *, key: Any = None, reverse: bool = False) -> None:
+    sequence[:] = sorted(sequence, key=key, reverse=reverse)
+
+
+def dict_update(mapping: Any, other: Any = (), /, **named: Any) -> None:
+    pairs = [(key, other[key]) for key in other.keys()] if hasattr(other, "keys") else other  # noqa: SIM118
+    for key, item in [*pairs, *named.items()]:
+        dict.__setitem__(mapping, key, item)
+
+
+def dict_ior(mapping: Any, other: Any) -> Any:
+    dict_update(mapping, other)
+    return mapping
+
+
+def dict_or(mapping: Any, other: Any) -> Any:
+    return dict_ior(mapping.copy(), other) if isinstance(other, dict) else NotImplemented
+
+
+def dict_setdefault(mapping: Any, key: Any, default: Any = None) -> Any:
+    if not dict.__contains__(mapping, key):
+        dict.__setitem__(mapping, key, default)
+    return dict.__getitem__(mapping, key)
+
+
+def dict_pop(mapping: Any, key: Any, default: Any = _NOTHING) -> Any:
+    if not dict.__contains__(mapping, key):
+        if default is _NOTHING:
+            raise KeyError(key)
+        return default
+    item = dict.__getitem__(mapping, key)
+    dict.__delitem__(mapping, key)
+    return item
+
+
+def dict_popitem(mapping: Any, last: bool = True) -> Any:
+    if not mapping:
+        raise KeyError("popitem(): dictionary is empty")
+    key = list(mapping)[-1 if last else 0]
+    return key, dict_pop(mapping, key)
+
+
+def dict_clear(mapping: Any) -> None:
+    for key in list(mapping):
+        dict.__delitem__(mapping, key)
+
+
+def dict_move_to_end(mapping: Any, key: Any, last: bool = True) -> None:
+    for moved in [key] if last else [other for other in mapping if other != key]:
+        dict.__setitem__(mapping, moved, dict_pop(mapping, moved))
+
+
+def dict_missing(mapping: Any, key: Any) -> Any:
+    if mapping.default_factory is None:
+        raise KeyError(key)
+    item = mapping[key] = mapping.default_factory()
+    return item

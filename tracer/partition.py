@@ -1,0 +1,51 @@
+"""Choosing what a converted call keeps for its backward pass, and what that pass recomputes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from oarlock.ir import primitives as p
+from oarlock.ir.graph import Graph, Node, Value
+from oarlock.ir.sizes import numel
+
+# Fused into the kernel that reads them, these cost less than a trip through memory.
+_CHEAP = frozenset(
+    [
+        *(p.full, p.iota, p.constant, p.reshape, p.transpose, p.broadcast, p.slice_, p.windows),
+        *(p.negative, p.absolute, p.sign, p.floor, p.rint, p.invert, p.cast, p.where),
+        *(p.add, p.subtract, p.multiply, p.divide, p.maximum, p.minimum, p.update_slice),
+        *(p.equal, p.not_equal, p.less, p.less_equal, p.bitwise_and, p.bitwise_or),
+    ]
+)
+# Keeping a value also costs an allocation, counted here as this many bytes.
+_BYTES_PER_ARRAY = 4096
+
+
+def choose_kept(forward: Graph, needed: Collection[Value]) -> list[Value]:
+    """Return the smallest set of values from which cheap nodes and the inputs give `needed`."""
+    import networkx
+
+    producers: dict[Value, Node] = {value: node for node in forward.nodes for value in node.outputs}
+    numbers = {value: 2 * position + 2 for position, value in enumerate(producers)}
+    # A value is the edge from its number to the next one, and cutting that edge keeps it.
+    source, sink = 0, 1
+    network = networkx.DiGraph()
+    network.add_nodes_from([source, sink])
+    pending = [value for value in needed if value in producers]
+    network.add_edges_from((numbers[value] + 1, sink) for value in pending)
+    while pending:
+        value = pending.pop()
+        start, node = numbers[value], producers[value]
+        if network.has_edge(start, start + 1):
+            continue
+        size = numel(value.type.shape) * value.type.dtype.itemsize
+        network.add_edge(start, start + 1, capacity=size + _BYTES_PER_ARRAY)
+        if node.primitive in _CHEAP:
+            operands = [operand for operand in node.inputs if operand in producers]
+            network.add_edges_from((numbers[operand] + 1, start) for operand in operands)
+            pending += operands
+        else:
+            network.add_edge(source, start)
+    flow = networkx.flow.boykov_kolmogorov
+    _, (_, late) = networkx.minimum_cut(network, source, sink, flow_func=flow)
+    return [value for value, start in numbers.items() if start + 1 in late and start not in late]

@@ -1,0 +1,158 @@
+"""Writing the part of the script that builds, after each run, the objects that outlive the call."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections import defaultdict, deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oarlock.eager import numbers
+from oarlock.eager.py_layer import PyLayerContext
+from oarlock.eager.tape import MaybeGradient
+from oarlock.eager.tensor import Tensor
+from oarlock.static.branching import settled
+from oarlock.static.slots import MISSING
+from oarlock.tracer import containers, kinds, natives
+from oarlock.tracer.input_numbers import InputNumber
+from oarlock.tracer.journal import MEMBERS, cell_content
+
+if TYPE_CHECKING:
+    from oarlock.tracer.trace import Trace
+
+_FUNCTION_FIELDS = (
+    "__name__",
+    "__qualname__",
+    "__doc__",
+    "__module__",
+    "__defaults__",
+    "__kwdefaults__",
+)
+
+
+class Rebuilder:
+    """Gives, for a value of the trace, the script's expression for its counterpart."""
+
+    def __init__(
+        self,
+        trace: Trace,
+        express_tensor: Callable[[Tensor], str],
+        express_number: Callable[[Any], str],
+    ) -> None:
+        self._trace, self._script = trace, trace.script
+        self._tensor, self._number = express_tensor, express_number
+        # With the object itself, so that its id stays its own.
+        self._built: dict[int, tuple[str, Any]] = {}
+
+    def express(self, item: Any) -> str:
+        """Return an expression for `item`. One object of the trace is one object after a run."""
+        item, script = settled(self._trace, item), self._script
+        if id(item) in self._built:
+            return self._built[id(item)][0]
+        if known := self._trace.outside.find(item):
+            return known.variable
+        if isinstance(item, natives.Followed):
+            return self.express(item.function)
+        if isinstance(item, InputNumber):
+            return item.variable
+        if isinstance(item, numbers.LateNumber):
+            return self._number(item)
+        if kinds.is_value(item) or isinstance(item, kinds.SINGLETONS) or kinds.is_own(item):
+            if not isinstance(item, types.BuiltinMethodType) or not isinstance(
+                item.__self__, containers.TYPES
+            ):
+                return script.constant(item)
+        if isinstance(item, MaybeGradient):
+            return f"({self.express(item.value)} if {self.express(item.present)} else None)"
+        if isinstance(item, (tuple, slice, types.MethodType, functools.partial, frozenset)):
+            return self._name(item, self._immutable(item))
+        if isinstance(item, np.ndarray) and item.flags.writeable and not item.dtype.hasobject:
+            return self._name(item, f"{script.constant(item.copy())}.copy()")
+        if isinstance(item, types.CellType):
+            name = self._name(item, f"{script.constant(types.CellType)}()")
+            if cell_content(item) is not MISSING:
+                script.do(f"{name}.cell_contents = {self.express(item.cell_contents)}")
+            return name
+        return self._mutable(item)
+
+    def _name(self, item: Any, expression: str) -> str:
+        # Expressing the parts of a cycle may have come round to `item` already.
+        if id(item) not in self._built:
+            self._built[id(item)] = self._script.let(expression), item
+        return self._built[id(item)][0]
+
+    def _all(self, items: Any) -> str:
+        return "".join(f"{self.express(item)}, " for item in items)
+
+    def _immutable(self, item: Any) -> str:
+        cls = self._script.constant(type(item))
+        if isinstance(item, natives.TensorRange):
+            return f"range({self._all(item)})"
+        if isinstance(item, tuple):
+            return (
+                f"({self._all(item)})"
+                if type(item) is tuple
+                else f"tuple.__new__({cls}, ({self._all(item)}))"
+            )
+        if isinstance(item, frozenset):
+            return f"{cls}([{self._all(item)}])"
+        if isinstance(item, slice):
+            return f"slice({self._all([item.start, item.stop, item.step])})"
+        if isinstance(item, types.MethodType):
+            return f"{self.express(item.__func__)}.__get__({self.express(item.__self__)})"
+        return f"{cls}({self._all([item.func, *item.args])}**{self.express(item.keywords)})"
+
+    def _mutable(self, item: Any) -> str:
+        script, base = self._script, containers.builtin_base(item)
+        maker = script.constant(base)
+        if isinstance(item, Tensor):
+            name = self._name(item, self._tensor(item))
+        elif isinstance(item, types.FunctionType):
+            given = (
+                f"{self._all([item.__globals__])}None, None, ({self._all(item.__closure__ or ())})"
+            )
+            name = self._name(item, f"{maker}({script.constant(item.__code__)}, {given})")
+            for field in _FUNCTION_FIELDS:
+                script.do(f"{name}.{field} = {self.express(getattr(item, field))}")
+        elif (
+            base in (object, types.SimpleNamespace, *containers.TYPES)
+            and not kinds.is_trusted(type(item))
+            or type(item) in _PLAIN_LIBRARY_TYPES
+        ):
+            name = self._name(item, f"{maker}.__new__({script.constant(type(item))})")
+            self._fill(name, item, base)
+        else:
+            raise self._trace.refusal(
+                f"{kinds.describe(item).capitalize()} that the function makes outlives the call, "
+                "and cannot be made again from a graph's results.",
+                "Return tensors, numbers and containers of them.",
+            )
+        for key, content in getattr(item, "__dict__", {}).items():
+            script.do(f"{name}.__dict__[{script.constant(key)}] = {self.express(content)}")
+        return name
+
+    def _fill(self, name: str, item: Any, base: Any) -> None:
+        script, maker = self._script, self._script.constant(base)
+        if isinstance(item, defaultdict):
+            script.do(f"{name}.default_factory = {self.express(item.default_factory)}")
+        if isinstance(item, dict):
+            for key, content in base.items(item):
+                script.do(f"{maker}.__setitem__({name}, {self._all([key, content])})")
+        elif isinstance(item, kinds.SEQUENCES):
+            limit = f", {item.maxlen}" if isinstance(item, deque) else ""
+            script.do(f"{maker}.__init__({name}, [{self._all(base.__iter__(item))}]{limit})")
+        for cls in type(item).__mro__:
+            for member in () if kinds.is_builtin_type(cls) else vars(cls).values():
+                if (
+                    isinstance(member, types.MemberDescriptorType)
+                    and MEMBERS.get(item, member) is not MISSING
+                ):
+                    script.do(
+                        f"{script.constant(member)}.__set__({name}, {self.express(MEMBERS.get(item, member))})"
+                    )
+
+
+_PLAIN_LIBRARY_TYPES = (numbers.Size, PyLayerContext)

@@ -1,0 +1,96 @@
+"""`Trace`: the recorder of one converted call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from oarlock.eager.tensor import Tensor
+from oarlock.executor.devices import Array, Device
+from oarlock.ir.errors import SourceLine, TraceError
+from oarlock.ir.graph import Attributes, Value
+from oarlock.ir.primitives import Primitive
+from oarlock.static.recording import GraphRecorder
+from oarlock.tracer import calls
+from oarlock.tracer.journal import Journal
+from oarlock.tracer.outside import Outside
+from oarlock.tracer.script import Script
+from oarlock.tracer.stand_ins import StandIns
+
+_T = TypeVar("_T")
+
+# Far above real models; a Python loop that unrolls this far is better as a loop on a tensor.
+MOST_NODES = 200_000
+
+
+class Trace(GraphRecorder):
+    """A graph, the guards under which it is right, and the journal of everything else."""
+
+    def __init__(self, numbers_seen: dict[str, Any], *, exact_views: bool) -> None:
+        super().__init__()
+        self.script = Script()
+        self.outside = Outside(self)
+        self.tensors = StandIns(self, exact_views)
+        self.journal = Journal(self)
+        self.device: Device | None = None
+        # The innermost line of the user's code that is being followed.
+        self.user_line: SourceLine | None = None
+        # Generators that are suspended inside a `with` or a `try` with a `finally`.
+        self.pending_cleanups = 0
+        self._numbers_seen = numbers_seen
+        self._node_count = 0
+
+    def has_changed(self, path: str, number: Any) -> bool:
+        """Return whether any trace of this function saw another number at `path`."""
+        first = self._numbers_seen.setdefault(path, number)
+        if first is not number and first != number:
+            self._numbers_seen[path] = None
+        return self._numbers_seen[path] is None
+
+    def line(self) -> SourceLine | None:
+        return self.user_line
+
+    def is_outside(self, item: object) -> bool:
+        return self.outside.find(item) is not None
+
+    def record(
+        self,
+        primitive: Primitive,
+        operands: Sequence[Value | Array],
+        attributes: Attributes,
+        device: Device,
+    ) -> Sequence[Value]:
+        self.device = self.device or device
+        if device is not self.device:
+            raise self.refusal(
+                f"The function computes on both {self.device} and {device}, and a graph has one "
+                "device.",
+                "Move the tensors before the call, and call set_device().",
+            )
+        self._node_count += 1
+        if self._node_count > MOST_NODES:
+            raise self.refusal(
+                f"The graph has over {MOST_NODES} operations.",
+                "Loop over range(to_tensor(count)), which is not unrolled.",
+            )
+        return super().record(primitive, operands, attributes, device)
+
+    def adopt(self, operand: Value | Array, device: Device | None) -> Value:
+        raise self.refusal("A tensor is used that came by a way that the tracer cannot guard.")
+
+    def needs_data(self, request: str) -> TraceError:
+        return self.refusal(
+            f"{request} needs the tensor's data, and a tensor has none while it is traced.",
+            "Return the tensor, and do this outside the function.",
+        )
+
+    def forbid(self, action: str) -> None:
+        raise self.refusal(
+            f"{action} cannot be repeated by a graph.", "Do it outside the function."
+        )
+
+    def global_state(self, tensor: Tensor) -> Tensor:
+        return self.outside.read(self.script.constant(tensor), tensor, "the random state")
+
+    def call(self, function: Callable[..., _T], *args: Any, **kwargs: Any) -> _T:
+        return calls.call(self, function, args, kwargs)
