@@ -3,56 +3,42 @@
 # ruff: noqa: F403, F405
 from oarlock.eager.layer import Layer
 from oarlock.eager.parameter import Parameter
-from oarlock.nn import (
-    activations,
-    clip,
-    containers,
-    convolution,
-    dense,
-    dropout,
-    functional,
-    images,
-    initializer,
-    losses,
-    normalization,
-    padding,
-    pooling,
-)
+from oarlock.nn import functional, initializer, utils
 from oarlock.nn.activations import *
+from oarlock.nn.attention import *
 from oarlock.nn.clip import *
 from oarlock.nn.containers import *
 from oarlock.nn.convolution import *
+from oarlock.nn.decoding import *
 from oarlock.nn.dense import *
 from oarlock.nn.dropout import *
 from oarlock.nn.images import *
-from oarlock.nn.losses import *
+from oarlock.nn.loss import *
 from oarlock.nn.normalization import *
 from oarlock.nn.padding import *
 from oarlock.nn.pooling import *
-
-_FAMILIES = (
-    activations,
-    clip,
-    containers,
-    convolution,
-    dense,
-    dropout,
-    images,
-    losses,
-    normalization,
-    padding,
-    pooling,
-)
-__all__ = ["Layer", "Parameter", "functional", "initializer"]
-__all__ += [name for family in _FAMILIES for name in family.__all__]
+from oarlock.nn.recurrent import *
+from oarlock.nn.recurrent_cells import *
+from oarlock.nn.transformer import *
 
 # Paddle also takes PyTorch's spellings.
 Module, ModuleDict, ModuleList, SiLU = Layer, LayerDict, LayerList, Silu
-globals().update(
-    {
-        f"{name[:-1]}d": globals()[name]
-        for name in __all__
-        if name.startswith(("Conv", "AdaptiveMax", "LPPool", "Circular", "Constant", "Re"))
-        and name.endswith("D")
-    }
-)
+for _family in (
+    "Conv",
+    "AdaptiveMaxPool",
+    "LPPool",
+    "CircularPad",
+    "ConstantPad",
+    "ReflectionPad",
+    "ReplicationPad",
+):
+    globals().update(
+        {
+            f"{_family}{n}d": globals()[f"{_family}{n}D"]
+            for n in "123"
+            if f"{_family}{n}D" in globals()
+        }
+    )
+
+__all__ = ["Layer", "Parameter", "dynamic_decode", "functional", "initializer", "utils"]
+__all__ += [name for name in dir() if name[0].isupper() and name not in __all__]

@@ -3,10 +3,12 @@
 from oarlock.optimizer import lr
 from oarlock.optimizer.adam import Adam, Adamax, AdamW, Lamb, NAdam, RAdam
 from oarlock.optimizer.descent import ASGD, SGD, Adadelta, Adagrad, Momentum, RMSProp, Rprop
+from oarlock.optimizer.lbfgs import LBFGS
 from oarlock.optimizer.optimizer import Optimizer
 
 __all__ = [
     "ASGD",
+    "LBFGS",
     "SGD",
     "Adadelta",
     "Adagrad",

@@ -1,5 +1,6 @@
 """Utilities."""
 
 from oarlock.utils import unique_name
+from oarlock.utils.nested import flatten, map_structure
 
-__all__ = ["unique_name"]
+__all__ = ["flatten", "map_structure", "unique_name"]

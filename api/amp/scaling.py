@@ -1,0 +1,156 @@
+"""Loss scaling, which keeps small float16 gradients from vanishing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from oarlock.eager import updates
+from oarlock.eager.arithmetic import select
+from oarlock.eager.functions.creation import full
+from oarlock.eager.functions.joining import stack
+from oarlock.eager.modes import no_grad
+from oarlock.eager.tensor import Tensor
+
+_SETTINGS = (
+    "incr_ratio",
+    "decr_ratio",
+    "incr_every_n_steps",
+    "decr_every_n_nan_or_inf",
+    "use_dynamic_loss_scaling",
+)
+
+
+class GradScaler:
+    """Scales the loss up and the gradients down, and skips a step whose gradients overflowed.
+
+    Its decisions are tensor operations, so a step that uses it compiles whole.
+    """
+
+    def __init__(
+        self,
+        enable: bool = True,
+        init_loss_scaling: float = 2.0**16,
+        incr_ratio: float = 2.0,
+        decr_ratio: float = 0.5,
+        incr_every_n_steps: int = 2000,
+        decr_every_n_nan_or_inf: int = 1,
+        use_dynamic_loss_scaling: bool = True,
+    ) -> None:
+        if not 0 < decr_ratio < 1 < incr_ratio:
+            raise ValueError("GradScaler needs 0 < decr_ratio < 1 < incr_ratio.")
+        self._enable, self._init_loss_scaling = enable, init_loss_scaling
+        self._incr_ratio, self._decr_ratio = incr_ratio, decr_ratio
+        self._incr_every_n_steps = incr_every_n_steps
+        self._decr_every_n_nan_or_inf = decr_every_n_nan_or_inf
+        self._use_dynamic_loss_scaling = use_dynamic_loss_scaling
+        self._scale = full([], init_loss_scaling, "float32")
+        self._incr_count, self._decr_count = full([], 0, "int64"), full([], 0, "int64")
+        # For each optimizer unscaled since the last update, whether its gradients were finite.
+        self._is_finite: dict[Any, Tensor] = {}
+        self._stepped: list[Any] = []
+
+    def scale(self, var: Tensor) -> Tensor:
+        """Return the loss `var`, in at least float32, times the scale."""
+        return updates.widen(var) * self._scale if self._enable else var
+
+    def unscale_(self, optimizer: Any) -> None:
+        """Divide the gradients by the scale now, so that they can be looked at or clipped."""
+        if not self._enable:
+            return
+        if optimizer in self._is_finite:
+            raise RuntimeError("These gradients are already unscaled. Call update() after a step.")
+        is_finite = self._scale > 0
+        with no_grad():
+            for parameter in optimizer._parameter_list:
+                gradient, present = updates.gradient_of(parameter)
+                if gradient is not None:
+                    is_finite = is_finite & gradient.isfinite().all()
+                    updates.replace_gradient(
+                        parameter, updates.widen(gradient) / self._scale, present
+                    )
+        self._is_finite[optimizer] = is_finite
+
+    def step(self, optimizer: Any) -> None:
+        """Unscale the gradients, and take the optimizer's step if all of them are finite."""
+        if not self._enable:
+            optimizer.step()
+            return
+        if optimizer in self._stepped:
+            raise RuntimeError("step() was already called for this optimizer. Call update().")
+        if optimizer not in self._is_finite:
+            self.unscale_(optimizer)
+        self._stepped.append(optimizer)
+        optimizer._only_if = self._is_finite[optimizer]
+        try:
+            optimizer.step()
+        finally:
+            optimizer._only_if = None
+        if not self._use_dynamic_loss_scaling:
+            del self._is_finite[optimizer]
+            self._stepped.pop()
+
+    def update(self) -> None:
+        """Shrink the scale after overflows, and grow it after a long run without any."""
+        flags = list(self._is_finite.values())
+        self._is_finite, self._stepped = {}, []
+        if not flags or not self._use_dynamic_loss_scaling:
+            return
+        is_good = stack(flags).all()
+        good, bad = (
+            select(is_good, self._incr_count + 1, 0),
+            select(is_good, 0, self._decr_count + 1),
+        )
+        grows, shrinks = good >= self._incr_every_n_steps, bad >= self._decr_every_n_nan_or_inf
+        scale = self._scale * select(
+            grows, self._incr_ratio, select(shrinks, self._decr_ratio, 1.0)
+        )
+        updates.store(self._scale, scale, scale.isfinite() & (scale > 0))
+        updates.store(self._incr_count, select(grows, 0, good))
+        updates.store(self._decr_count, select(shrinks, 0, bad))
+
+    def minimize(self, optimizer: Any, loss: Tensor | None = None) -> None:
+        """Call `step` and then `update`."""
+        self.step(optimizer)
+        self.update()
+
+    def is_enable(self) -> bool:
+        """Return whether the scaler does anything."""
+        return self._enable
+
+    def is_use_dynamic_loss_scaling(self) -> bool:
+        """Return whether `update` changes the scale."""
+        return self._use_dynamic_loss_scaling
+
+    def get_init_loss_scaling(self) -> float:
+        """Return the scale at the start."""
+        return self._init_loss_scaling
+
+    def set_init_loss_scaling(self, new_init_loss_scaling: float) -> None:
+        """Start again from this scale."""
+        self._init_loss_scaling = new_init_loss_scaling
+        self._scale.set_value(float(new_init_loss_scaling))
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the scale, the settings and the counts of steps; nothing if it is disabled."""
+        state = {name: getattr(self, f"_{name}") for name in _SETTINGS}
+        state.update(incr_count=int(self._incr_count), decr_count=int(self._decr_count))
+        return {"scale": self._scale.numpy().reshape(1), **state} if self._enable else {}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Go on from what `state_dict` gave."""
+        if self._enable:
+            self.set_init_loss_scaling(float(state_dict["scale"][0]))
+            self._incr_count.set_value(state_dict["incr_count"])
+            self._decr_count.set_value(state_dict["decr_count"])
+            for name in _SETTINGS:
+                setattr(self, f"_{name}", state_dict[name])
+
+
+def _add_accessors(setting: str) -> None:
+    setattr(GradScaler, f"get_{setting}", lambda self: getattr(self, f"_{setting}"))
+    setattr(GradScaler, f"set_{setting}", lambda self, new: setattr(self, f"_{setting}", new))
+
+
+for _setting in _SETTINGS[:4]:
+    _add_accessors(_setting)

@@ -1,0 +1,6 @@
+"""The high-level interface: `Model`, which trains a layer, and `summary`, which describes one."""
+
+from oarlock.hapi.model import Model
+from oarlock.hapi.model_summary import summary
+
+__all__ = ["Model", "summary"]

@@ -1,0 +1,309 @@
+"""`Model`: the loops that train, evaluate and predict, around one compiled step."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import os
+from collections.abc import Callable, Iterable, Sequence, Sized
+from typing import Any
+
+import numpy as np
+
+import oarlock
+from oarlock import amp, io
+from oarlock.callbacks import Callback, LRScheduler, ModelCheckpoint, ProgBarLogger
+from oarlock.eager import conversion, recorder
+from oarlock.eager.layer import Layer
+from oarlock.eager.modes import no_grad
+from oarlock.eager.parameter import Parameter
+from oarlock.eager.tensor import Tensor
+from oarlock.hapi.model_summary import summary
+from oarlock.metric import Metric
+from oarlock.utils.nested import flatten
+
+Callbacks = Callback | Sequence[Callback] | None
+Logs = dict[str, Any]
+
+
+def _listed(items: Any) -> list[Any]:
+    return [] if items is None else list(items) if isinstance(items, (list, tuple)) else [items]
+
+
+def _tensors(items: Any) -> list[Tensor]:
+    return [conversion.as_tensor(item) for item in _listed(items)]
+
+
+def _loader(data: Any, batch_size: int, num_workers: int, **options: bool) -> Iterable[Any]:
+    if not isinstance(data, io.Dataset):
+        return data
+    if isinstance(data, io.IterableDataset):
+        options["shuffle"] = False
+    return io.DataLoader(data, batch_size=batch_size, num_workers=num_workers, **options)  # type: ignore[arg-type]
+
+
+def _length(batches: Iterable[Any]) -> int | None:
+    try:
+        return len(batches) if isinstance(batches, Sized) else None
+    except TypeError:
+        return None
+
+
+class _Audience:
+    """The callbacks of one run, with the usual ones added."""
+
+    def __init__(self, model: Model, given: Callbacks, *usual: Callback, **params: Any) -> None:
+        self._members = _listed(given)
+        kinds = [type(member) for member in self._members]
+        self._members[:0] = [
+            x for x in usual if not any(issubclass(kind, type(x)) for kind in kinds)
+        ]
+        for member in self._members:
+            member.set_model(model)
+            member.set_params({"metrics": ["loss", *model._metric_names()], **params})
+
+    def tell(self, event: str, *details: Any) -> None:
+        for member in self._members:
+            getattr(member, f"on_{event}")(*details)
+
+
+class Model:
+    """Trains, evaluates and runs `network`, converting each step with `to_static`.
+
+    `inputs` and `labels` are `InputSpec`s, which say how a batch's fields are shared out. Without
+    them the last field is the label.
+    """
+
+    def __init__(self, network: Layer, inputs: Any = None, labels: Any = None) -> None:
+        if not recorder.in_dynamic_mode():
+            raise NotImplementedError("Model compiles its own steps. Use it in eager mode.")
+        self.network, self.stop_training = network, False
+        self._inputs = list(inputs.values()) if isinstance(inputs, dict) else _listed(inputs)
+        self._labels = _listed(labels)
+        self.prepare()
+
+    def prepare(
+        self,
+        optimizer: Any = None,
+        loss: Callable[..., Any] | None = None,
+        metrics: Metric | Sequence[Metric] | None = None,
+        amp_configs: str | dict[str, Any] | None = None,
+    ) -> None:
+        """Choose how to train. `amp_configs` is a level, or settings of `amp`'s cast and scaler."""
+        self._optimizer, self._loss, self._metrics = optimizer, loss, _listed(metrics)
+        scaling = (
+            {"level": amp_configs or "O0"}
+            if not isinstance(amp_configs, dict)
+            else dict(amp_configs)
+        )
+        names = ("level", "dtype", "custom_white_list", "custom_black_list")
+        self._casting = {
+            "level": "O1",
+            **{name: scaling.pop(name) for name in names if name in scaling},
+        }
+        self._scaler = amp.GradScaler(self._casting["level"] != "O0", **scaling)  # type: ignore[arg-type]
+        if self._casting["level"] == "O2":
+            amp.decorate(self.network, optimizer, "O2", self._casting.get("dtype", "float16"))
+        steps = self._train_step, self._eval_step, self._outputs
+        self._train, self._eval, self._predict = (
+            oarlock.jit.to_static(step, full_graph=False) for step in steps
+        )
+
+    def _outputs(self, inputs: list[Tensor]) -> list[Tensor]:
+        with amp.auto_cast(**self._casting):  # type: ignore[arg-type]
+            return _listed(self.network(*inputs))
+
+    def _eval_step(
+        self, inputs: list[Tensor], labels: list[Tensor]
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        outputs = self._outputs(inputs)
+        return [] if self._loss is None else _listed(self._loss(*outputs, *labels)), outputs
+
+    def _train_step(self, inputs: list[Tensor], labels: list[Tensor], update: bool) -> Any:
+        losses, outputs = self._eval_step(inputs, labels)
+        self._scaler.scale(sum(losses[1:], losses[0])).backward()
+        if update:
+            self._scaler.minimize(self._optimizer)
+            self._optimizer.clear_grad()
+        return [loss.detach() for loss in losses], [output.detach() for output in outputs]
+
+    def _measured(self, losses: list[Tensor], outputs: list[Tensor], labels: list[Tensor]) -> Any:
+        values = [
+            x.update(*map(np.asarray, _listed(x.compute(*outputs, *labels)))) for x in self._metrics
+        ]
+        arrays = [loss.numpy() for loss in losses]
+        return (arrays, values) if values else arrays
+
+    def train_batch(self, inputs: Any, labels: Any = None, update: bool = True) -> Any:
+        """Take one step, and return the losses; with metrics, also theirs for this batch."""
+        if self._optimizer is None or self._loss is None:
+            raise RuntimeError("Training needs an optimizer and a loss. Give them to prepare().")
+        self.network.train()
+        labels = _tensors(labels)
+        return self._measured(*self._train(_tensors(inputs), labels, update), labels)  # type: ignore[call-arg]
+
+    def eval_batch(self, inputs: Any, labels: Any = None) -> Any:
+        """Like `train_batch`, in evaluation mode and with no step."""
+        self.network.eval()
+        labels = _tensors(labels)
+        with no_grad():
+            return self._measured(*self._eval(_tensors(inputs), labels), labels)  # type: ignore[call-arg]
+
+    def predict_batch(self, inputs: Any) -> list[np.ndarray]:
+        """Return the network's outputs in evaluation mode."""
+        self.network.eval()
+        with no_grad():
+            return [output.numpy() for output in self._predict(_tensors(inputs))]
+
+    def _metric_names(self) -> list[str]:
+        return [name for metric in self._metrics for name in _listed(metric.name())]
+
+    def _run(
+        self,
+        phase: str,
+        batches: Iterable[Any],
+        audience: _Audience,
+        limit: int | None,
+        accumulated: int = 1,
+    ) -> Logs:
+        """Pass once over the batches, and return the last loss and the metrics of them all."""
+        logs: Logs = {}
+        for metric in self._metrics:
+            metric.reset()
+        for step, batch in enumerate(itertools.islice(batches, limit)):
+            audience.tell(f"{phase}_batch_begin", step, logs)
+            fields = flatten(batch)
+            count = len(self._inputs) or max(len(fields) - (len(self._labels) or 1), 1)
+            if phase == "train":
+                is_due = (step + 1) % accumulated == 0 or step + 1 == _length(batches)
+                result = self.train_batch(fields[:count], fields[count:], is_due)
+            else:
+                result = self.eval_batch(fields[:count], fields[count:])
+            if self._loss is not None:
+                logs["loss"] = [float(x.mean()) for x in (result[0] if self._metrics else result)]
+            values = [x for metric in self._metrics for x in _listed(metric.accumulate())]
+            logs.update(zip(self._metric_names(), values), step=step, batch_size=len(fields[0]))
+            audience.tell(f"{phase}_batch_end", step, logs)
+        return logs
+
+    def _evaluate(
+        self, batches: Iterable[Any], audience: _Audience, limit: int | None = None
+    ) -> Logs:
+        audience.tell("eval_begin", {"steps": _length(batches)})
+        logs = self._run("eval", batches, audience, limit)
+        audience.tell("eval_end", logs)
+        return {name: logs[name] for name in ("loss", *self._metric_names()) if name in logs}
+
+    def fit(
+        self,
+        train_data: Any = None,
+        eval_data: Any = None,
+        batch_size: int = 1,
+        epochs: int = 1,
+        eval_freq: int = 1,
+        log_freq: int = 10,
+        save_dir: str | None = None,
+        save_freq: int = 1,
+        verbose: int = 2,
+        drop_last: bool = False,
+        shuffle: bool = True,
+        num_workers: int = 0,
+        callbacks: Callbacks = None,
+        accumulate_grad_batches: int = 1,
+        num_iters: int | None = None,
+    ) -> None:
+        """Train on a dataset, or on batches, for `epochs` or at most `num_iters` steps."""
+        batches = _loader(train_data, batch_size, num_workers, shuffle=shuffle, drop_last=drop_last)
+        held_out = _loader(eval_data, batch_size, num_workers)
+        usual = (
+            ProgBarLogger(log_freq, verbose),
+            LRScheduler(),
+            ModelCheckpoint(save_freq, save_dir),
+        )
+        audience = _Audience(
+            self, callbacks, *usual, epochs=epochs, steps=_length(batches), save_dir=save_dir
+        )
+        self.stop_training, logs = False, {}
+        audience.tell("train_begin", logs)
+        for epoch in range(epochs):
+            audience.tell("epoch_begin", epoch, {})
+            logs = self._run("train", batches, audience, num_iters, accumulate_grad_batches)
+            audience.tell("epoch_end", epoch, logs)
+            if held_out is not None and epoch % eval_freq == 0:
+                self._evaluate(held_out, audience)
+            if num_iters is not None:
+                num_iters -= logs.get("step", -1) + 1
+            if self.stop_training or num_iters == 0:
+                break
+        audience.tell("train_end", logs)
+
+    def evaluate(
+        self,
+        eval_data: Any,
+        batch_size: int = 1,
+        log_freq: int = 10,
+        verbose: int = 2,
+        num_workers: int = 0,
+        callbacks: Callbacks = None,
+        num_iters: int | None = None,
+    ) -> Logs:
+        """Return the metrics over the data and, as in Paddle, the loss of its last batch."""
+        audience = _Audience(self, callbacks, ProgBarLogger(log_freq, verbose))
+        return self._evaluate(_loader(eval_data, batch_size, num_workers), audience, num_iters)
+
+    def predict(
+        self,
+        test_data: Any,
+        batch_size: int = 1,
+        num_workers: int = 0,
+        stack_outputs: bool = False,
+        verbose: int = 1,
+        callbacks: Callbacks = None,
+    ) -> list[Any]:
+        """Return, for each output, its arrays batch by batch, or with `stack_outputs` joined."""
+        batches, results = _loader(test_data, batch_size, num_workers), []
+        audience = _Audience(self, callbacks, ProgBarLogger(1, verbose))
+        audience.tell("predict_begin", {"steps": _length(batches)})
+        for step, batch in enumerate(batches):
+            audience.tell("predict_batch_begin", step, {})
+            results.append(
+                self.predict_batch(flatten(batch)[: len(self._inputs) or self._input_count()])
+            )
+            audience.tell("predict_batch_end", step, {})
+        audience.tell("predict_end", {})
+        return [np.concatenate(parts) if stack_outputs else parts for parts in zip(*results)]
+
+    def _input_count(self) -> int | None:
+        """Return how many inputs `forward` needs, or None if it takes any number."""
+        found = inspect.signature(self.network.forward).parameters.values()
+        return (
+            sum(x.default is x.empty and x.kind is x.POSITIONAL_OR_KEYWORD for x in found) or None
+        )
+
+    def save(self, path: str, training: bool = True) -> None:
+        """Write ``path.pdparams`` and ``path.pdopt``; unless `training`, export with `jit.save`."""
+        if not training:
+            oarlock.jit.save(self.network, path, self._inputs or None)
+            return
+        oarlock.save(self.network.state_dict(), f"{path}.pdparams")
+        if self._optimizer is not None:
+            oarlock.save(self._optimizer.state_dict(), f"{path}.pdopt")
+
+    def load(self, path: str, skip_mismatch: bool = False, reset_optimizer: bool = False) -> None:
+        """Read what `save` wrote. Unless `skip_mismatch`, every weight must be there, and fit."""
+        path = path.removesuffix(".pdparams").removesuffix(".pdopt")
+        state = oarlock.load(f"{path}.pdparams")
+        for name, own in () if skip_mismatch else self.network.state_dict().items():
+            if name not in state or list(state[name].shape) != own.shape:
+                raise ValueError(f"{path}.pdparams has no {name} of shape {own.shape}.")
+        self.network.set_state_dict(state)
+        if self._optimizer is not None and not reset_optimizer and os.path.exists(f"{path}.pdopt"):
+            self._optimizer.set_state_dict(oarlock.load(f"{path}.pdopt"))
+
+    def parameters(self) -> list[Parameter]:
+        """Return the network's parameters."""
+        return self.network.parameters()
+
+    def summary(self, input_size: Any = None, dtype: Any = None) -> dict[str, int]:
+        """Print the network's layers, and return the numbers of its parameters."""
+        return summary(self.network, input_size or self._inputs or None, dtype)

@@ -1,0 +1,78 @@
+"""A table of a network's layers, with their shapes and numbers of parameters."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock.eager.functions.creation import zeros
+from oarlock.eager.layer import Layer
+from oarlock.eager.modes import no_grad
+from oarlock.eager.tensor import Tensor
+from oarlock.utils.nested import flatten
+
+
+def _examples(sizes: Any, dtypes: Any) -> list[Tensor]:
+    is_one = hasattr(sizes, "shape") or not any(
+        isinstance(s, (list, tuple)) or hasattr(s, "shape") for s in sizes
+    )
+    specs = [sizes] if is_one else sizes
+    kinds = dtypes if isinstance(dtypes, (list, tuple)) else [dtypes] * len(specs)
+    return [
+        zeros(
+            [1 if size is None or size < 0 else size for size in getattr(spec, "shape", spec)],
+            kind or getattr(spec, "dtype", None),
+        )
+        for spec, kind in zip(specs, kinds, strict=True)
+    ]
+
+
+def _shapes(values: Any) -> str:
+    return ", ".join(str(x.shape) for x in flatten(values) if isinstance(x, Tensor))
+
+
+def summary(
+    net: Layer, input_size: Any = None, dtypes: Any = None, input: Any = None
+) -> dict[str, int]:
+    """Print the layers that a call passes through, and return the numbers of parameters.
+
+    The call is on `input`, or on zeros of `input_size`: a shape, an `InputSpec`, or a list of them.
+    """
+    if input is None and input_size is None:
+        raise ValueError("summary needs an input_size or an input.")
+    rows = [("Layer (type)", "Input Shape", "Output Shape", "Param #")]
+
+    def note(layer: Layer, inputs: Any, outputs: Any) -> None:
+        count = sum(x.size for x in layer.parameters(include_sublayers=False))
+        rows.append(
+            (f"{type(layer).__name__}-{len(rows)}", _shapes(inputs), _shapes(outputs), f"{count:,}")
+        )
+
+    layers = {layer: layer.training for layer in net.sublayers(include_self=True)}
+    shown = [layer for layer in layers if layer._parameters or not layer._sub_layers]
+    hooks = [layer.register_forward_post_hook(note) for layer in shown]
+    try:
+        with no_grad():
+            net.eval()
+            net(*_examples(input_size, dtypes)) if input is None else net(input)
+    finally:
+        for hook in hooks:
+            hook.remove()
+        for layer, training in layers.items():
+            layer.training = training
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    head, *body = (
+        "   ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows
+    )
+    total = sum(x.size for x in net.parameters())
+    trainable = sum(x.size for x in net.parameters() if x.trainable)
+    rule = "-" * (sum(widths) + 9)
+    print(
+        head,
+        rule,
+        *body,
+        rule,
+        f"Total params: {total:,}",
+        f"Trainable params: {trainable:,}",
+        sep="\n",
+    )
+    return {"total_params": total, "trainable_params": trainable}

@@ -1,0 +1,171 @@
+"""Cells: one step of a recurrent network. Weights have Paddle's layouts and order of gates."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock.eager import initializers
+from oarlock.eager.functional.arguments import require_choice
+from oarlock.eager.layer import Layer
+from oarlock.eager.modes import get_default_dtype
+from oarlock.eager.parameter import ParamAttrLike
+from oarlock.eager.tensor import Tensor
+from oarlock.ir.dtypes import DTypeLike
+from oarlock.nn import functional as F
+
+__all__ = ["GRUCell", "LSTMCell", "RNNCellBase", "SimpleRNNCell"]
+
+
+def _project(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return F.linear(x, weight.T, bias)
+
+
+class RNNCellBase(Layer):
+    """The base of cells, whose ``forward(inputs, states)`` returns outputs and new states."""
+
+    @property
+    def state_shape(self) -> Any:
+        """The shape of one sample's state, or a tuple of such shapes."""
+        raise NotImplementedError(f"{type(self).__name__} does not define state_shape.")
+
+    def get_initial_states(
+        self,
+        batch_ref: Any,
+        shape: Any = None,
+        dtype: DTypeLike | None = None,
+        init_value: float = 0.0,
+        batch_dim_idx: int = 0,
+    ) -> Any:
+        """Return states filled with `init_value`, for as many samples as `batch_ref` has."""
+        while isinstance(batch_ref, (list, tuple)):
+            batch_ref = batch_ref[0]
+        shape = self.state_shape if shape is None else shape
+        if isinstance(shape[0], (list, tuple)):
+            rest = dtype, init_value, batch_dim_idx
+            return tuple([self.get_initial_states(batch_ref, part, *rest) for part in shape])
+        if dtype is None and batch_ref.dtype.kind != "float":
+            dtype = get_default_dtype()
+        sizes = [batch_ref.shape[batch_dim_idx], *(shape[1:] if shape[0] == -1 else shape)]
+        return batch_ref.new_full(sizes, init_value, dtype=dtype)
+
+
+class _GatedCell(RNNCellBase):
+    def __init__(
+        self,
+        gates: int,
+        input_size: int,
+        hidden_size: int,
+        attrs: tuple[ParamAttrLike, ...],
+        proj_size: int = 0,
+    ) -> None:
+        super().__init__()
+        if hidden_size <= 0:
+            raise ValueError(f"hidden_size must be positive, but is {hidden_size}.")
+        self.input_size, self.hidden_size, self.proj_size = input_size, hidden_size, proj_size
+        uniform = initializers.Uniform(-(hidden_size**-0.5), hidden_size**-0.5)
+        rows = gates * hidden_size
+        shapes = {"weight_ih": [rows, input_size], "weight_hh": [rows, proj_size or hidden_size]}
+        shapes.update(bias_ih=[rows], bias_hh=[rows])
+        if proj_size:
+            shapes["weight_ho"] = [hidden_size, proj_size]
+        for (name, shape), attr in zip(shapes.items(), (*attrs, attrs[1])):
+            is_bias = name.startswith("bias")
+            if attr is False and not is_bias:
+                raise NotImplementedError(f"A cell cannot do without its {name}.")
+            self.add_parameter(name, self.create_parameter(shape, attr, None, is_bias, uniform))
+
+    @property
+    def state_shape(self) -> Any:
+        return (self.hidden_size,)
+
+    def _projections(self, inputs: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        from_inputs = _project(inputs, self.weight_ih, self.bias_ih)
+        return from_inputs, _project(hidden, self.weight_hh, self.bias_hh)
+
+    def extra_repr(self) -> str:
+        return f"{self.input_size}, {self.hidden_size}"
+
+
+class SimpleRNNCell(_GatedCell):
+    """Elman's cell: the "tanh" or "relu" of a linear map of the input and the state."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        activation: str = "tanh",
+        weight_ih_attr: ParamAttrLike = None,
+        weight_hh_attr: ParamAttrLike = None,
+        bias_ih_attr: ParamAttrLike = None,
+        bias_hh_attr: ParamAttrLike = None,
+        name: str | None = None,
+    ) -> None:
+        require_choice("activation", activation, ("tanh", "relu"))
+        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
+        super().__init__(1, input_size, hidden_size, attrs)
+        self.activation = activation
+
+    def forward(self, inputs: Tensor, states: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        hidden = self.get_initial_states(inputs) if states is None else states
+        from_inputs, from_hidden = self._projections(inputs, hidden)
+        hidden = getattr(F, self.activation)(from_inputs + from_hidden)
+        return hidden, hidden
+
+
+class LSTMCell(_GatedCell):
+    """A long short-term memory cell, whose state is (hidden, memory)."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        weight_ih_attr: ParamAttrLike = None,
+        weight_hh_attr: ParamAttrLike = None,
+        bias_ih_attr: ParamAttrLike = None,
+        bias_hh_attr: ParamAttrLike = None,
+        proj_size: int = 0,
+        name: str | None = None,
+    ) -> None:
+        if proj_size and not 0 < proj_size < hidden_size:
+            raise ValueError(f"proj_size must lie in [0, {hidden_size}), but is {proj_size}.")
+        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
+        super().__init__(4, input_size, hidden_size, attrs, proj_size)
+
+    @property
+    def state_shape(self) -> Any:
+        return (self.proj_size or self.hidden_size,), (self.hidden_size,)
+
+    def forward(self, inputs: Tensor, states: Any = None) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        hidden, memory = self.get_initial_states(inputs) if states is None else states
+        from_inputs, from_hidden = self._projections(inputs, hidden)
+        admit, keep, candidate, show = (from_inputs + from_hidden).split(4, axis=-1)
+        memory = keep.sigmoid() * memory + admit.sigmoid() * candidate.tanh()
+        hidden = show.sigmoid() * memory.tanh()
+        if self.proj_size:
+            hidden = hidden @ self.weight_ho
+        return hidden, (hidden, memory)
+
+
+class GRUCell(_GatedCell):
+    """A gated recurrent unit, which applies its reset gate after the state's linear map."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        weight_ih_attr: ParamAttrLike = None,
+        weight_hh_attr: ParamAttrLike = None,
+        bias_ih_attr: ParamAttrLike = None,
+        bias_hh_attr: ParamAttrLike = None,
+        name: str | None = None,
+    ) -> None:
+        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
+        super().__init__(3, input_size, hidden_size, attrs)
+
+    def forward(self, inputs: Tensor, states: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        hidden = self.get_initial_states(inputs) if states is None else states
+        x, h = [part.split(3, axis=-1) for part in self._projections(inputs, hidden)]
+        reset, keep = (x[0] + h[0]).sigmoid(), (x[1] + h[1]).sigmoid()
+        candidate = (x[2] + reset * h[2]).tanh()
+        hidden = (hidden - candidate) * keep + candidate
+        return hidden, hidden
