@@ -30,6 +30,7 @@ from oarlock.eager.functions import (
     solving,
     special,
     statistics,
+    trigonometry,
 )
 from oarlock.eager.tensor import Tensor
 
@@ -45,7 +46,7 @@ def _public(plain: _Table) -> _Table:
 
 
 _plain: _Table = _exported(
-    *(creation, sampling, elementwise, special, complex_numbers, logic, in_place),
+    *(creation, sampling, elementwise, trigonometry, special, complex_numbers, logic, in_place),
     *(reduction, scans, ordering, statistics, norms, products, einstein),
     *(shapes, joining, matrices, gathering, scattering),
 ) | {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from oarlock.eager import basic, operands
 from oarlock.eager.dispatch import apply
-from oarlock.eager.functions import elementwise, joining, shapes
+from oarlock.eager.functions import joining, shapes, trigonometry
 from oarlock.eager.functions.helpers import widened
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes
@@ -24,7 +24,7 @@ def complex(real: Tensor, imag: Tensor, name: str | None = None) -> Tensor:
 
 def polar(abs: Tensor, angle: Tensor, name: str | None = None) -> Tensor:
     """Return the complex numbers of these magnitudes and angles."""
-    return complex(abs * elementwise.cos(angle), abs * elementwise.sin(angle))
+    return complex(abs * trigonometry.cos(angle), abs * trigonometry.sin(angle))
 
 
 def real(x: Tensor, name: str | None = None) -> Tensor:
@@ -49,7 +49,7 @@ def adjoint(x: Tensor) -> Tensor:
 
 def angle(x: Tensor, name: str | None = None) -> Tensor:
     """Return each element's angle in the complex plane."""
-    return elementwise.atan2(imag(x), real(x))
+    return trigonometry.atan2(imag(x), real(x))
 
 
 def isreal(x: Tensor, name: str | None = None) -> Tensor:

@@ -31,26 +31,10 @@ from oarlock.ir.dtypes import DType, DTypeLike
 from oarlock.ir.sizes import size_max
 
 __all__ = [
-    "arange",
-    "as_tensor",
-    "asarray",
-    "assign",
-    "cast",
-    "clone",
-    "empty",
-    "empty_like",
-    "eye",
-    "full",
-    "full_like",
-    "linspace",
-    "logspace",
-    "meshgrid",
-    "ones",
-    "ones_like",
-    "to_tensor",
-    "zeros",
-    "zeros_like",
-]
+    "arange", "as_tensor", "asarray", "assign", "cast", "clone", "empty", "empty_like", "eye",
+    "full", "full_like", "linspace", "logspace", "meshgrid", "ones", "ones_like", "to_tensor",
+    "zeros", "zeros_like",
+]  # fmt: skip
 to_tensor = conversion.to_tensor
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from oarlock.eager import basic, conversion, views
 from oarlock.eager.arithmetic import select
-from oarlock.eager.functions import elementwise, sampling
+from oarlock.eager.functions import elementwise, sampling, trigonometry
 from oarlock.eager.functions.calling import write_out
 from oarlock.eager.operands import Operand
 from oarlock.eager.tensor import Tensor
@@ -112,7 +112,7 @@ def exponential_(x: Tensor, lam: Operand = 1.0, name: str | None = None) -> Tens
 
 def cauchy_(x: Tensor, loc: Operand = 0, scale: Operand = 1, name: str | None = None) -> Tensor:
     """Fill `x` with Cauchy draws."""
-    return fill(x, elementwise.tan((_uniform_like(x) - 0.5) * math.pi) * scale + loc)
+    return fill(x, trigonometry.tan((_uniform_like(x) - 0.5) * math.pi) * scale + loc)
 
 
 def geometric_(x: Tensor, probs: Operand, name: str | None = None) -> Tensor:

@@ -17,25 +17,9 @@ from oarlock.ir.dtypes import DTypeLike
 from oarlock.ir.primitives import Primitive
 
 __all__ = [
-    "all",
-    "amax",
-    "amin",
-    "any",
-    "argmax",
-    "argmin",
-    "count_nonzero",
-    "logsumexp",
-    "max",
-    "mean",
-    "min",
-    "nanmean",
-    "nansum",
-    "prod",
-    "reduce_as",
-    "std",
-    "sum",
-    "var",
-]
+    "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "logsumexp", "max", "mean",
+    "min", "nanmean", "nansum", "prod", "reduce_as", "std", "sum", "var",
+]  # fmt: skip
 
 
 def _reduce(primitive: Primitive, x: Tensor, axis: Axes, keepdim: bool) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 
 from oarlock.eager import basic, conversion, generator, operands
 from oarlock.eager.dispatch import apply
-from oarlock.eager.functions import elementwise, ordering, reduction
+from oarlock.eager.functions import elementwise, ordering, reduction, trigonometry
 from oarlock.eager.functions.helpers import ShapeLike, as_dtype_or, loose_sizes, widened
 from oarlock.eager.modes import defaults
 from oarlock.eager.operands import Operand, as_shape, as_size
@@ -92,7 +92,7 @@ def randn(
     wide = dtypes.promote(_float_dtype(dtype), dtypes.float32)
     radius = elementwise.sqrt(elementwise.log(_open_uniform(shape, device, wide)) * -2)
     angle = generator.random_uniform(shape, wide, device) * math.tau
-    return basic.cast(radius * elementwise.cos(angle), dtype)
+    return basic.cast(radius * trigonometry.cos(angle), dtype)
 
 
 standard_normal = randn

@@ -102,6 +102,30 @@ def test_converted(case, monkeypatch):
     check_converted(bound(case, lookup(case.name)), arrays_of(case), case.is_smooth)
 
 
+# These loop over their leading axis in Python, or give no tensor.
+NEED_KNOWN_SIZES = """
+    full unstack combinations pdist linalg.lu_unpack linalg.lu_solve linalg.lstsq linalg.ormqr
+    linalg.householder_product is_tensor is_floating_point is_complex is_integer
+"""
+
+
+@each([case for case in CASES if arrays_of(case) and case.name not in NEED_KNOWN_SIZES.split()])
+def test_in_a_program_with_unknown_sizes(case, monkeypatch):
+    monkeypatch.setenv("OARLOCK_COMPILE", "never")
+    function = bound(case, lookup(case.name))
+    feed = {f"x{position}": array for position, array in enumerate(arrays_of(case))}
+    wanted, program = function(*as_tensors(arrays_of(case))), paddle.static.Program()
+    paddle.enable_static()
+    with paddle.static.program_guard(program, paddle.static.Program()):
+        inputs = [
+            paddle.static.data(name, [-1, *a.shape[1:]][: a.ndim], a.dtype)
+            for name, a in feed.items()
+        ]
+        results = leaves(function(*inputs))
+    paddle.disable_static()
+    assert_same(paddle.static.Executor().run(program, feed, results), wanted)
+
+
 @each([case for case in CASES if f"{case.name}_" in PUBLIC and case.name != "where"])
 def test_in_place_form(case):
     tensors = as_tensors(arrays_of(case))
