@@ -17,6 +17,7 @@ Position = list[Term | None]
 
 # A reduction down more rows than this sweeps along each row, with its totals in memory.
 MOST_ROWS_AT_ONCE = 16
+ROWS_TOGETHER = 4
 # Inner loops with no more operations than this in all, such as a pooling window's, are written out.
 MOST_UNROLLED_OPS = 40
 # How many runs of memory a transposition reads or writes side by side.
@@ -165,33 +166,40 @@ class _Loops:
         self.body.outer(point, {number: total.result() for number, total in totals.items()})
 
     def _sweep(self, position: Position, block: Term) -> None:
-        def totals_at(point: Point) -> dict[int, Total]:
+        """Go along a few rows at a time, with the totals of the block waiting in memory."""
+        code, (*leading, last) = self.code, self.inner_axes
+        rows = self.kernel.sizes[last]
+        is_light = self.kernel.split * ROWS_TOGETHER <= MOST_UNROLLED_OPS
+        together = math.gcd(rows, ROWS_TOGETHER) if is_light and self.totals else 1
+
+        def place(point: Point, number: int) -> tuple[Term, int, Term]:
             assert self.axis is not None
-            index = self.code.dot([point.position[self.axis], block], [1, -self.block])
-            first = self.body.scratch.offset("i8", index * BYTES_PER_LANE)
-            room = self.block * BYTES_PER_LANE
-            return {
-                number: Total(
-                    self.code,
-                    self.kernel,
-                    number,
-                    point.lanes,
-                    self.terms,
-                    first.offset("i8", i * room),
-                )
-                for i, number in enumerate(self.totals)
-            }
+            start = self.totals.index(number) * self.block * BYTES_PER_LANE
+            index = code.dot([point.position[self.axis], block], [1, -self.block])
+            return self.body.scratch.offset("i8", start), self.block, index
 
-        def clear(point: Point) -> None:
-            for total in totals_at(point).values():
-                total.clear()
+        def save(point: Point, totals: dict[int, Total]) -> None:
+            for number, total in totals.items():
+                total.save(*place(point, number))
 
-        def row(at: Position) -> None:
-            self._vectors(at, block, lambda point: self.body.inner(point, totals_at(point)))
+        def restored(point: Point) -> dict[int, Total]:
+            totals = self._cleared(point.lanes)
+            for number, total in totals.items():
+                total.restore(*place(point, number))
+            return totals
 
-        self._vectors(position, block, clear)
-        self._inner_loops(position, row)
-        self._vectors(position, block, lambda point: self._finish(point, totals_at(point)))
+        def add_rows(point: Point) -> None:
+            totals, first = restored(point), code.dot([point.position[last]], [1])
+            for row in range(together):
+                at = _placed(point.position, [last], [first + row])
+                self.body.inner(point._replace(position=at), totals)
+            save(point, totals)
+
+        self._vectors(position, block, lambda point: save(point, self._cleared(point.lanes)))
+        sizes = [self.kernel.sizes[axis] for axis in leading]
+        with code.loops(sizes) as indices, code.loop(0, rows, together) as row:
+            self._vectors(_placed(position, self.inner_axes, [*indices, row]), block, add_rows)
+        self._vectors(position, block, lambda point: self._finish(point, restored(point)))
 
     def _reduce_across_lanes(self, position: Position) -> None:
         widths = [lanes for lanes in (self.lanes, self.size % self.lanes) if lanes]

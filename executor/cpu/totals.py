@@ -16,7 +16,7 @@ from oarlock.executor.cpu.elements import (
     rounded,
     to_memory,
 )
-from oarlock.executor.cpu.writer import Function, Term, align
+from oarlock.executor.cpu.writer import Function, Term, align, type_name
 from oarlock.executor.lowering import Kernel
 from oarlock.executor.lowering.views import dense_strides
 from oarlock.ir import dtypes
@@ -34,16 +34,7 @@ class Total:
     Its state is one value or, for argmax and argmin, a value and its index.
     """
 
-    def __init__(
-        self,
-        code: Function,
-        kernel: Kernel,
-        number: int,
-        lanes: int,
-        terms: int,
-        at: Term | None = None,
-    ) -> None:
-        """Keep it `at` a place with room for `BYTES_PER_LANE`, or else in registers."""
+    def __init__(self, code: Function, kernel: Kernel, number: int, lanes: int, terms: int) -> None:
         self._code, self._lanes = code, lanes
         self._op = op = kernel.ops[number]
         self._source = kernel.ops[op.args[0]].dtype
@@ -57,13 +48,23 @@ class Total:
         last, rank = kernel.ops[op.args[-1]], len(kernel.outer)
         rising = dense_strides(kernel.inner)
         self._is_rising = last.name == "index" and last.detail[1][rank:] == rising
-        self._places = [
-            at.offset("i64", lanes * i) if at else self._code.allocate(self._type(kind))
-            for i, kind in enumerate(self._kinds)
-        ]
+        self._places = [code.allocate(type_name(memory_element(k), lanes)) for k in self._kinds]
 
-    def _type(self, dtype: DType) -> str:
-        return self._code.constant(memory_element(dtype), 0, self._lanes).type
+    def save(self, row: Term, length: int, index: Term) -> None:
+        """Put the state at `index` of a row, which has `BYTES_PER_LANE` for `length` lanes."""
+        self._copy(self._places, self._in_row(row, length, index))
+
+    def restore(self, row: Term, length: int, index: Term) -> None:
+        """Take back what `save` put there."""
+        self._copy(self._in_row(row, length, index), self._places)
+
+    def _in_row(self, row: Term, length: int, index: Term) -> list[Term]:
+        arrays = [row.offset("i64", length * i) for i in range(len(self._kinds))]
+        return [at.offset(memory_element(kind), index) for at, kind in zip(arrays, self._kinds)]
+
+    def _copy(self, sources: list[Term], targets: list[Term]) -> None:
+        for source, target, kind in zip(sources, targets, self._kinds):
+            target.store(source.load(memory_element(kind), self._lanes))
 
     def clear(self) -> None:
         """Start from the value that changes no result."""
