@@ -77,7 +77,7 @@ def _as_array(data: Any, dtype: DType | None) -> np.ndarray:
     array = np.array(data, order="C")
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
-    if array.dtype.kind not in "biufc" and array.dtype != dtypes.bfloat16.numpy:
+    if array.dtype.kind not in "biufc" and array.dtype.name != "bfloat16":
         raise TypeError(
             f"A tensor cannot be made from this {type(data).__name__}, which holds {array.dtype}. "
             "Give numbers, nested lists of equal length, or a numeric array."

@@ -40,6 +40,10 @@ class Recorder(abc.ABC):
         """Return a storage for a value just recorded."""
 
     @abc.abstractmethod
+    def born(self, item: Any) -> Any:
+        """Hear that `item` was just made, so that changes to it need no undoing; return it."""
+
+    @abc.abstractmethod
     def will_set(self, owner: object, field: str) -> None:
         """Hear that a field of a storage, a tensor or a tape edge is about to change."""
 

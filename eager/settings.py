@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from oarlock.eager import conversion, generator
@@ -19,7 +18,7 @@ class finfo:
     """The limits of a floating-point dtype, or of the parts of a complex one."""
 
     def __init__(self, dtype: DTypeLike) -> None:
-        limits = ml_dtypes.finfo(dtypes.real_dtype(dtypes.as_dtype(dtype)).numpy)
+        limits = dtypes.float_limits(dtypes.real_dtype(dtypes.as_dtype(dtype)))
         self.min, self.max, self.eps = float(limits.min), float(limits.max), float(limits.eps)
         self.resolution = float(limits.resolution)
         self.tiny = self.smallest_normal = float(limits.tiny)

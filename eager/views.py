@@ -83,7 +83,9 @@ def view(x: Tensor, primitive: Primitive, **attributes: Any) -> Tensor:
         return dispatch.apply(primitive, x, **attributes)
     result = Tensor._new(storage, result_type)
     result._view = new = View((*steps_of(x), Step(primitive, attributes, x._type)), is_contiguous)
-    if mode.recorder is None and type(storage.data) is not Value:
+    if mode.recorder is not None:
+        mode.recorder.born(result)
+    elif type(storage.data) is not Value:
         new.array, new.source = kernel(x._read()), storage.data
     if mode.grad_enabled:
         tape.note(primitive, (x,), attributes, [result])
@@ -113,7 +115,7 @@ def alias(x: Tensor) -> Tensor:
     result = Tensor._new(x._storage, x._type)
     if x._view is not None:
         result._view = View(x._view.steps, x._view.is_contiguous)
-    return result
+    return result if mode.recorder is None else mode.recorder.born(result)
 
 
 def snapshot(x: Tensor) -> Tensor:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 
 Kind = Literal["bool", "int", "float", "complex"]
@@ -16,15 +17,22 @@ _BY_NAME: dict[str, DType] = {}
 class DType:
     """An element type. There is one object for each, so they compare by identity."""
 
-    def __init__(self, scalar_type: Any, kind: Kind) -> None:
-        self.numpy: np.dtype[Any] = np.dtype(scalar_type)
-        self.name: str = self.numpy.name
-        self.itemsize: int = self.numpy.itemsize
+    def __init__(self, name: str, kind: Kind, itemsize: int) -> None:
+        self.name = name
+        self.itemsize = itemsize
         self.kind = kind
         self.is_differentiable = kind in ("float", "complex")
         # Narrow floats are computed in float32 and rounded once.
         self.is_narrow = kind == "float" and self.itemsize == 2
         _BY_NAME[self.name] = self
+
+    @functools.cached_property
+    def numpy(self) -> np.dtype[Any]:
+        """The dtype of the arrays."""
+        if self.name == "bfloat16":
+            # It teaches NumPy the name, and can take over a second to import.
+            importlib.import_module("ml_dtypes")
+        return np.dtype(self.name)
 
     def __repr__(self) -> str:
         # Programs written for Paddle compare this text.
@@ -34,22 +42,23 @@ class DType:
         return as_dtype, (self.name,)
 
 
-bool_ = DType(np.bool_, "bool")
-uint8 = DType(np.uint8, "int")
-int8 = DType(np.int8, "int")
-int16 = DType(np.int16, "int")
-int32 = DType(np.int32, "int")
-int64 = DType(np.int64, "int")
-float16 = DType(np.float16, "float")
-bfloat16 = DType(ml_dtypes.bfloat16, "float")
-float32 = DType(np.float32, "float")
-float64 = DType(np.float64, "float")
-complex64 = DType(np.complex64, "complex")
-complex128 = DType(np.complex128, "complex")
+bool_ = DType("bool", "bool", 1)
+uint8 = DType("uint8", "int", 1)
+int8 = DType("int8", "int", 1)
+int16 = DType("int16", "int", 2)
+int32 = DType("int32", "int", 4)
+int64 = DType("int64", "int", 8)
+float16 = DType("float16", "float", 2)
+bfloat16 = DType("bfloat16", "float", 2)
+float32 = DType("float32", "float", 4)
+float64 = DType("float64", "float", 8)
+complex64 = DType("complex64", "complex", 8)
+complex128 = DType("complex128", "complex", 16)
 
 ALL = tuple(_BY_NAME.values())
+_BY_NUMPY = {dtype.numpy: dtype for dtype in ALL if dtype is not bfloat16}
 # Paddle shows bfloat16 to NumPy as uint16 bits.
-_BY_NUMPY = {dtype.numpy: dtype for dtype in ALL} | {np.dtype(np.uint16): bfloat16}
+_BY_NUMPY[np.dtype(np.uint16)] = bfloat16
 
 DTypeLike = DType | str | type | np.dtype[Any]
 
@@ -62,7 +71,7 @@ def as_dtype(dtype: DTypeLike) -> DType:
         if isinstance(dtype, str) and dtype in _BY_NAME:
             return _BY_NAME[dtype]
         if dtype is not None:
-            return _BY_NUMPY[np.dtype(dtype)]
+            return _BY_NUMPY.get(np.dtype(dtype)) or _BY_NAME[str(np.dtype(dtype))]
     except (KeyError, TypeError):
         pass
     raise TypeError(f"{dtype!r} is not a tensor dtype. Use one of: {', '.join(_BY_NAME)}.")
@@ -93,3 +102,9 @@ def real_dtype(dtype: DType) -> DType:
 def complex_dtype(dtype: DType) -> DType:
     """Return the narrowest complex dtype that holds `dtype`."""
     return promote(dtype, complex64)
+
+
+def float_limits(dtype: DType) -> np.finfo[Any]:
+    """Return the range and the precision of a floating-point dtype."""
+    library = importlib.import_module("ml_dtypes") if dtype is bfloat16 else np
+    return library.finfo(dtype.numpy)

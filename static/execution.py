@@ -73,7 +73,7 @@ class Executor:
         if not return_numpy:
             return [dispatch.from_array(array, self._device) for array in arrays]
         arrays = arrays if self._device is CPU else [CPU.put(array) for array in arrays]
-        return [a.view(np.uint16) if a.dtype == dtypes.bfloat16.numpy else a for a in arrays]
+        return [a.view(np.uint16) if a.dtype.kind == "V" else a for a in arrays]
 
     def close(self) -> None:
         """Do nothing: compiled code belongs to the programs, and is freed with them."""

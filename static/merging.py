@@ -18,7 +18,7 @@ from oarlock.executor.devices import Device
 from oarlock.ir import primitives as p
 from oarlock.ir.graph import TensorType, Value
 from oarlock.ir.sizes import Dim, Size
-from oarlock.static.recording import GraphRecorder, Scope, Unusable
+from oarlock.static.recording import Choice, GraphRecorder, Scope, Unusable
 from oarlock.static.slots import MISSING, Handle, HeldGradient, Slot
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, TensorType)
@@ -199,7 +199,20 @@ class Merger:
         leaf.tensor = Tensor._new(storage, leaf.type)
         if first.dtype.is_differentiable:
             leaf.edge = Edge(None, 0, leaf.type)
+        if self.recorder.choices is not None:
+            left, right = (self._choice(side, self.recorder.choices) for side in (a, b))
+            chosen = self._number(left.chosen, right.chosen, "int")
+            candidates = left.candidates | right.candidates
+            self.recorder.choices[id(leaf.tensor)] = Choice(leaf.tensor, chosen, candidates)
         return leaf.tensor
+
+    def _choice(self, x: Any, choices: dict[int, Choice]) -> Choice:
+        if id(x) in choices:
+            return choices[id(x)]
+        inner = (*self._scopes, *self.recorder.scopes[1:])
+        if x is _ANY or any(scope.made(x) for scope in inner):
+            return Choice(x, 0, {})
+        return Choice(x, id(x), {id(x): x})
 
     def _new_size(self, pair: tuple[Size, Size]) -> Dim:
         if pair not in self._sizes:

@@ -61,17 +61,27 @@ class Scope:
 
     def made(self, owner: object) -> bool:
         """Return whether `owner` is known to have been made in this scope."""
-        if isinstance(owner, Tensor):
-            owner = owner._storage
-        if isinstance(owner, RecordedStorage) and owner.scope is self:
+        storage = owner._storage if isinstance(owner, Tensor) else owner
+        if isinstance(storage, RecordedStorage) and storage.scope is self:
             return True
         if isinstance(owner, tape.Edge) and not owner.is_leaf and owner.node is not None:
             return owner.node.serial > self.first_serial
         return id(owner) in self.born
 
 
+class Choice(NamedTuple):
+    """Which older tensor a merged one would be in eager mode: the one whose id is `chosen`."""
+
+    tensor: Tensor
+    chosen: Any  # A number that the graph may decide; 0 for none of them.
+    candidates: dict[int, Tensor]
+
+
 class GraphRecorder(Recorder):
     """What a `Program` and a trace have in common."""
+
+    # By the id of a merged tensor; None where nobody will ask.
+    choices: dict[int, Choice] | None = None
 
     def __init__(self) -> None:
         self.scopes = [Scope()]
@@ -152,7 +162,6 @@ class GraphRecorder(Recorder):
         return Tensor._new(self.new_storage(value, device), value.type)
 
     def born(self, item: Any) -> Any:
-        """Note that `item` was just made, and return it."""
         if len(self.scopes) > 1:
             self.scopes[-1].born[id(item)] = item
         return item

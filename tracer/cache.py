@@ -119,18 +119,9 @@ class TraceCache:
             refusal = Interrupted(
                 *trace.refusal(f"The trace ended at {type(error).__name__}: {error}").args
             )
-            if _DEBUG:
-                import traceback
-
-                traceback.print_exc()
         script.take_actions()
         script.do(f"return {REFUSED}")
         return Entry(script.compile(), script.subjects, cause, None, refusal)
-
-
-import os
-
-_DEBUG = os.environ.get("OARLOCK_DEBUG")
 
 
 class Interrupted(TraceError):

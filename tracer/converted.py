@@ -129,7 +129,9 @@ class Runner:
         return functools.partial(self.callees[key]._run_callee, callee)
 
     def _run_callee(self, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if mode.recorder is None and switch.is_on and _holds_tensors((args, kwargs)):
+        # An optimizer's step has no tensor among its arguments, but is worth capturing.
+        is_worthwhile = _holds_tensors((args, kwargs)) or getattr(callee, "__name__", "") == "step"
+        if is_worthwhile and mode.recorder is None and switch.is_on:
             return self.run(callee, args, kwargs)
         return callee(*args, **kwargs)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from oarlock.eager import backward, numbers, tape, views
@@ -289,9 +290,21 @@ class _Finisher:
                 linking.append(
                     f"{constant(_make_view)}({name}, {within}, {steps}, {view.is_contiguous}, {base})"
                 )
-        for statement in linking:
+        for statement in (*linking, *self._choose_older_tensors(handles)):
             script.do(statement)
         return storages
+
+    def _choose_older_tensors(self, handles: dict[int, str]) -> Iterator[str]:
+        """Yield statements that give the very input or result that a branch passed through."""
+        for key, choice in (self._trace.choices or {}).items():
+            older = {
+                number: known.variable if known else handles[number]
+                for number, x in (choice.candidates.items() if key in handles else ())
+                if (known := self._trace.outside.find(x)) or number in handles
+            }
+            if older:
+                table = ", ".join(f"{number}: {name}" for number, name in older.items())
+                yield f"{handles[key]} = {{{table}}}.get({self._number(choice.chosen)}, {handles[key]})"
 
     def _sized(self, item: TensorType | Steps) -> str:
         """Return an expression for a type or for steps, in which the run decides unknown sizes."""

@@ -114,25 +114,25 @@ class Entries:
             real_key, name, shown = self._key(key)
             real = self._access.get(known.real, real_key)
             path = f"{known.path}.{key}".lstrip(".") if is_attribute else f"{known.path}[{shown}]"
-            self._before[key] = self._trace.outside.read(
-                self._expression(name, real is not MISSING),
-                real,
-                known.path if self._access is CELL else path,
-                is_changing=is_changing,
-            )
+            path = known.path if self._access is CELL else path
+            self._before[key] = self._read(name, real, path, is_changing)
         return self._before[key]
 
-    def _expression(self, key: str, is_present: bool) -> str:
-        """Return the cheapest way for the script to get an entry. If it raises, the guard fails."""
+    def _read(self, key: str, real: Any, path: str, is_changing: bool) -> Any:
+        """Guard an entry in the cheapest way. If the script's expression raises, the guard fails."""
         script, known = self._trace.script, self._known
-        mapping = known.variable
-        if self._access is CELL and is_present:
-            return f"{mapping}.cell_contents"
-        if self._access is CLASS_ATTRIBUTES:
-            mapping = script.constant(vars(known.real))
-        elif type(known.real) is not dict:
-            return f"{script.constant(self._access.get)}({mapping}, {key})"
-        return f"{mapping}[{key}]" if is_present else f"{mapping}.get({key}, MISSING)"
+        is_class = self._access is CLASS_ATTRIBUTES
+        if is_class or (type(known.real) is dict and self._access is ITEMS):
+            mapping = script.constant(vars(known.real)) if is_class else known.variable
+            if real is MISSING:
+                script.require(f"{key} not in {mapping}", path)
+                return MISSING
+            expression = f"{mapping}[{key}]"
+        elif self._access is CELL and real is not MISSING:
+            expression = f"{known.variable}.cell_contents"
+        else:
+            expression = f"{script.constant(self._access.get)}({known.variable}, {key})"
+        return self._trace.outside.read(expression, real, path, is_changing=is_changing)
 
     def _key(self, key: Any) -> tuple[Any, str, str]:
         """Return the real key, the script's expression for it, and how to show it."""
@@ -169,10 +169,7 @@ class Entries:
         """Return the number of entries of a dict."""
         if self._written:
             return len(self.whole())
-        known = self._known
-        return self._trace.outside.read(
-            f"len({known.variable})", len(known.real), f"len({known.path})"
-        )
+        return self._trace.outside.length(self._known)
 
     def whole(self) -> dict[Any, Any]:
         """Return a dict of the trace's own that mirrors all the entries."""
@@ -243,10 +240,7 @@ class Items:
         """Return the number of items."""
         if not self.is_untouched:
             return len(self.whole())
-        known = self._known
-        return self._trace.outside.read(
-            f"len({known.variable})", len(known.real), f"len({known.path})"
-        )
+        return self._trace.outside.length(self._known)
 
     def item(self, index: int) -> Any:
         """Return one item."""

@@ -8,7 +8,8 @@ from __future__ import annotations
 import types
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -39,7 +40,8 @@ _TAKE_CHANGING_NUMBERS = frozenset(
 )
 
 
-class TensorRange(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class TensorRange:
     """A ``range`` whose bounds only the graph knows."""
 
     start: Any
@@ -131,9 +133,7 @@ def call_library(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dic
     takes_inputs = is_arithmetic or name in _TAKE_CHANGING_NUMBERS
     given, options = (for_library(trace, part, takes_inputs) for part in (args, kwargs))
     result = function(*given, **options)
-    if isinstance(result, np.ndarray) or not trace.is_outside(result):
-        trace.born(result)
-    return result
+    return result if isinstance(result, Tensor) else trace.born(result)
 
 
 def for_library(trace: Trace, item: Any, takes_inputs: bool) -> Any:

@@ -74,6 +74,9 @@ class Outside:
                 return InputNumber(self._trace, real, variable, path)
             self.guard_value(expression, real, path)
             return real
+        if type(real) is tuple and not real:
+            script.require(f"{expression} is {script.constant(real)}", path)
+            return real
         is_bound = isinstance(real, types.BuiltinMethodType) and _has_receiver(real)
         if not is_bound and (isinstance(real, kinds.SINGLETONS) or kinds.is_own(real)):
             script.require(f"{expression} is {script.constant(real)}", path)
@@ -82,7 +85,8 @@ class Outside:
             script.require(f"{expression} is {self._known[id(real)].variable}", path)
             return self._trace.tensors.stand_in(real) if isinstance(real, Tensor) else real
         variable = script.fetch(expression, path)
-        script.require(f"type({variable}) is {script.constant(type(real))}", path)
+        if not isinstance(real, types.CellType):
+            script.require(f"type({variable}) is {script.constant(type(real))}", path)
         if isinstance(real, tuple):
             return tuple.__new__(type(real), self.read_items(variable, real, path))
         if isinstance(real, slice):
@@ -112,6 +116,14 @@ class Outside:
         self._script.require(f"len({variable}) == {len(real)}", f"len({path})")
         return [self.read(f"{variable}[{i}]", item, f"{path}[{i}]") for i, item in enumerate(real)]
 
+    def length(self, known: Known) -> Any:
+        """Return the length of an outside container."""
+        expression, path, length = f"len({known.variable})", f"len({known.path})", len(known.real)
+        if self._trace.has_changed(path, length):
+            return self.read(expression, length, path)
+        self._script.require(f"{expression} == {length}", path)
+        return length
+
     def namespace(self, owner: Known) -> Any:
         """Return the ``__dict__`` of an outside instance or module, as an outside dict."""
         real = owner.real.__dict__
@@ -135,7 +147,8 @@ class Outside:
         is_odd = isinstance(value, (float, complex, np.inexact)) and (not value or value != value)
         equal = f"repr({variable}) == repr({name})" if is_odd else f"{variable} == {name}"
         same_type = f"type({variable}) is {script.constant(type(value))}"
-        script.require(f"{variable} is {name} or {same_type} and {equal}", path)
+        shortcut = "" if type(value) is str else f"{variable} is {name} or "
+        script.require(f"{shortcut}{same_type} and {equal}", path)
 
     def array_copy(self, known: Known) -> np.ndarray:
         """Return a read-only copy of an outside array, and guard all of its content."""

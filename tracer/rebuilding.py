@@ -89,8 +89,6 @@ class Rebuilder:
 
     def _immutable(self, item: Any) -> str:
         cls = self._script.constant(type(item))
-        if isinstance(item, natives.TensorRange):
-            return f"range({self._all(item)})"
         if isinstance(item, tuple):
             return (
                 f"({self._all(item)})"

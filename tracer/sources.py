@@ -67,8 +67,9 @@ def compile_function(node: FunctionNode, free_names: Iterable[str], file: str) -
     inner.args = copy.copy(node.args)
     inner.args.defaults, inner.args.kw_defaults = [], [None] * len(node.args.kw_defaults)
     names = sorted(free_names)
-    module = ast.parse(f"def outer({', '.join(names)}): pass")
+    module = ast.parse("def outer(): pass")
     outer: Any = module.body[0]
+    outer.args.args = [ast.arg(name) for name in names]
     if isinstance(inner, ast.FunctionDef):
         inner.decorator_list = []
         outer.body = [inner] if inner.name in names else [ast.Global([inner.name]), inner]

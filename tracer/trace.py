@@ -28,6 +28,7 @@ class Trace(GraphRecorder):
 
     def __init__(self, numbers_seen: dict[str, Any], *, exact_views: bool) -> None:
         super().__init__()
+        self.choices = {}
         self.script = Script()
         self.outside = Outside(self)
         self.tensors = StandIns(self, exact_views)

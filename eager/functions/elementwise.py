@@ -8,8 +8,6 @@ import math
 import operator
 from collections.abc import Sequence
 
-import ml_dtypes
-
 from oarlock.eager import arithmetic, autograd, basic, conversion, operands, views
 from oarlock.eager.arithmetic import select
 from oarlock.eager.dispatch import apply
@@ -158,7 +156,7 @@ def nan_to_num(
     """Return `x` with NaN and the infinities replaced; these by default by the largest numbers."""
     if x.dtype.kind != "float":
         return select(x != x, basic.full_like(x, nan), x)
-    largest = float(ml_dtypes.finfo(x.dtype.numpy).max)
+    largest = float(dtypes.float_limits(x.dtype).max)
     result = select(x == math.inf, largest if posinf is None else posinf, x)
     result = select(x == -math.inf, -largest if neginf is None else neginf, result)
     return select(x != x, nan, result)

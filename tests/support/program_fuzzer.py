@@ -1,0 +1,268 @@
+"""Random small programs and sequences of calls, run eagerly and converted, and compared.
+
+Run many with ``python tests/support/program_fuzzer.py FIRST_SEED COUNT``.
+"""
+
+import linecache
+import random
+import sys
+import types
+import warnings
+
+import numpy as np
+
+import oarlock as paddle
+
+TENSORS = ["x", "y", "a", "b"]
+HEADER = """
+def helper(t, k=2):
+    if t.sum() > 0.5:
+        return t * k
+    return t - box.scale
+
+def f(x, y, n, flag):
+    global COUNT
+    a, b, k = x * 1.0, y + box.weight, 1
+    parts = {"u": a * 2, "v": [b + 1]}
+"""
+
+
+class Writer:
+    """Writes the source of one program."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.loop_count = 0
+
+    def pick(self, *options):
+        option = self.random.choice(options)
+        return option() if callable(option) else option
+
+    def name(self):
+        return self.pick(*TENSORS)
+
+    def number(self):
+        return self.pick("0.5", "2", "-1.5", "k", "SCALE", "box.scale", "COUNT", "table['gain']")
+
+    def tensor(self, depth=2):
+        if depth == 0:
+            return self.pick(
+                *TENSORS, *TENSORS, "box.weight", "box.buffer", "weights[0]", "weights[-1]",
+                "parts['u']", "parts['v'][0]", "box.last",
+            )  # fmt: skip
+        part = lambda: self.tensor(self.random.randrange(depth))  # noqa: E731
+        return self.pick(
+            lambda: f"({part()} + {part()})",
+            lambda: f"({part()} * {self.number()})",
+            lambda: f"paddle.tanh({part()} * {part()})",
+            lambda: f"paddle.sin({part()})",
+            lambda: f"({part()} - {part()}.mean())",
+            lambda: f"({part()}.detach() * 1)",
+            lambda: f"({part()}[::-1] * 1)",
+            lambda: f"helper({part()})",
+            lambda: f"({part()} * 1 if {self.condition(0)} else {part()} * 2)",
+            lambda: f"({part()} + paddle.rand([3], 'float64'))",
+            lambda: f"sum(t * 0.5 for t in [{part()}, {part()}])",
+            lambda: f"({part()} * paddle.to_tensor(array))",
+        )
+
+    def condition(self, depth=1):
+        simple = [
+            lambda: f"{self.name()}.sum() > {self.random.uniform(-1, 1):.3f}",
+            lambda: f"{self.name()}[{self.random.randrange(3)}] < 0.123",
+            lambda: self.pick("flag", "box.on", "COUNT % 2 == 0", "k > 1", "n > 1", "'e' in table"),
+        ]
+        joined = [
+            lambda: f"({self.condition(0)} {self.pick('and', 'or')} {self.condition(0)})",
+            lambda: f"not {self.condition(0)}",
+            lambda: f"-0.789 < {self.name()}.mean() < 0.456",
+        ]
+        return self.pick(*simple, *simple, *(joined if depth else ()))
+
+    def simple(self, is_nested):
+        local = self.pick("a", "b")
+        options = [
+            *[lambda: f"{self.name()} = {self.tensor()}"] * 6,
+            lambda: f"{self.name()} += {self.tensor(1)}",
+            lambda: f"{local}[{self.random.randrange(3)}] = {self.tensor(1)}.sum()",
+            lambda: f"{local}.add_({self.tensor(1)})",
+            lambda: f"{local}[1:].scale_(0.5)",
+            lambda: f"box.buffer.add_({self.tensor(1)}.detach())",
+            lambda: f"box.last = {self.tensor(1)}.detach()",
+            lambda: f"parts['u'] = {self.tensor(1)}",
+            lambda: f"parts['v'][0] = {self.tensor(1)}",
+            lambda: "k += 1",
+            lambda: "COUNT += 1",
+            lambda: self.pick(
+                "a, b = b, a",
+                f"{local} = {self.name()}",
+                f"{local} = {self.name()}[:]",
+                "x.scale_(0.5)",
+                f"assert {self.condition(0)} or {self.condition(0)}",
+                f"a = a * {self.name()}[n]",
+            ),
+        ]
+        if not is_nested or self.random.random() < 0.1:
+            options += [
+                lambda: f"log.append({self.pick('k', 'COUNT', self.name)})",
+                lambda: "table['e'] = table.get('e', 0) + 1",
+            ]
+        return self.pick(*options)
+
+    def block(self, depth, in_loop=False):
+        lines = []
+        for _ in range(self.random.randint(1, 3 if depth else 5)):
+            lines += self.statement(depth, in_loop)
+        return ["    " + line for line in lines]
+
+    def statement(self, depth, in_loop):
+        roll = self.random.random()
+        if depth >= 2 or roll < 0.6:
+            return [self.simple(depth > 0)]
+        inner = lambda looping=in_loop: self.block(depth + 1, looping)  # noqa: E731
+        if roll < 0.74:
+            other = ["else:", *inner()] if self.random.random() < 0.5 else []
+            return [f"if {self.condition()}:", *inner(), *other]
+        if roll < 0.84:
+            jumps = [self.result(), self.result(), "raise KeyError('no')"]
+            jump = self.pick(*jumps, *["break", "continue"] * 4 * in_loop)
+            return [f"if {self.condition()}:", f"    {jump}"]
+        if roll < 0.87:
+            return ["with paddle.no_grad():", *inner()]
+        if roll < 0.9:
+            ending = self.pick("except KeyError:", "finally:")
+            return ["try:", *inner(), ending, f"    {self.simple(True)}"]
+        self.loop_count += 1
+        i = f"i{self.loop_count}"
+        head = self.pick(
+            [f"for {i} in range(2):"],
+            [f"for {i} in [1, 2]:"],
+            [f"for {i} in range(n):"],
+            [f"{i} = 0", f"while {i} < n:", f"    {i} += 1"],
+            [f"{i} = 0", f"while {i} < 3 and {self.condition(0)}:", f"    {i} += 1"],
+        )
+        jump = [f"    if {self.condition(0)}:", f"        {self.pick('break', 'continue')}"]
+        body = inner(True) + (jump + inner(True) if self.random.random() < 0.4 else [])
+        return [*head, *body, *(["else:", *inner()] if self.random.random() < 0.15 else [])]
+
+    def result(self):
+        return f"return {self.tensor(1)}, {self.pick('a + b', 'a * k', self.tensor)}"
+
+    def source(self):
+        lines = self.block(0)
+        if self.random.random() < 0.2:
+            lines.append("    (a * b).sum().backward(retain_graph=True)")
+        return HEADER + "\n".join([*lines, f"    {self.result()}"]) + "\n"
+
+
+def load(source, seed, convert):
+    """Return the namespace of a new copy of the program."""
+    name = f"<fuzzed program {seed}>"
+    linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
+    draw = np.random.RandomState(seed).standard_normal
+    leaf = lambda: paddle.to_tensor(draw(3), stop_gradient=False)  # noqa: E731
+    box = types.SimpleNamespace(scale=0.7, on=True, weight=leaf())
+    box.buffer, box.last = paddle.to_tensor(draw(3)), paddle.to_tensor(draw(3))
+    space = {"__name__": "fuzzed", "paddle": paddle, "box": box, "SCALE": 1.5, "COUNT": 0}
+    space |= {"weights": [leaf(), leaf()], "table": {"gain": 2}, "log": [], "array": draw(3)}
+    exec(compile(source, name, "exec"), space)
+    space["f"] = convert(space["f"])
+    return space
+
+
+def edit(space, choice, draw):
+    box = space["box"]
+    edits = [
+        lambda: space.update(SCALE=space["SCALE"] + 0.25),
+        lambda: setattr(box, "scale", -box.scale),
+        lambda: setattr(box, "on", not box.on),
+        lambda: space["weights"].reverse(),
+        lambda: space["weights"].append(paddle.to_tensor(draw(3), stop_gradient=False)),
+        lambda: space["table"].update(gain=0.5),
+        lambda: space["table"].pop("e", None),
+        lambda: space["array"].fill(0.25),
+        lambda: box.weight.set_value(draw(3)),
+        lambda: setattr(box.weight, "stop_gradient", not box.weight.stop_gradient),
+        lambda: box.weight.clear_grad(),
+        lambda: setattr(box, "last", box.buffer),
+    ]
+    if choice < len(edits):
+        edits[choice]()
+
+
+def plain(item):
+    if isinstance(item, paddle.Tensor):
+        return item.numpy()
+    if isinstance(item, dict):
+        return [[key, plain(part)] for key, part in item.items()]
+    return [plain(part) for part in item] if isinstance(item, (list, tuple)) else item
+
+
+def observe(space, seed):
+    """Make a sequence of calls, and return everything that could be seen after each."""
+    choices, draw = random.Random(seed), np.random.RandomState(seed + 1).standard_normal
+    paddle.seed(seed)
+    seen, earlier, box = [], [], space["box"]
+    tracked = choices.random() < 0.7
+    for _ in range(5):
+        edit(space, choices.randrange(24), draw)
+        leaves = [paddle.to_tensor(draw(3), stop_gradient=not tracked) for _ in range(2)]
+        x, y = leaves[0] * 1, leaves[1] * 1
+        x, y = choices.choice([(x, y)] * 8 + [(x, x), (x, x[::-1]), (box.buffer, y)])
+        try:
+            n = paddle.to_tensor(choices.choice([0, 1, 2, 2, 3]))
+            results = space["f"](x, y, n, choices.random() < 0.8)
+            earlier.append(results)
+            loss = choices.choice([results[0].sum(), (results[0] * results[1]).sum() + x.sum()])
+            if choices.random() < 0.2 and tracked and not loss.stop_gradient:
+                (slope,) = paddle.grad(loss, leaves[0], create_graph=True, allow_unused=True)
+                loss = loss if slope is None else loss + (slope * slope).sum()
+            loss.backward(retain_graph=True)
+        except (KeyError, AssertionError, IndexError, ValueError) as error:
+            results = type(error).__name__
+        gradients = [t.grad for t in (*leaves, box.weight, *space["weights"])]
+        state = [x, y, box.buffer, box.last, space["COUNT"], space["table"], space["log"]]
+        state.append([[a is b for b in (x, y, box.weight, box.buffer)] for a in results[:2]])
+        seen.append(plain([results, gradients, state, earlier, paddle.rand([1])]))
+    return seen
+
+
+def assert_same(got, want, where="result"):
+    assert type(got) is type(want), f"{where}: {got!r} is not {want!r}"
+    if isinstance(want, list):
+        assert len(got) == len(want), f"{where}: {got!r} is not {want!r}"
+        for position, pair in enumerate(zip(got, want)):
+            assert_same(*pair, f"{where}[{position}]")
+    elif isinstance(want, np.ndarray):
+        np.testing.assert_allclose(got, want, rtol=1e-6, atol=1e-8, err_msg=where, strict=True)
+    else:
+        assert got == want, f"{where}: {got!r} is not {want!r}"
+
+
+def check_program(seed):
+    """Compare one program's converted and eager behaviour. Return whether every trace was whole."""
+    source = Writer(seed).source()
+    want = observe(load(source, seed, lambda f: f), seed)
+    space = load(source, seed, paddle.jit.to_static)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", paddle.jit.FallbackWarning)
+        try:
+            assert_same(observe(space, seed), want)
+        except Exception as error:
+            raise AssertionError(f"seed {seed}:\n{source}\n{error}") from error
+        finally:
+            del linecache.cache[f"<fuzzed program {seed}>"]
+    return bool(space["f"].graphs) and not caught
+
+
+if __name__ == "__main__":
+    first, count = map(int, sys.argv[1:])
+    captured = failed = 0
+    for seed in range(first, first + count):
+        try:
+            captured += check_program(seed)
+        except AssertionError as error:
+            failed += 1
+            print(f"FAIL {seed}: {' '.join(str(error.__cause__).split())[:200]}", flush=True)
+    print(f"{count} programs, {captured} captured whole, {failed} differ")
+    sys.exit(bool(failed))
