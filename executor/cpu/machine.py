@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
+import os
 import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,6 +15,9 @@ from oarlock.executor.disk_cache import cached
 _library_numbers = itertools.count()
 # A target machine is not safe to use from two threads at once.
 _compiling = threading.Lock()
+os.register_at_fork(
+    before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
+)
 
 
 class Machine(NamedTuple):
