@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -17,6 +18,9 @@ _K = TypeVar("_K", bound=Kernel)
 
 KERNELS: dict[Primitive, Kernel] = {}
 _EXACT: set[Primitive] = set()
+# NaN and infinity are results like any other. This context is far cheaper than `np.errstate`.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
 
 
 def kernel(*primitives: Primitive, exact: bool = False) -> Callable[[_K], _K]:
@@ -50,8 +54,7 @@ def bind_kernel(
         run = _never_scalar(run, xp)
     if device is not CPU:
         return _on_device(run, device)
-    # NaN and infinity are results like any other.
-    return run if primitive in _EXACT else np.errstate(all="ignore")(run)
+    return run if primitive in _EXACT else lambda *arrays: _QUIET.copy().run(run, *arrays)
 
 
 def _in_float32(
