@@ -73,6 +73,9 @@ def _one_or_all(values: list[float]) -> Any:
 class Accuracy(Metric):
     """The share of samples whose label is among the k best scores, for each k in `topk`."""
 
+    _hits: list[float]
+    _count: int
+
     def __init__(self, topk: Sequence[int] = (1,), name: str | None = None) -> None:
         self.topk, self._name = topk, name or "acc"
         self.reset()
@@ -91,8 +94,8 @@ class Accuracy(Metric):
         return _one_or_all([hits / max(self._count, 1) for hits in self._hits])
 
     def reset(self) -> None:
-        self._hits: list[float] = [0.0] * len(self.topk)
-        self._count: int = 0
+        self._hits = [0.0] * len(self.topk)
+        self._count = 0
 
     def name(self) -> list[str]:
         return [self._name] if max(self.topk) == 1 else [f"{self._name}_top{k}" for k in self.topk]

@@ -40,7 +40,7 @@ class Members(dict[str, Any]):
         return not callable(inherited) and not isinstance(inherited, property)
 
     @runs_user_code
-    def pop(self, name: str, *default: Any) -> Any:  # type: ignore[override]
+    def pop(self, name: str, *default: Any) -> Any:
         if default and name not in self:
             return default[0]
         value = self[name]

@@ -101,7 +101,7 @@ class Model:
             "level": "O1",
             **{name: scaling.pop(name) for name in names if name in scaling},
         }
-        self._scaler = amp.GradScaler(self._casting["level"] != "O0", **scaling)  # type: ignore[arg-type]
+        self._scaler = amp.GradScaler(self._casting["level"] != "O0", **scaling)
         if self._casting["level"] == "O2":
             amp.decorate(self.network, optimizer, "O2", self._casting.get("dtype", "float16"))
         steps = self._train_step, self._eval_step, self._outputs
@@ -223,7 +223,8 @@ class Model:
         audience = _Audience(
             self, callbacks, *usual, epochs=epochs, steps=_length(batches), save_dir=save_dir
         )
-        self.stop_training, logs = False, {}
+        self.stop_training = False
+        logs: Logs = {}
         audience.tell("train_begin", logs)
         for epoch in range(epochs):
             audience.tell("epoch_begin", epoch, {})

@@ -15,10 +15,10 @@ class Dropout(RandomFunctionLayer):
     def __init__(
         self,
         p: float = 0.5,
+        inplace: bool = False,
         axis: Ints | None = None,
         mode: str = "upscale_in_train",
         name: str | None = None,
-        inplace: bool = False,
     ) -> None:
         super().__init__(F.dropout, p=p, axis=axis, mode=mode, inplace=inplace)
 

@@ -128,12 +128,14 @@ class _Stacked(LayerList):
             # Paddle's checkpoints hold each weight under this name too.
             for cell, suffix in zip(cells, ("", "_reverse")):
                 for name, weight in cell.named_parameters():
-                    self.add_parameter(f"{name}_l{depth}{suffix}", weight)
+                    if name != "weight_ho":
+                        self.add_parameter(f"{name}_l{depth}{suffix}", weight)
 
     def forward(
         self, inputs: Tensor, initial_states: Any = None, sequence_length: Tensor | None = None
     ) -> tuple[Tensor, Any]:
-        last_states, is_double = [], self.num_directions == 2
+        last_states: list[Any] = []
+        is_double = self.num_directions == 2
         starts = [None] * (self.num_layers * self.num_directions)
         if initial_states is not None:
             starts = [

@@ -108,6 +108,8 @@ class _WeightNorm:
 def weight_norm(layer: Layer, name: str = "weight", dim: int | None = 0) -> Layer:
     """Learn a weight as a direction, ``name_v``, and lengths along `dim`, ``name_g``."""
     weight = layer._parameters.pop(name).detach()
+    # As in Paddle, -1 is no axis here: like None, it asks for one length in all.
+    dim = None if dim == -1 else dim
     hook = _WeightNorm(name, None if dim is None else range(weight.ndim)[dim])
     lengths = hook.magnitude(weight).reshape([] if dim is None else [-1])
     layer.add_parameter(f"{name}_v", _new_parameter(layer, weight))

@@ -79,7 +79,10 @@ def _hard_loss(
     axis: int,
     smoothing: float = 0,
 ) -> Tensor:
-    """Return the loss for log-probabilities ``scores - log_total``, in the shape of `label`."""
+    """Return the loss for log-probabilities ``scores - log_total``.
+
+    Unreduced it has the shape of `label`, but smoothed it keeps `axis`, as for soft labels.
+    """
     labels = _hard_labels(scores, label, axis)
     counts = labels != ignore_index
     is_class = _is_class(scores, select(counts, labels, 0), axis)
@@ -95,11 +98,9 @@ def _hard_loss(
             own * (1 - smoothing) + by_class.mean() * smoothing if smoothing else own
         )
         loss = loss * weights
-    return (
-        basic.reshape(loss, label.sizes)
-        if reduction == "none"
-        else _weighted(loss, weights, reduction)
-    )
+    if reduction == "none" and not smoothing:
+        return basic.reshape(loss, label.sizes)
+    return _weighted(loss, weights, reduction)
 
 
 def cross_entropy(
@@ -176,6 +177,7 @@ def nll_loss(
     """Return minus the log-probability of each label. Classes lie along axis 1."""
     if input.ndim < 2:
         raise ValueError("nll_loss needs log-probabilities of shape [batch, classes, ...].")
+    label = label.squeeze(1) if label.ndim == input.ndim else label
     return _hard_loss(input, None, label, weight, ignore_index, reduction, 1)
 
 

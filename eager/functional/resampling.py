@@ -52,7 +52,10 @@ def _resize_axis(
     size = x.sizes[axis]
     steps = basic.cast(basic.iota(count, x._device), dtypes.float64)
     steps = steps + 0.5 if is_centred else steps
-    if align_corners:
+    if count == 1:
+        # As in Paddle, a single output lies at the first pixel.
+        points = steps * 0
+    elif align_corners:
         points = steps * (size - 1) / size_max(count - 1, 1)
     else:
         points = steps * size / count if scale is None else steps / scale

@@ -8,11 +8,14 @@ import pytest
 import scipy.stats
 from function_cases import CASES, X
 from function_checks import (
+    arrays_of,
     as_tensors,
     assert_same,
+    bound,
     check_converted,
     check_gradients,
     check_values,
+    each,
     leaves,
 )
 
@@ -64,27 +67,6 @@ TESTED_BY_NAME = ["where_", "tolist", "linalg.svd_lowrank", "linalg.pca_lowrank"
 
 def lookup(name):
     return functools.reduce(getattr, name.split("."), paddle)
-
-
-def arrays_of(case):
-    return [item for item in leaves(case.args) if isinstance(item, np.ndarray)]
-
-
-def bound(case, function):
-    """Return the case's call as a function of its tensors."""
-
-    def fill(item, remaining):
-        if isinstance(item, (list, tuple)):
-            return [fill(part, remaining) for part in item]
-        if isinstance(item, np.ndarray):
-            return remaining.pop(0)
-        return item(paddle) if callable(item) else item
-
-    return lambda *tensors: function(*fill(case.args, list(tensors)), **case.kwargs)
-
-
-def each(cases):
-    return pytest.mark.parametrize("case", cases, ids=[case.name for case in cases])
 
 
 @each(CASES)

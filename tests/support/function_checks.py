@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import pytest
 
 import oarlock as paddle
 from oarlock.eager.tensor import Tensor
@@ -125,3 +126,26 @@ def check_converted(
     converted = paddle.jit.to_static(lambda *inputs: function(*inputs), full_graph=True)
     for _ in range(2):
         assert_same(run(converted), wanted, **tolerances)
+
+
+def arrays_of(case):
+    """Return the arrays among a case's arguments."""
+    return [item for item in leaves(case.args) if isinstance(item, np.ndarray)]
+
+
+def bound(case, function):
+    """Return the case's call as a function of its tensors."""
+
+    def fill(item, remaining):
+        if isinstance(item, (list, tuple)):
+            return [fill(part, remaining) for part in item]
+        if isinstance(item, np.ndarray):
+            return remaining.pop(0)
+        return item(paddle) if callable(item) else item
+
+    return lambda *tensors: function(*fill(case.args, list(tensors)), **case.kwargs)
+
+
+def each(cases):
+    """Return the mark that runs a test for each case."""
+    return pytest.mark.parametrize("case", cases, ids=[case.name for case in cases])

@@ -1,0 +1,6 @@
+"""Older homes of a few names."""
+
+from oarlock.eager.parameter import ParamAttr
+from oarlock.eager.recorder import in_dynamic_mode
+
+__all__ = ["ParamAttr", "in_dynamic_mode"]
