@@ -52,6 +52,21 @@ def measure(model: str, system: str, seconds: float) -> dict[str, float]:
     }
 
 
+def profile(model: str) -> str:
+    """Return the kernels of ten of Oarlock's converted steps."""
+    from oarlock.executor.cpu import KernelProfile
+
+    framework = FRAMEWORKS["oarlock"]("oarlock")
+    step = framework.step(MODELS[model], "step")
+    batch = [framework.tensor(x) for x in MODELS[model].batch(0)]
+    for _ in range(3):
+        step(*batch)
+    with KernelProfile() as kernels:
+        for _ in range(10):
+            step(*batch)
+    return kernels.table()
+
+
 def measure_apart(model: str, system: str, python: str, seconds: float) -> dict[str, float] | None:
     """Return `measure` from a new process, or None if that fails."""
     command = [python, "-B", __file__, "--here", "-m", model, "-s", system, f"--seconds={seconds}"]
@@ -81,7 +96,11 @@ def main() -> None:
     parser.add_argument("--python", nargs="+", default=[], metavar="PACKAGE=INTERPRETER")
     parser.add_argument("--seconds", type=float, default=2, help="how long to time each cell")
     parser.add_argument("--here", action="store_true", help="measure one cell in this process")
+    parser.add_argument("--profile", action="store_true", help="list Oarlock's kernels instead")
     options = parser.parse_args()
+    if options.profile:
+        print(*map(profile, options.models), sep="\n\n")
+        return
     if options.here:
         print(json.dumps(measure(options.models[0], options.systems[0], options.seconds)))
         return

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,23 +13,17 @@ import numpy as np
 
 from oarlock.executor.cpu.body import SCRATCH_BYTES
 from oarlock.executor.cpu.machine import Machine, host
+from oarlock.executor.cpu.profiling import ACTIVE
 from oarlock.executor.cpu.runtime import Frame, Status, Step, runtime
 from oarlock.executor.cpu.table import Table, cpu_target
 from oarlock.executor.cpu.threads import POOL, thread_count
 from oarlock.executor.devices import CPU, Array
 from oarlock.executor.interpreter import Interpreter, node_kernel
-from oarlock.executor.lowering import ARENA, CONSTANTS, Launch, Library, Pointer, View, lower
+from oarlock.executor.lowering import ARENA, CONSTANTS, Library, Pointer, View, lower
 from oarlock.ir.graph import Graph
 
 # NumPy's flags.
 _C_CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
-
-
-class KernelTime(NamedTuple):
-    """How long one launch took in a run, over all its trips if it is in a loop."""
-
-    launch: Launch
-    seconds: float
 
 
 class CompiledGraph:
@@ -67,9 +62,10 @@ class CompiledGraph:
             workspace = self._idle.pop()
         except IndexError:
             workspace = self._new_workspace()
+        enter = self._enter_timed if ACTIVE else self._enter
         try:
             # A list of our own keeps the arrays alive, whatever other threads do to the caller's.
-            status = self._enter(workspace.address, [*arrays], outputs)
+            status = enter(workspace.address, [*arrays], outputs)
         except _LibraryError:
             status = Status.FAILED
         finally:
@@ -120,25 +116,24 @@ class CompiledGraph:
         frame[Frame.BASES + CONSTANTS] = self._constants.ctypes.data
         return _Workspace(ctypes.c_void_p(frame.ctypes.data), frame, (arena, scratch, callbacks))
 
-    def profile(self, arrays: Sequence[Array]) -> list[KernelTime]:
-        """Run the graph once, updates included, and return the time of each launch.
-
-        No other thread may be calling the graph.
-        """
-        if self._uses_threads:
-            POOL.start()
-        if not self._idle:
-            self._idle.append(self._new_workspace())
-        frame = self._idle[-1].frame
-        places = [place + Step.NANOSECONDS for place, _ in self._table.launches]
-        self._words[places] = 0
-        frame[Frame.IS_TIMED] = True
+    def _enter_timed(
+        self, address: ctypes.c_void_p, inputs: list[Array], outputs: list[Array]
+    ) -> int:
+        """Run on a copy of the table, in which the runtime adds up each step's time."""
+        frame: Any = ctypes.cast(address, ctypes.POINTER(ctypes.c_int64))
+        words, start = self._words.copy(), time.perf_counter()
+        frame[Frame.TABLE], frame[Frame.IS_TIMED] = words.ctypes.data, True
         try:
-            self(arrays)
+            status = self._enter(address, inputs, outputs)
         finally:
-            frame[Frame.IS_TIMED] = False
-        seconds = (self._words[places] * 1e-9).tolist()
-        return [KernelTime(launch, s) for (_, launch), s in zip(self._table.launches, seconds)]
+            frame[Frame.TABLE], frame[Frame.IS_TIMED] = self._words.ctypes.data, False
+        launches = [
+            (launch, int(words[place + Step.NANOSECONDS]), int(words[place + Step.TRIPS]))
+            for place, launch in self._table.launches
+        ]
+        for profile in ACTIVE:
+            profile.add_call(start, launches)
+        return status
 
 
 class _Workspace(NamedTuple):

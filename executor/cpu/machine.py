@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
-import itertools
 import os
 import threading
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from oarlock.executor.disk_cache import cached
 
-_library_numbers = itertools.count()
 # A target machine is not safe to use from two threads at once.
 _compiling = threading.Lock()
 os.register_at_fork(
@@ -85,17 +83,6 @@ def _pass_builder(machine: Machine) -> Any:
     return llvm.create_pass_builder(_target_machine(machine), llvm.PipelineTuningOptions())
 
 
-@functools.cache
-def _linker() -> Any:
-    return keep_forever(_llvm().create_lljit_compiler())
-
-
-def keep_forever(owner: Any) -> Any:
-    """Return `owner`, which is now never freed: at exit, the pool's threads are still running."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
-    return owner
-
-
 def object_code(source: str, machine: Machine) -> bytes:
     """Return the object file for a module of IR."""
     llvm = _llvm()
@@ -111,12 +98,24 @@ def object_code(source: str, machine: Machine) -> bytes:
             return target.emit_object(module)
 
 
-def load(source: str, names: Sequence[str], machine: Machine) -> Any:
-    """Return a library that maps `names` to addresses. Its code lives for as long as it does."""
-    llvm = _llvm()
-    key = f"{llvm.llvm_version_info} {machine}\n{source}"
-    image = cached(key, lambda: object_code(source, machine))
-    builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
-    for name in names:
-        builder.export_symbol(name)
-    return builder.link(_linker(), f"oarlock{next(_library_numbers)}")
+class Code:
+    """A module of IR as machine code in this process, for as long as this object lives."""
+
+    def __init__(self, source: str, names: Sequence[str], machine: Machine) -> None:
+        llvm = _llvm()
+        key = f"{llvm.llvm_version_info} {machine}\n{source}"
+        image = cached(key, lambda: object_code(source, machine))
+        builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+        for name in names:
+            builder.export_symbol(name)
+        # A shared linker would keep some kilobytes for each library that it ever had.
+        linker = llvm.create_lljit_compiler()
+        library = builder.link(linker, "kernels")
+        self.addresses: dict[str, int] = {name: library[name] for name in names}
+        # Not at exit, when other threads may still be running the code.
+        weakref.finalize(self, _unload, library, linker).atexit = False
+
+
+def _unload(library: Any, linker: Any) -> None:
+    library.close()
+    linker.close()

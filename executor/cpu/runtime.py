@@ -6,17 +6,17 @@ arrays of 64-bit words, and the enumerations below name the words.
 
 from __future__ import annotations
 
+import ctypes
 import enum
 import functools
 import time
-from typing import Any
 
-from oarlock.executor.cpu.machine import Machine, host, keep_forever, load
+from oarlock.executor.cpu.machine import Code, Machine, host
 from oarlock.executor.cpu.writer import Function, Term, Variable, module_text
 from oarlock.executor.lowering import FIRST_INPUT
 
 # A step is followed by a base's number and an offset for each of its pointers.
-Step = enum.IntEnum("Step", "KIND NEXT TARGET COUNT GRAIN NANOSECONDS POINTERS", start=0)
+Step = enum.IntEnum("Step", "KIND NEXT TARGET COUNT GRAIN NANOSECONDS TRIPS POINTERS", start=0)
 # LAUNCH calls TARGET for COUNT tasks, which threads take GRAIN at a time (0: no threads). BRANCH
 # goes to TARGET if its bool is false. CALLBACK calls the Python function number COUNT. REPEAT ends
 # a loop's trip, which cost COUNT cycles.
@@ -167,6 +167,7 @@ def _add_time(code: Function, frame: _Record, step: _Record, sign: int) -> None:
         code.call("i32", "clock_gettime", code.constant("i32", time.CLOCK_MONOTONIC), now.pointer)
         nanoseconds = now.get(0) * 10**9 + now.get(1)
         step.set(Step.NANOSECONDS, step.get(Step.NANOSECONDS) + nanoseconds * sign)
+        step.set(Step.TRIPS, step.get(Step.TRIPS) + (sign > 0))
 
 
 def _walk(share: Function) -> Function:
@@ -274,6 +275,9 @@ def runtime_source(machine: Machine) -> str:
 
 
 @functools.cache
-def runtime() -> Any:
+def runtime() -> dict[str, int]:
     """Return the addresses of ``enter`` and ``work``, by name."""
-    return keep_forever(load(runtime_source(host()), ["enter", "work"], host()))
+    code = Code(runtime_source(host()), ["enter", "work"], host())
+    # Never freed: the pool's threads run on while Python shuts down.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(code))
+    return code.addresses

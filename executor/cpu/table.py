@@ -10,7 +10,7 @@ from oarlock.executor.cpu.body import Rendered
 from oarlock.executor.cpu.contraction import render_contraction
 from oarlock.executor.cpu.costs import LEAST_PARALLEL_CYCLES, cycles, vector_axis
 from oarlock.executor.cpu.loops import render_loops
-from oarlock.executor.cpu.machine import Machine, load
+from oarlock.executor.cpu.machine import Code, Machine
 from oarlock.executor.cpu.runtime import Kind, Step
 from oarlock.executor.cpu.tiling import plan_tiling
 from oarlock.executor.cpu.writer import module_text
@@ -71,14 +71,14 @@ class Table:
         rendered = [render(kernel, f"k{i}", machine, threads) for i, kernel in enumerate(kernels)]
         functions = [each.function for each in rendered]
         if functions:
-            self._code = load(module_text(functions), [each.name for each in functions], machine)
+            self._code = Code(module_text(functions), [each.name for each in functions], machine)
         self._calls: dict[Kernel, tuple[int, int, int, int]] = {}
         for kernel, (function, tasks) in zip(kernels, rendered):
             cost, grain = int(cycles(kernel, machine)) + 20, 0
             if threads > 1 and tasks > 1 and cost >= LEAST_PARALLEL_CYCLES:
                 grain = min(math.ceil(tasks * GRAIN_CYCLES / cost), math.ceil(tasks / threads))
                 self.uses_threads = True
-            self._calls[kernel] = (self._code[function.name], tasks, grain, cost)
+            self._calls[kernel] = (self._code.addresses[function.name], tasks, grain, cost)
         self._add_steps(program.steps)
         self._add(Kind.END)
 
@@ -91,7 +91,7 @@ class Table:
         grain: int = 0,
     ) -> int:
         place = len(self.words)
-        self.words += [kind, place + Step.POINTERS + 2 * len(pointers), target, count, grain, 0]
+        self.words += [kind, place + Step.POINTERS + 2 * len(pointers), target, count, grain, 0, 0]
         self.words += [word for pointer in pointers for word in pointer.locate()]
         return place
 

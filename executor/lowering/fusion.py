@@ -104,8 +104,11 @@ class _Merger:
             return False
         can_rise = all(task.rank <= first.rank for task in second.before)
         between = [] if can_rise else _descendants_before(first, second)
+        # A merged task is due when its reduction was, or else when its last statement was.
+        anchors = [task.position for task, nest in ((first, a), (second, b)) if any(nest.is_inner)]
         if between is None or not b.absorb(a, link[1], link[0]):
             return False
+        second.position = min(anchors, default=max(first.position, second.position))
         if can_rise:
             second.rank = first.rank
         # These now follow the merged task at once; the falling tick puts them before all else.
@@ -149,22 +152,26 @@ def _contract(first: Task, second: Task) -> None:
             second.after[later] = later.before[second] = None
     second.reads += first.reads
     second.writes += first.writes
-    second.position = min(first.position, second.position)
     first.is_merged = True
 
 
 def _schedule(tasks: Sequence[Task]) -> list[Task]:
     """Run each task as early as the graph had it, while its operands are still in the cache."""
+    # What a task needs is due no later than it. So an optimizer's scalars are computed early, and
+    # a weight's gradient, merged with its update, does not wait for the end of the backward pass.
+    due: dict[Task, int] = {}
+    for task in sorted(tasks, key=lambda task: task.rank, reverse=True):
+        due[task] = min([task.position, *(due[later] for later in task.after)])
     waiting = {task: len(task.before) for task in tasks}
-    ready = [(task.position, task) for task in tasks if not task.before]
+    ready = [(due[task], task.position, task) for task in tasks if not task.before]
     heapq.heapify(ready)
     order = []
     while ready:
-        _, task = heapq.heappop(ready)
+        *_, task = heapq.heappop(ready)
         order.append(task)
         for later in task.after:
             waiting[later] -= 1
             if not waiting[later]:
-                heapq.heappush(ready, (later.position, later))
+                heapq.heappush(ready, (due[later], later.position, later))
     assert len(order) == len(tasks), "fusion made a cycle"
     return order

@@ -1,6 +1,7 @@
 """Generated code as a guest in the user's process: odd arrays, failures, threads and signals."""
 
 import gc
+import json
 import subprocess
 import sys
 import textwrap
@@ -13,13 +14,13 @@ import pytest
 import random_graphs
 from random_graphs import Builder
 
-from oarlock.executor.cpu import CompiledGraph
+from oarlock.executor.cpu import CompiledGraph, KernelProfile
 from oarlock.executor.cpu.threads import cpu_quota
 from oarlock.executor.devices import CPU
 from oarlock.executor.executable import Executable
-from oarlock.executor.lowering import Launch
 from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
+from oarlock.ir.errors import SourceLine
 
 
 def accumulating(shape):
@@ -116,9 +117,19 @@ def test_dropping_a_graph_frees_its_code_and_memory():
     assert [reference() for reference in owned] == [None, None]
 
 
-def test_profile_names_each_launch():
-    times = CompiledGraph(accumulating(4)).profile([np.zeros(4, "f4"), np.zeros(4, "f4")])
-    assert times and all(isinstance(launch, Launch) and seconds >= 0 for launch, seconds in times)
+def test_a_profile_names_each_kernel_and_its_line():
+    b = Builder()
+    x = b.input(np.eye(8, dtype="f4"))
+    graph = b.graph(b.add(p.tanh, b.add(p.matmul, x, x)))
+    b.nodes[-1].line = SourceLine("model.py", 12, "forward")
+    run = CompiledGraph(graph)
+    with KernelProfile() as profile:
+        run(b.arrays)
+        run(b.arrays)
+    run(b.arrays)
+    _, row = profile.table().splitlines()
+    assert row.split()[2] == "2" and row.endswith("[8, 8] over [8] product tanh  model.py:12")
+    assert len(json.loads(json.dumps(profile.chrome_trace()))["traceEvents"]) == 2
 
 
 @pytest.mark.parametrize(("text", "cores"), [("150000 100000\n", 2), ("max 100000\n", None)])
