@@ -37,8 +37,8 @@ def to_static(
     """Convert a function, a method or (in place) a layer. It is also a decorator.
 
     The result gives the eager values, gradients and effects. What cannot be captured runs eagerly,
-    with one warning; with `full_graph`, it raises `TraceError` instead. Arguments are checked against
-    `input_spec`. `build_strategy` and `backend` are hints, and are ignored.
+    with one warning; with `full_graph`, it raises `TraceError` instead. Arguments are checked
+    against `input_spec`. `build_strategy` and `backend` are hints, and are ignored.
     """
     if function is None:
         return functools.partial(to_static, input_spec=input_spec, full_graph=full_graph)

@@ -132,7 +132,9 @@ def _through(
     if node.runs_user_code:
         return node.backward({i: assume_present(g) for i, g in grads.items()}, results, needed)
     # A backward pass is linear, so each gradient that may be absent can go through on its own.
-    totals = list(node.backward(sure, results, needed)) if sure else [None] * len(needed)
+    totals: list[Gradient | None] = [None] * len(needed)
+    if sure:
+        totals = list(node.backward(sure, results, needed))
     for index, grad in grads.items():
         if isinstance(grad, MaybeGradient):
             for position, part in enumerate(node.backward({index: grad.value}, results, needed)):
@@ -157,12 +159,15 @@ def _hooked(hook: Callable[[Tensor], Tensor | None], gradient: Gradient) -> Tens
 
 
 def _accumulate(edge: Edge, gradient: Gradient) -> None:
-    old = edge.grad
-    if old is Cleared.ZERO:
-        gradient = gradient_value(gradient)
-    elif old is not None:
-        gradient = add_gradients(old, gradient)
+    if isinstance(gradient, MaybeGradient) or not edge.has_no_sum:
+        old = edge.grad
+        if old is Cleared.ZERO:
+            gradient = gradient_value(gradient)
+        elif old is not None:
+            gradient = add_gradients(old, gradient)
     # One tensor may reach several leaves, and each may then be changed in place.
     value = basic.copy(gradient_value(gradient))
-    is_maybe = isinstance(gradient, MaybeGradient)
-    assign_field(edge, "grad", MaybeGradient(value, gradient[1]) if is_maybe else value)
+    if isinstance(gradient, MaybeGradient):
+        assign_field(edge, "grad", gradient._replace(value=value))
+    else:
+        assign_field(edge, "grad", value)

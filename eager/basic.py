@@ -125,7 +125,7 @@ def all_true(mask: Tensor) -> Tensor:
 
 
 def check(x: Tensor, ok: Tensor, error: type[Exception], message: str) -> Tensor:
-    """Return `x`, but raise ``error(message)`` unless all of `ok`, which broadcasts to it, holds."""
+    """Return `x`, but raise ``error(message)`` unless `ok`, broadcast to it, all holds."""
     return dispatch.apply(p.check, x, ok, error=error, message=message)
 
 

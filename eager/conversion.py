@@ -118,7 +118,7 @@ print_options: dict[str, Any] = {"precision": 8, "threshold": 1000, "max_line_wi
 def describe(x: Tensor) -> str:
     """Return the text of a tensor, laid out as Paddle's."""
     head = f"Tensor(shape={show_shape(x.sizes)}, dtype={x.dtype.name}, "
-    if type(x._storage.data) is Value and (mode.recorder is None or mode.recorder.is_program):
+    if isinstance(x._storage.data, Value) and (mode.recorder is None or mode.recorder.is_program):
         return f"{head}stop_gradient={x._stop_gradient})"
     array = CPU.put(x._array("Showing a tensor"))
     array = array.astype(np.float32) if x.dtype.is_narrow else array

@@ -12,11 +12,14 @@ from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import Array, Device
 from oarlock.executor.reference import Kernel, bind_kernel
 from oarlock.ir import dtypes
+from oarlock.ir import primitives as p
 from oarlock.ir.errors import locate, user_line
 from oarlock.ir.graph import Attributes, TensorType, Value
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.shape_rules import infer
 
+# Their kernels return views of their operands.
+_ALIASING = frozenset([p.reshape, p.transpose, p.broadcast, p.slice_, p.windows])
 _PLANS_KEPT = 8192
 _plans: dict[Hashable, tuple[Kernel, list[TensorType]]] = {}
 
@@ -39,20 +42,20 @@ def apply_many(
 ) -> list[Tensor]:
     """Return the results of any primitive but `cond` and `while`."""
     try:
-        device = device or common_device(operands)
         recorder = mode.recorder
         if recorder is None:
             results = _compute(primitive, operands, attributes, device)
         else:
+            device = device or common_device(operands)
             values = recorder.record(primitive, [x._read() for x in operands], attributes, device)
             results = [Tensor._new(recorder.new_storage(v, device), v.type) for v in values]
     except (ValueError, TypeError, IndexError, ArithmeticError) as error:
         raise locate(error, user_line()) from None
-    if mode.grad_enabled:
-        for operand in operands:
-            if not operand._stop_gradient or operand._view is not None:
+    for operand in operands:
+        if not operand._stop_gradient or operand._view is not None:
+            if mode.grad_enabled:
                 tape.note(primitive, operands, attributes, results)
-                break
+            break
     return results
 
 
@@ -72,7 +75,7 @@ def plan(
     primitive: Primitive, types: Sequence[TensorType], attributes: Attributes, device: Device
 ) -> tuple[Kernel, list[TensorType]]:
     """Return the bound reference kernel and the result types, from a cache."""
-    key = (primitive, device, *types, *attributes.values(), *attributes)
+    key = (primitive, device, *types, *attributes.items())
     found = _plans.get(key)
     if found is None:
         results = infer(primitive, types, attributes)
@@ -86,23 +89,27 @@ def plan(
 
 
 def _compute(
-    primitive: Primitive, operands: Sequence[Tensor], attributes: Attributes, device: Device
+    primitive: Primitive, operands: Sequence[Tensor], attributes: Attributes, device: Device | None
 ) -> list[Tensor]:
-    may_alias = primitive.name in _ALIASING
-    arrays = [x._share() if may_alias else x._read() for x in operands]
-    for array in arrays:
-        if type(array) is Value:
+    # Every eager operation comes through here, so the common case makes few calls.
+    may_alias = primitive in _ALIASING
+    device = device or operands[0]._storage.device
+    arrays, types = [], []
+    for x in operands:
+        storage = x._storage
+        if storage.device is not device:
+            common_device(operands)
+        if isinstance(storage.data, Value):
             raise recorded_value_error()
-    kernel, types = plan(primitive, [x._type for x in operands], attributes, device)
+        arrays.append(x._share() if may_alias else storage.data if x._view is None else x._read())
+        types.append(x._type)
+    kernel, result_types = plan(primitive, types, attributes, device)
     results = kernel(*arrays)
     if type(results) is list:
         return [from_array(array, device) for array in results]
     if primitive.family == "sizes":
         return [from_array(results, device)]
-    return [Tensor._new(Storage(results, device, may_alias), types[0])]
-
-
-_ALIASING = frozenset(["reshape", "transpose", "broadcast", "slice", "windows"])
+    return [Tensor._new(Storage(results, device, may_alias), result_types[0])]
 
 
 def from_array(array: Array, device: Device, *, shared: bool = False) -> Tensor:

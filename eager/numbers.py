@@ -110,7 +110,7 @@ class UnknownSize(np.int64, LateNumber):
     dim: Dim
 
     def __new__(cls, dim: Dim) -> UnknownSize:
-        size = np.int64.__new__(cls, -1)  # type: ignore[call-overload]
+        size = np.int64.__new__(cls, -1)
         size.dim = dim
         return size
 

@@ -96,7 +96,7 @@ def as_axes(axes: Any, ndim: int) -> tuple[int, ...]:
 
 
 def as_size(value: Any) -> Size:
-    """Return an integer of any sort as a size. While recording, a tensor's value becomes a `Dim`."""
+    """Return an integer of any sort as a size. While recording, a tensor gives a `Dim`."""
     if type(value) is int or isinstance(value, Dim):
         return value
     if isinstance(value, numbers.UnknownSize):

@@ -53,6 +53,11 @@ class Edge:
         """Whether no operation made the value."""
         return self.node is None
 
+    @property
+    def has_no_sum(self) -> bool:
+        """Whether a new gradient has nothing to be added to."""
+        return self.grad is None or self.grad is Cleared.ZERO
+
     def reach(self, targets: Collection[Edge]) -> None:
         """Hear that a backward pass, for `targets` or for every leaf, ends at this edge."""
 

@@ -78,7 +78,7 @@ class Tensor:
         """Return the array, or graph value, to keep: no later write will change it."""
         storage = self._storage
         data = storage.data if self._view is None else self._view.read(storage)
-        if storage.exported and type(data) is not Value:
+        if storage.exported and not isinstance(data, Value):
             with storage.device.activate():
                 return data.copy()
         storage.shared = not storage.exported
@@ -86,7 +86,7 @@ class Tensor:
 
     def _array(self, request: str) -> Array:
         """Return the array, on its device, for a request such as ``float()``."""
-        if type(self._storage.data) is Value:
+        if isinstance(self._storage.data, Value):
             recorder = mode.recorder
             raise recorder.needs_data(request) if recorder else dispatch.recorded_value_error()
         with modes.ModeContext("recorder", None):
@@ -234,7 +234,7 @@ class Tensor:
 
     def _number(self, request: str) -> Any:
         array = self._storage.data
-        if self._view is not None or type(array) is Value:
+        if self._view is not None or isinstance(array, Value):
             array = self._array(request)
         if array.size != 1:
             raise conversion.NotOneElementError(

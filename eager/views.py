@@ -40,7 +40,7 @@ class View:
         if mode.recorder is not None:
             return follow(self.steps, storage.data, functools.partial(_record, storage.device))
         if self.source is not storage.data:
-            if type(storage.data) is Value:
+            if isinstance(storage.data, Value):
                 raise dispatch.recorded_value_error()
             with storage.device.activate():
                 array = follow(self.steps, storage.data, functools.partial(_move, storage.device))
@@ -85,7 +85,7 @@ def view(x: Tensor, primitive: Primitive, **attributes: Any) -> Tensor:
     result._view = new = View((*steps_of(x), Step(primitive, attributes, x._type)), is_contiguous)
     if mode.recorder is not None:
         mode.recorder.born(result)
-    elif type(storage.data) is not Value:
+    elif not isinstance(storage.data, Value):
         new.array, new.source = kernel(x._read()), storage.data
     if mode.grad_enabled:
         tape.note(primitive, (x,), attributes, [result])
@@ -121,7 +121,7 @@ def alias(x: Tensor) -> Tensor:
 def snapshot(x: Tensor) -> Tensor:
     """Return the value and the very history that `x` has now, safe from later writes."""
     data, device = x._share(), x._storage.device
-    if mode.recorder is not None and type(data) is Value:
+    if mode.recorder is not None and isinstance(data, Value):
         return Tensor._new(mode.recorder.new_storage(data, device), x._type, x._history())
     return Tensor._new(Storage(data, device, True), x._type, x._history())
 
@@ -135,7 +135,7 @@ def assign(x: Tensor, new: Tensor) -> None:
         part = _record(storage.device, p.reshape, (new._read(),), {"shape": x._type.shape})
         whole = embed(steps, storage.data, part, functools.partial(_record, storage.device))
         assign_field(storage, "data", whole)
-    elif Value in (type(storage.data), type(new._storage.data)):
+    elif isinstance(storage.data, Value) or isinstance(new._storage.data, Value):
         raise dispatch.recorded_value_error()
     elif steps or storage.exported:
         values = new._read()

@@ -130,7 +130,7 @@ class Dim:
 
 def numel(shape: Iterable[Size]) -> Size:
     """Return the number of elements of a tensor of this shape."""
-    return math.prod(shape)  # type: ignore[arg-type]
+    return math.prod(shape)
 
 
 def size_max(a: Size, b: Size) -> Size:

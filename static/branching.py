@@ -40,7 +40,7 @@ def as_condition(test: Any, device: Device | None = None) -> Tensor:
         return numbers.number_as_tensor(test != 0, dtypes.bool_, device or defaults.device)
     if differ(numel(test.sizes), 1):
         message = (
-            f"A condition needs a tensor of one element, but the shape is {show_shape(test.sizes)}. "
+            f"A condition needs one element, but the shape is {show_shape(test.sizes)}. "
             "Reduce it first, with any() or all()."
         )
         raise locate(ValueError(message), user_line())

@@ -39,7 +39,7 @@ def record_loop(
 
     The trip is traced again, each time with stand-ins for what it was seen to change, until the
     stand-ins can express everything that it changes. With `may_decline`, record nothing and return
-    False if the first trip changes the type of a value, as in ``total = 0`` before a sum of tensors.
+    False if the first trip changes the type of a value, as a sum of tensors that starts at 0 does.
     """
     device, line = test._device, recorder.line()
     first_test = recorder.visible(test._read(), device)
@@ -238,9 +238,10 @@ class _WhileNode(RegionNode):
             parts = [found.get(edge) for edge in sources]
             for position in range(carried, len(sources)):
                 total, part = totals[position].gradient, parts[position]
-                if total is not None or not needed[position]:
-                    is_added = part is not None and needed[position]
-                    parts[position] = add_gradients(total, part) if is_added else total
+                if part is None or not needed[position]:
+                    parts[position] = total
+                elif total is not None:
+                    parts[position] = add_gradients(total, part)
             return trip, trip & (trip - 1), rows, tuple(map(HeldGradient, parts, edge_types))
 
         first = [held(data, type, device) for data, type in zip(operands[:size], types)]
@@ -251,7 +252,7 @@ class _WhileNode(RegionNode):
         given = [*map(grads.get, range(carried)), *[None] * len(self._captured)]
         totals = tuple(map(HeldGradient, given, edge_types))
         trips = held(count, _COUNT, device)
-        walk = loop(lambda walk: walk[0] > 0, undo_trip, (trips, trips * 0, rows, totals))
+        walk: Any = loop(lambda walk: walk[0] > 0, undo_trip, (trips, trips * 0, rows, totals))
         return [gradient for gradient, _ in walk[3]]
 
 

@@ -236,7 +236,8 @@ class Merger:
         return a._replace(edge=edge, stop_gradient=False)
 
     def _gradient(self, a: HeldGradient, b: HeldGradient) -> HeldGradient:
-        values, flags = [], []
+        values: list[Any] = []
+        flags: list[Any] = []
         for gradient, _ in (a, b):
             if isinstance(gradient, MaybeGradient):
                 values.append(gradient.value)
@@ -244,14 +245,15 @@ class Merger:
             else:
                 values.append(_ANY if gradient is None or gradient is Cleared.ZERO else gradient)
                 flags.append(gradient is not None)
-        leaf = self._leaf(*values, a.type)
+        leaf = self._leaf(values[0], values[1], a.type)
         assert leaf.value is not None
         leaf.tensor = value = self.recorder.new_tensor(leaf.value, self.device)
         leaf.edge = Edge(None, 0, a.type)
         if flags[0] is True and flags[1] is True:
             return HeldGradient(value, a.type)
         self.has_widened |= not isinstance(a.gradient, MaybeGradient)
-        return HeldGradient(MaybeGradient(value, self._number(*flags, "bool").tensor), a.type)
+        present = self._number(flags[0], flags[1], "bool").tensor
+        return HeldGradient(MaybeGradient(value, present), a.type)
 
     def _is_new_object(self, item: Any) -> bool:
         is_new = id(item) in self._stand_ins or any(scope.made(item) for scope in self._scopes)

@@ -83,7 +83,7 @@ class Program:
         return [state.parameter for state in states if state.parameter is not None]
 
     def state_dict(self, mode: str = "all", scope: Any = None) -> dict[str, Tensor]:
-        """Return copies, by name, of the values of parameters ("param"), optimizers ("opt") or all."""
+        """Return copies, by name, of the state: "param", "opt" (the optimizers') or "all"."""
         if mode not in ("all", "param", "opt"):
             raise ValueError(f"mode must be 'all', 'param' or 'opt', not {mode!r}.")
         scope = scope or global_scope()

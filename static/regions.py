@@ -128,9 +128,9 @@ class Region:
         )
         nodes = {node: node.translate(translation) for node in self.tape}
         for edge in self.inner_edges:
-            copy = edges[edge]
-            assert copy is not None and edge.node is not None
-            copy.node, copy.index = nodes[edge.node], edge.index
+            target = edges[edge]
+            assert target is not None and edge.node is not None
+            target.node, target.index = nodes[edge.node], edge.index
         return [edge and edges[edge] for edge in self.edges]
 
     def pull_back(

@@ -52,7 +52,7 @@ def lookup(trace: Trace, cls: type, name: str, after: type | None = None) -> Any
 
 
 def user_method(trace: Trace, item: Any, name: str) -> Any:
-    """Return the special method `name`, bound to `item`, if Python code that we follow defines it."""
+    """Return the special method `name`, bound to `item`, if it is Python code to follow."""
     cls = type_of(item)
     if kinds.is_builtin_type(cls) or kinds.is_trusted(cls):
         return None
@@ -174,7 +174,7 @@ def _bind(trace: Trace, found: Any, item: Any, cls: type) -> Any:
         return found.__get__(None, cls)
     if not hasattr(type(found), "__get__") or isinstance(found, types.MethodType):
         return found
-    if isinstance(found, (*_METHODS, calls.Converted)):
+    if issubclass(type(found), (*_METHODS, calls.Converted)):
         return found if item is MISSING else types.MethodType(found, item)
     if method := user_method(trace, found, "__get__"):
         return calls.call(trace, method, (None if item is MISSING else item, cls))

@@ -178,7 +178,7 @@ class CallNode(tape.TapeNode):
         edges.update((old, new) for old, ref in zip(region.edges, self._results) if (new := ref()))
         copies = region.copy_tape(known, sizes, edges, lambda item: self.objects[id(item)])
         spent = [copies[index] for index in self._spent]
-        for node in backward.tape_order(spent, set(self.edges)):
+        for node in backward.tape_order(spent, {edge for edge in self.edges if edge}):
             node.release(())
 
     def backward(
@@ -199,8 +199,11 @@ class CallNode(tape.TapeNode):
 class SpentNode(tape.TapeNode):
     """The history of a result through which the function itself has already gone backward."""
 
-    def backward(self, *_: Any) -> Sequence[Gradient | None]:
+    def prepare(self, targets: Collection[Edge], create_graph: bool) -> None:
         raise tape.released_error()
+
+    def backward(self, *_: Any) -> Sequence[Gradient | None]:
+        return []
 
     def release(self, results: Container[int]) -> None:
         pass

@@ -30,6 +30,7 @@ Handler = Callable[..., Any]
 # By the id of the built-in: ``handler(trace, *args, **kwargs)``.
 HANDLERS: dict[int, Handler] = {}
 
+_ABSENT = object()
 _PURE_NUMPY = """
     array asarray arange linspace zeros ones full eye tri tril triu prod sum mean std var min max
     amin amax cumsum cumprod concatenate stack reshape transpose clip where argsort argmax argmin
@@ -113,6 +114,7 @@ def _operator(name: str, **options: bool) -> Handler:
     return lambda trace, left, right: operators.binary(trace, name, left, right, **options)
 
 
+_function: Any
 for _function in (any, all, sum, sorted, map, filter, functools.reduce, math.prod):
     _handles(_function)(_modelled(getattr(models, _function.__name__)))
 _handles(itertools.starmap)(_modelled(models.starmap))
@@ -147,8 +149,6 @@ _handles(vars)(lambda trace, item: attributes.get_attribute(trace, item, "__dict
 _handles(delattr)(lambda trace, item, name: _setattr(trace, item, name, MISSING))
 _handles(hasattr)(lambda trace, item, name: _getattr(trace, item, name, _ABSENT) is not _ABSENT)
 _handles(itertools.repeat)(lambda trace, *args: trace.born(itertools.repeat(*args)))
-
-_ABSENT = object()
 
 
 @_handles(getattr)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from oarlock.eager.modes import ModeContext, current_modes, mode
 from oarlock.ir.errors import TraceError, user_line
 from oarlock.tracer import calls, kinds
-from oarlock.tracer.finishing import Capture, finish
+from oarlock.tracer.finishing import Capture, Finisher
 from oarlock.tracer.script import Replay
 from oarlock.tracer.stand_ins import NeedsExactViews
 from oarlock.tracer.trace import Trace
@@ -100,7 +100,7 @@ class TraceCache:
                     raise trace.refusal("The function leaves a mode switched.", "Use a with block.")
                 if trace.pending_cleanups:
                     raise trace.refusal("A generator is left inside a with or a try block.")
-                capture = finish(trace, result, compile_at_once=compile_at_once)
+                capture = Finisher(trace).finish(result, compile_at_once=compile_at_once)
             return Entry(capture.replay, script.subjects, cause, capture, None)
         except NeedsExactViews:
             raise

@@ -34,7 +34,7 @@ class Converted:
 
 
 def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs | None = None) -> Any:
-    """Return ``function(*args, **kwargs)``, with all that it does recorded, guarded or journalled."""
+    """Return ``function(*args, **kwargs)``, recording, guarding and journalling it."""
     kwargs = kwargs or {}
     if isinstance(function, types.MethodType):
         return call(trace, function.__func__, (function.__self__, *args), kwargs)
@@ -213,14 +213,14 @@ def _construct(trace: Trace, cls: type, args: Args, kwargs: Kwargs) -> Any:
     return instance
 
 
-def _allocate(trace: Trace, base: type, cls: type, args: Args) -> Any:
+def _allocate(trace: Trace, base: Any, cls: type, args: Args) -> Any:
     """Return ``base.__new__(cls, *args)``."""
     if base is tuple:
-        return tuple.__new__(cls, containers.iterate(trace, args[0]) if args else ())  # type: ignore[arg-type]
+        return tuple.__new__(cls, containers.iterate(trace, args[0]) if args else ())
     if issubclass(base, BaseException):
-        instance = base.__new__(cls, *args)  # type: ignore[type-var]
+        instance = base.__new__(cls, *args)
     elif base in (object, types.SimpleNamespace, dict, *kinds.SEQUENCES) or issubclass(base, dict):
-        instance = base.__new__(cls)  # type: ignore[call-overload]
+        instance = base.__new__(cls)
     else:
         raise unknown_call(trace, cls)
     trace.born(getattr(instance, "__dict__", None))

@@ -19,12 +19,12 @@ from oarlock.tracer.kinds import Raised
 if TYPE_CHECKING:
     from oarlock.tracer.trace import Trace
 
-DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+DICT_VIEWS: tuple[Any, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 TYPES = (tuple, frozenset, dict, OrderedDict, defaultdict, *kinds.SEQUENCES)
 
 _MUTATORS = frozenset(
-    "append appendleft extend extendleft insert pop popleft clear reverse rotate add discard remove "
-    "update difference_update intersection_update symmetric_difference_update "
+    "append appendleft extend extendleft insert pop popleft clear reverse rotate add discard "
+    "remove update difference_update intersection_update symmetric_difference_update "
     "__init__ __setitem__ __delitem__ __iadd__ __imul__ __ior__ __iand__ __isub__ __ixor__".split()
 )
 _TAKE_ITERABLES = frozenset("extend extendleft __init__ __iadd__".split())
@@ -33,11 +33,6 @@ _STRUCTURAL = _MUTATORS | frozenset(
     "copy __copy__ keys values items __len__ __iter__ __reversed__ __getitem__ __add__ __mul__ "
     "__rmul__".split()
 )
-
-
-def builtin_base(item: Any) -> Any:
-    """Return the nearest class of `item` that is written in C."""
-    return next(cls for cls in type(item).__mro__ if kinds.is_builtin_type(cls))
 
 
 def same_view(view: Any, mapping: dict[Any, Any]) -> Any:
@@ -74,6 +69,7 @@ def iterate(trace: Trace, item: Any) -> Iterator[Any]:
     if not hasattr(type(item), "__iter__") and attributes.user_method(trace, item, "__getitem__"):
         return calls.call_model(trace, models.count_through, item)
     if is_iterator(item):
+        trace.iterators.append(item)
         return own_iterator(trace, item)
     if isinstance(item, (np.ndarray, natives.TensorRange)):
         item = natives.plain(trace, item)
@@ -89,7 +85,8 @@ def own_iterator(trace: Trace, iterator: Any) -> Any:
             f"{known.path} is an iterator from outside, which a graph cannot advance.",
             "Take its item outside the function, and pass that in.",
         )
-    if len(trace.scopes) > 1 and not trace.scopes[-1].made(iterator):
+    is_older = len(trace.scopes) > 1 and not trace.scopes[-1].made(iterator)
+    if is_older or id(iterator) in trace.overrun:
         raise trace.refusal("An iterator is advanced under a tensor's control.", "Use a list.")
     return iterator
 
@@ -132,7 +129,7 @@ def call_method(
     elif name not in _STRUCTURAL:
         hooks = ("__eq__", "__lt__", "__hash__") + ("__repr__",) * (name == "__repr__")
         own, args = natives.plain(trace, (own, args), hooks)
-    base = type(own) if isinstance(own, numbers.Size) else builtin_base(own)
+    base = type(own) if isinstance(own, numbers.Size) else kinds.builtin_base(own)
     result = natives.faithfully(getattr(base, name), own, *args, **kwargs)
     if result is own and name in _MUTATORS:
         return owner
@@ -164,14 +161,16 @@ def _dict_method(
         return trace.journal.entries(known).length()
     own = contents(trace, owner)
     if name == "copy":
-        copy = builtin_base(owner)()
-        copy.update(builtin_base(own).items(own))
+        copy = kinds.builtin_base(owner)()
+        copy.update(kinds.builtin_base(own).items(own))
         if isinstance(owner, defaultdict):
             copy.default_factory = attributes.get_attribute(trace, owner, "default_factory")
         return trace.born(copy)
     if name not in _STRUCTURAL:
         own, args = natives.plain(trace, (own, args), ("__eq__", "__hash__", "__repr__"))
-    return trace.born(natives.faithfully(getattr(builtin_base(own), name), own, *args, **kwargs))
+    return trace.born(
+        natives.faithfully(getattr(kinds.builtin_base(own), name), own, *args, **kwargs)
+    )
 
 
 def _entry_method(trace: Trace, name: str, owner: Any, key: Any, content: Any = None) -> Any:

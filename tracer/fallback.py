@@ -19,7 +19,7 @@ _rewritten: weakref.WeakKeyDictionary[sources.Definition, types.CodeType] = (
 
 
 class _InterceptCalls(ast.NodeTransformer):
-    """Turns ``f(x)`` into ``intercept(f)(x)``, so that `f` is still called from the user's frame."""
+    """Turns ``f(x)`` into ``intercept(f)(x)``, so `f` is still called from the user's frame."""
 
     sees_its_frame = False
 
@@ -46,11 +46,11 @@ def intercepting(function: Any, intercept: Callable[[Any], Any]) -> Any:
     if isinstance(function, types.MethodType):
         return types.MethodType(intercepting(function.__func__, intercept), function.__self__)
     if not isinstance(function, types.FunctionType):
-        method = getattr(type(function), "__call__", None)  # noqa: B004
+        method: Any = getattr(type(function), "__call__", None)  # noqa: B004
         is_python = kinds.is_user_function(method) and not isinstance(function, type)
         return (
             intercepting(types.MethodType(method, function), intercept) if is_python else function
-        )  # type: ignore[arg-type]
+        )
     definition = sources.definition_of(function) if kinds.is_user_function(function) else None
     if definition is None:
         return function

@@ -169,7 +169,7 @@ class Exits:
             fork.arms.finish()
 
     def surviving(self, steps: Steps) -> Steps:
-        """Run `steps`. If they raise inside a fork of their own, only the runs that jumped go on."""
+        """Run `steps`. If they raise in a fork of their own, only the runs that jumped go on."""
         count = len(self.forks)
         try:
             yield from steps

@@ -60,11 +60,11 @@ def _set_class_attribute(cls: type, name: str, content: Any) -> None:
 
 
 def _set_item(mapping: Any, key: Any, content: Any) -> None:
-    base = next(cls for cls in type(mapping).__mro__ if kinds.is_builtin_type(cls))
+    base = kinds.builtin_base(mapping)
     if content is MISSING:
-        base.pop(mapping, key, None)  # type: ignore[attr-defined]
+        base.pop(mapping, key, None)
     else:
-        base.__setitem__(mapping, key, content)  # type: ignore[attr-defined]
+        base.__setitem__(mapping, key, content)
 
 
 class Access(NamedTuple):
@@ -119,7 +119,7 @@ class Entries:
         return self._before[key]
 
     def _read(self, key: str, real: Any, path: str, is_changing: bool) -> Any:
-        """Guard an entry in the cheapest way. If the script's expression raises, the guard fails."""
+        """Guard an entry in the cheapest way. If the expression raises, the guard fails."""
         script, known = self._trace.script, self._known
         is_class = self._access is CLASS_ATTRIBUTES
         if is_class or (type(known.real) is dict and self._access is ITEMS):
@@ -174,13 +174,13 @@ class Entries:
     def whole(self) -> dict[Any, Any]:
         """Return a dict of the trace's own that mirrors all the entries."""
         known = self._known
-        base = next(cls for cls in type(known.real).__mro__ if kinds.is_builtin_type(cls))
+        base = kinds.builtin_base(known.real)
         if known.real:
-            listing = f"tuple({self._trace.script.constant(base.keys)}({known.variable}))"  # type: ignore[attr-defined]
+            listing = f"tuple({self._trace.script.constant(base.keys)}({known.variable}))"
             variable = self._trace.script.fetch(listing, known.path)
             keys = self._trace.outside.read_items(
                 variable, tuple(base.keys(known.real)), f"list({known.path})"
-            )  # type: ignore[attr-defined]
+            )
         else:
             self._trace.script.require(f"not {known.variable}", f"len({known.path})")
             keys = []

@@ -49,6 +49,11 @@ def is_builtin_type(cls: type) -> bool:
     return bool(cls.__flags__ & _IMMUTABLE_TYPE_FLAG)
 
 
+def builtin_base(item: Any) -> Any:
+    """Return the nearest class of `item` that is written in C."""
+    return next(cls for cls in type(item).__mro__ if is_builtin_type(cls))
+
+
 def is_trusted(item: Any) -> bool:
     """Return whether a function or a class is of the tensor library, which is called directly.
 

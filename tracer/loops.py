@@ -41,10 +41,12 @@ class LoopRun:
             self._has_trip = functools.partial(frame.test, node.test)
             self._is_long = lambda: True
         else:
-            self._go_over(node, frame.value(node.iter))
+            self._go_over(node)
 
-    def _go_over(self, node: ast.For, items: Any) -> None:
+    def _go_over(self, node: ast.For) -> None:
         frame, trace = self._frame, self._trace
+        first_iterator = len(trace.iterators)
+        items = frame.value(node.iter)
         if isinstance(items, (range, natives.TensorRange)):
             self._count(node, items.start, items.stop, items.step, lambda number: number)
         elif isinstance(items, Tensor) and items.ndim:
@@ -52,16 +54,13 @@ class LoopRun:
             self._count(node, 0, numbers.show_size(items.sizes[0]), 1, row)
         else:
             iterator, upcoming = containers.iterate(trace, items), MISSING
-            # Others may see how far a named iterator got, so a tensor must not decide that.
-            is_shared = iterator is items and not isinstance(
-                node.iter, (ast.Call, ast.GeneratorExp)
-            )
+            involved, depth = [iterator, *trace.iterators[first_iterator:]], len(trace.scopes)
 
             def has_trip() -> bool:
                 nonlocal upcoming
-                upcoming = next(
-                    containers.own_iterator(trace, items) if is_shared else iterator, MISSING
-                )
+                if len(trace.scopes) > depth:
+                    trace.overrun.update((id(each), each) for each in involved)
+                upcoming = next(iterator, MISSING)
                 return upcoming is not MISSING
 
             self._has_trip = has_trip
@@ -72,7 +71,7 @@ class LoopRun:
     ) -> None:
         trace = self._trace
         counter = variable_slot(trace, start)
-        if isinstance(step, numbers.LateNumber):
+        if not isinstance(step, int):
             step = step // step * step  # Fails for a step of zero, as `range` does.
         elif step == 0:
             raise ValueError("range() arg 3 must not be zero")

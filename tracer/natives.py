@@ -50,7 +50,7 @@ class TensorRange:
 
 
 def faithfully(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Call native code that sees just what it sees eagerly, so that its exceptions are the user's."""
+    """Call native code that sees just what it does eagerly, so its exceptions are the user's."""
     try:
         return function(*args, **kwargs)
     except (Raised, TraceError, RecursionError):
@@ -69,8 +69,8 @@ def rebuilt(trace: Trace, item: Any, convert: Callable[[Any], Any]) -> Any:
         return None
     own = containers.contents(trace, item)
     if isinstance(own, dict):
-        return containers.builtin_base(own)({convert(k): convert(v) for k, v in dict.items(own)})
-    base = type(own) if isinstance(own, numbers.Size) else containers.builtin_base(own)
+        return kinds.builtin_base(own)({convert(k): convert(v) for k, v in dict.items(own)})
+    base = type(own) if isinstance(own, numbers.Size) else kinds.builtin_base(own)
     items = [convert(x) for x in base.__iter__(own)]
     return deque(items, own.maxlen) if base is deque else base(items)
 
@@ -99,7 +99,7 @@ def plain(trace: Trace, item: Any, hooks: tuple[str, ...] = _INSPECTORS) -> Any:
     copy = rebuilt(trace, item, lambda part: plain(trace, part, hooks))
     if copy is not None:
         return copy
-    is_opaque = containers.builtin_base(item) is object or isinstance(item, types.FunctionType)
+    is_opaque = kinds.builtin_base(item) is object or isinstance(item, types.FunctionType)
     if not is_opaque and not isinstance(item, BaseException):
         raise trace.refusal(
             f"A built-in looks into {kinds.describe(item)}, which cannot be guarded."
@@ -114,7 +114,7 @@ def as_key(trace: Trace, key: Any) -> Any:
 
 
 def call_pure(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Call a native function whose result depends only on its arguments, and that changes nothing."""
+    """Call a native function that reads only its arguments, and changes nothing."""
     changing = [x for x in args if isinstance(x, InputNumber)]
     if (
         changing

@@ -138,7 +138,7 @@ class Outside:
         return self.read(expression, real, owner.path)
 
     def guard_value(self, expression: str, value: Any, path: str) -> None:
-        """Guard that `expression` gives `value`, of the same type; 0.0 is not -0.0, but NaN is NaN."""
+        """Guard that `expression` gives `value`. 1 is not 1.0 and 0.0 not -0.0, but NaN is NaN."""
         script, name = self._script, self._script.constant(value)
         if value is None or isinstance(value, (bool, kinds.DType)):
             script.require(f"{expression} is {name}", path)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import types
 from collections import defaultdict, deque
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,10 +18,12 @@ from oarlock.static.slots import MISSING
 from oarlock.tracer import containers, kinds, natives
 from oarlock.tracer.input_numbers import InputNumber
 from oarlock.tracer.journal import MEMBERS, cell_content
+from oarlock.tracer.outliving import Outliving
 
 if TYPE_CHECKING:
     from oarlock.tracer.trace import Trace
 
+_PLAIN_LIBRARY_TYPES = (numbers.Size, PyLayerContext)
 _FUNCTION_FIELDS = (
     "__name__",
     "__qualname__",
@@ -36,14 +37,8 @@ _FUNCTION_FIELDS = (
 class Rebuilder:
     """Gives, for a value of the trace, the script's expression for its counterpart."""
 
-    def __init__(
-        self,
-        trace: Trace,
-        express_tensor: Callable[[Tensor], str],
-        express_number: Callable[[Any], str],
-    ) -> None:
-        self._trace, self._script = trace, trace.script
-        self._tensor, self._number = express_tensor, express_number
+    def __init__(self, trace: Trace, outliving: Outliving) -> None:
+        self._trace, self._script, self._outliving = trace, trace.script, outliving
         # With the object itself, so that its id stays its own.
         self._built: dict[int, tuple[str, Any]] = {}
 
@@ -59,12 +54,9 @@ class Rebuilder:
         if isinstance(item, InputNumber):
             return item.variable
         if isinstance(item, numbers.LateNumber):
-            return self._number(item)
-        if kinds.is_value(item) or isinstance(item, kinds.SINGLETONS) or kinds.is_own(item):
-            if not isinstance(item, types.BuiltinMethodType) or not isinstance(
-                item.__self__, containers.TYPES
-            ):
-                return script.constant(item)
+            return self._outliving.number(item)
+        if _is_constant(item):
+            return script.constant(item)
         if isinstance(item, MaybeGradient):
             return f"({self.express(item.value)} if {self.express(item.present)} else None)"
         if isinstance(item, (tuple, slice, types.MethodType, functools.partial, frozenset)):
@@ -104,10 +96,10 @@ class Rebuilder:
         return f"{cls}({self._all([item.func, *item.args])}**{self.express(item.keywords)})"
 
     def _mutable(self, item: Any) -> str:
-        script, base = self._script, containers.builtin_base(item)
+        script, base = self._script, kinds.builtin_base(item)
         maker = script.constant(base)
         if isinstance(item, Tensor):
-            name = self._name(item, self._tensor(item))
+            name = self._name(item, self._outliving.tensor(item))
         elif isinstance(item, types.FunctionType):
             given = (
                 f"{self._all([item.__globals__])}None, None, ({self._all(item.__closure__ or ())})"
@@ -142,15 +134,14 @@ class Rebuilder:
         elif isinstance(item, kinds.SEQUENCES):
             limit = f", {item.maxlen}" if isinstance(item, deque) else ""
             script.do(f"{maker}.__init__({name}, [{self._all(base.__iter__(item))}]{limit})")
-        for cls in type(item).__mro__:
-            for member in () if kinds.is_builtin_type(cls) else vars(cls).values():
-                if (
-                    isinstance(member, types.MemberDescriptorType)
-                    and MEMBERS.get(item, member) is not MISSING
-                ):
-                    script.do(
-                        f"{script.constant(member)}.__set__({name}, {self.express(MEMBERS.get(item, member))})"
-                    )
+        classes = [cls for cls in type(item).__mro__ if not kinds.is_builtin_type(cls)]
+        for member in (member for cls in classes for member in vars(cls).values()):
+            is_slot = isinstance(member, types.MemberDescriptorType)
+            if is_slot and (content := MEMBERS.get(item, member)) is not MISSING:
+                script.do(script.call(member.__set__, name, self.express(content)))
 
 
-_PLAIN_LIBRARY_TYPES = (numbers.Size, PyLayerContext)
+def _is_constant(item: Any) -> bool:
+    if isinstance(item, types.BuiltinMethodType):
+        return not isinstance(item.__self__, (np.ndarray, *containers.TYPES))
+    return kinds.is_value(item) or isinstance(item, kinds.SINGLETONS) or kinds.is_own(item)

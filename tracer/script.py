@@ -35,6 +35,10 @@ class Script:
             self._constants[name] = item
         return self._constant_names[id(item)]
 
+    def call(self, function: Any, *arguments: str) -> str:
+        """Return an expression that calls `function` on these expressions."""
+        return f"{self.constant(function)}({', '.join(arguments)})"
+
     def fetch(self, expression: str, subject: str) -> str:
         """Evaluate `expression`, which has no effects, among the guards; return its variable."""
         if expression.isidentifier():

@@ -6,11 +6,13 @@ import __future__
 import ast
 import copy
 import functools
+import importlib.util
 import linecache
 import sys
 import warnings
 import weakref
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -28,10 +30,11 @@ class Definition:
     def __init__(self, node: FunctionNode, file: str) -> None:
         self.node, self.file = node, file
         self.name = getattr(node, "name", "<lambda>")
-        is_lambda = isinstance(node, ast.Lambda)
-        self.body: Any = (
-            [ast.copy_location(ast.Return(node.body), node)] if is_lambda else node.body
-        )  # type: ignore[arg-type]
+        self.body: list[ast.stmt] = (
+            [ast.copy_location(ast.Return(node.body), node)]
+            if isinstance(node, ast.Lambda)
+            else node.body
+        )
         own = list(_own_nodes(self.body))
         self.is_generator = any(isinstance(item, (ast.Yield, ast.YieldFrom)) for item in own)
         self.global_names = {n for item in own if isinstance(item, ast.Global) for n in item.names}
@@ -56,7 +59,7 @@ def definition_of(function: FunctionType) -> Definition | None:
     if id(code) not in _definitions:
         file = _source_file(code, function.__globals__)
         node = _find(code, file, function.__globals__)
-        _remember(code, node and Definition(node, file))
+        _remember(code, None if node is None else Definition(node, file))
     return _definitions[id(code)]
 
 
@@ -168,12 +171,12 @@ _parse = functools.lru_cache(32)(_File)
 def _find(code: CodeType, name: str, namespace: dict[str, Any]) -> FunctionNode | None:
     linecache.checkcache(name)
     try:
-        text = "".join(linecache.getlines(name, namespace))
+        text = "".join(linecache.getlines(name, namespace)) or _read(name)
         file = _parse(text, name, code.co_flags & _ANNOTATIONS_FLAG)
         nodes = [file.spelt_out(n) for n in file.nodes.get((code.co_name, code.co_firstlineno), [])]
         if not nodes or not (_is_instrumented(code) or file.compiles_to(code)):
             return None
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, OSError):
         return None
     if len(nodes) > 1:
         # Several lambdas on one line.
@@ -190,6 +193,11 @@ def _find(code: CodeType, name: str, namespace: dict[str, Any]) -> FunctionNode 
                 if _fingerprint(compile_function(n, code.co_freevars, name)) == wanted
             ]
     return nodes[0] if nodes else None
+
+
+def _read(name: str) -> str:
+    # `linecache` misses the declared encoding of a file whose lines end in a lone carriage return.
+    return importlib.util.decode_source(b"\n".join(Path(name).read_bytes().splitlines()))
 
 
 def _outline(code: CodeType) -> tuple[Any, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from oarlock.eager import numbers, views
 from oarlock.eager.storage import Storage
-from oarlock.eager.tape import Edge
+from oarlock.eager.tape import Cleared, Edge
 from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import Device
 from oarlock.ir import dtypes
@@ -94,6 +94,16 @@ class OutsideEdge(Edge):
         )
 
     @property
+    def has_no_sum(self) -> bool:
+        if "grad" in self.written or not _is_nothing(self.known.real._own_edge().grad):
+            return _is_nothing(self.grad)
+        # One guard for both, so that a training step's first call needs no trace of its own.
+        gradient, script = f"{self.variable}.grad", self._trace.script
+        condition = f"{gradient} is {script.constant(Cleared.ZERO)} or {gradient} is None"
+        script.require(condition, f"{self.known.path}.grad")
+        return True
+
+    @property
     def is_leaf(self) -> bool:
         is_leaf, path = self.known.real.is_leaf, f"{self.known.path}.is_leaf"
         return self._trace.outside.read(f"({self.variable}.node is None)", is_leaf, path)
@@ -102,11 +112,16 @@ class OutsideEdge(Edge):
         may_go_on = not targets or any(
             isinstance(t, OutsideEdge) and t is not self for t in targets
         )
+        self._trace.outside.tell_apart(self.known.real)
         if may_go_on and not self.is_leaf:
             raise self._trace.refusal(
-                f"A backward pass goes on past {self.known.path}, which was computed before the call.",
+                f"A backward pass goes on past {self.known.path}, computed before the call.",
                 "Compute it inside the function, detach() it, or go backward outside.",
             )
+
+
+def _is_nothing(gradient: object) -> bool:
+    return gradient is None or gradient is Cleared.ZERO
 
 
 class StandIns:
@@ -127,7 +142,7 @@ class StandIns:
             return self.all[id(real)].tensor
         known, script, view = self._trace.outside.find(real), self._script, real._view
         assert known is not None
-        if type(real._storage.data) is Value:
+        if isinstance(real._storage.data, Value):
             raise self._trace.refusal(f"{known.path} is a variable of a static Program.")
         name, stop_gradient = known.variable, real.stop_gradient
         script.require(
@@ -194,6 +209,11 @@ class StandIns:
             value = self._trace.add_input(Value(type, path))
             self.host_inputs[value] = expression
         return self._trace.new_tensor(value, device)
+
+    def forget(self) -> None:
+        """Cut the trace's tape, which backward passes go on using, off from the outside tensors."""
+        for stand_in in self.all.values():
+            vars(stand_in.initial.edge).clear()
 
     def guard_aliasing(self) -> None:
         """Guard that no storage that is written to is also another input's."""

@@ -38,6 +38,10 @@ class Trace(GraphRecorder):
         self.user_line: SourceLine | None = None
         # Generators that are suspended inside a `with` or a `try` with a `finally`.
         self.pending_cleanups = 0
+        # The iterators that were iterated over; and by id, those that a loop went on advancing
+        # after a tensor may have ended it, and that nothing else may therefore use.
+        self.iterators: list[object] = []
+        self.overrun: dict[int, object] = {}
         self._numbers_seen = numbers_seen
         self._node_count = 0
 

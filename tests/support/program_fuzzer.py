@@ -10,6 +10,7 @@ import types
 import warnings
 
 import numpy as np
+from modes import assert_same
 
 import oarlock as paddle
 
@@ -227,18 +228,6 @@ def observe(space, seed):
     return seen
 
 
-def assert_same(got, want, where="result"):
-    assert type(got) is type(want), f"{where}: {got!r} is not {want!r}"
-    if isinstance(want, list):
-        assert len(got) == len(want), f"{where}: {got!r} is not {want!r}"
-        for position, pair in enumerate(zip(got, want)):
-            assert_same(*pair, f"{where}[{position}]")
-    elif isinstance(want, np.ndarray):
-        np.testing.assert_allclose(got, want, rtol=1e-6, atol=1e-8, err_msg=where, strict=True)
-    else:
-        assert got == want, f"{where}: {got!r} is not {want!r}"
-
-
 def check_program(seed):
     """Compare one program's converted and eager behaviour. Return whether every trace was whole."""
     source = Writer(seed).source()
@@ -247,7 +236,7 @@ def check_program(seed):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", paddle.jit.FallbackWarning)
         try:
-            assert_same(observe(space, seed), want)
+            assert_same(observe(space, seed), want, rtol=1e-6, atol=1e-8)
         except Exception as error:
             raise AssertionError(f"seed {seed}:\n{source}\n{error}") from error
         finally:

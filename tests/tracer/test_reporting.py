@@ -1,0 +1,152 @@
+"""Falling back, refusing, explaining, and finding source."""
+
+import importlib.util
+import linecache
+import traceback
+import warnings
+
+import numpy as np
+import pytest
+from modes import assert_same, tensor
+from program_fuzzer import check_program
+
+import oarlock as paddle
+from oarlock import jit, nn
+from oarlock.static import InputSpec
+
+pytestmark = pytest.mark.usefixtures("interpreted")
+
+
+def logged_step(net, history, x):
+    loss = net(x).mean()
+    history.append(float(loss))
+    return loss
+
+
+def test_full_graph_names_the_line_the_cause_and_the_remedy():
+    history = []
+    with pytest.raises(jit.TraceError) as caught:
+        jit.to_static(logged_step, full_graph=True)(nn.Linear(2, 2), history, tensor(1, 2))
+    message = str(caught.value)
+    assert f"test_reporting.py:{logged_step.__code__.co_firstlineno + 2}, in logged_step" in message
+    assert "history.append(float(loss))" in message and "float() needs the tensor's data" in message
+    assert "full_graph=False" in message and not history
+
+
+def test_falling_back_warns_once_and_still_captures_the_callees(capsys):
+    f, net, history = jit.to_static(logged_step), nn.Linear(2, 2), []
+    with pytest.warns(jit.FallbackWarning, match="float") as caught:
+        losses = [float(f(net, history, tensor(n, 2))) for n in (1, 1, 2)]
+    assert len(caught) == 1 and history == losses
+    jit.explain(f, net, history, tensor(1, 2))
+    text = capsys.readouterr().out
+    assert "runs eagerly" in text and "history.append(float(loss))" in text
+    assert "calls a Linear: 2 trace(s)" in text and "captured whole" in text
+    assert "because the shape or dtype of x changed" in text
+
+
+def test_tracing_is_bounded_and_the_warning_names_the_guard():
+    f = jit.to_static(lambda x: x.sum())
+    with pytest.warns(
+        jit.FallbackWarning, match="the shape or dtype of x keeps changing"
+    ) as caught:
+        totals = [int(f(paddle.ones([n]))) for n in range(100)]
+    assert totals == list(range(100)) and len(caught) == 1 and len(f.graphs) == 32
+
+
+def test_a_traceback_shows_the_users_lines_and_few_of_ours():
+    def inner(x):
+        raise KeyError("mine")
+
+    with pytest.raises(KeyError, match="mine") as caught:
+        jit.to_static(lambda x: inner(x), full_graph=True)(tensor(1))
+    frames = traceback.extract_tb(caught.tb)
+    assert frames[-1].name == "inner" and len(frames) <= 5 and caught.value.__context__ is None
+
+
+def test_not_to_static_and_the_switch_run_eagerly_and_quietly():
+    @jit.not_to_static
+    def peek(x):
+        return x * float(x.sum())
+
+    x = tensor(2)
+    assert_same(jit.to_static(lambda x: peek(x), full_graph=True)(x), peek(x))
+    f = jit.to_static(lambda x: x + 1)
+    jit.enable_to_static(False)
+    try:
+        assert_same(f(x), x + 1)
+    finally:
+        jit.enable_to_static(True)
+    assert not f.graphs
+
+
+def test_input_spec_validates():
+    net = jit.to_static(nn.Linear(2, 1), input_spec=[InputSpec([None, 2], "float32", "x")])
+    assert net(tensor(5, 2)).shape == [5, 1]
+    for bad in (tensor(5, 3), tensor(2), tensor(5, 2, dtype="float64")):
+        with pytest.raises(
+            ValueError, match=r"input_spec asks for float32 of shape \[-1, 2\] in x"
+        ):
+            net(bad)
+
+
+SOURCE = "import math\ndef f(x):\n    # é\n    return x * math.sqrt(4) if x > 0 else x - len('é')\n"
+
+
+def load(path):
+    spec = importlib.util.spec_from_file_location("saved", path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.f
+
+
+def results(f, **options):
+    f = jit.to_static(f, **options)
+    return [float(f(paddle.to_tensor(x))) for x in (1.0, -1.0)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "latin-1"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_source_in_any_encoding(tmp_path, encoding, line_end):
+    text = "# coding: latin-1\n" * (encoding == "latin-1") + SOURCE
+    (tmp_path / "模型.py").write_bytes(text.replace("\n", line_end).encode(encoding))
+    assert results(load(tmp_path / "模型.py"), full_graph=True) == [2, -2]
+
+
+def test_a_notebook_cell(monkeypatch):
+    monkeypatch.setitem(linecache.cache, "<cell 1>", (0, None, SOURCE.splitlines(True), "<cell 1>"))
+    space = {"math": __import__("math")}
+    # As a notebook does, compile the definition apart from the import.
+    exec(compile(SOURCE.replace("import math", ""), "<cell 1>", "exec"), space)
+    assert results(space["f"], full_graph=True) == [2, -2]
+
+
+def test_missing_or_edited_source_runs_eagerly_and_says_so(tmp_path):
+    path, space = tmp_path / "model.py", {}
+    path.write_text(SOURCE, encoding="utf-8")
+    edited = load(path)
+    path.write_text(SOURCE.replace("4", "16"), encoding="utf-8")
+    exec(SOURCE, space)
+    for f in (edited, space["f"]):
+        with pytest.warns(jit.FallbackWarning, match="source of f.. is missing, or was changed"):
+            assert results(f) == [2, -2]
+
+
+def test_users_text_stays_text_in_the_script():
+    key = "']; raise SystemExit  # \n\udc80"
+    table, holder = {key: 2.0}, nn.Layer()
+
+    @jit.to_static(full_graph=True)
+    def f(**named):
+        setattr(holder, key, table[key])
+        return {key: named[key] * table[key]}
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        np.testing.assert_equal(f(**{key: paddle.ones([])})[key].numpy(), 2)
+    assert getattr(holder, key) == 2.0
+
+
+def test_generated_programs_behave_as_they_do_eagerly():
+    captured = [check_program(seed) for seed in range(40)]
+    assert sum(captured) > 0.6 * len(captured)
