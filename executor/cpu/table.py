@@ -29,6 +29,7 @@ def cpu_target(machine: Machine) -> Target:
     return Target(
         generates_contractions=True,
         scatters_windows=True,
+        batches_scalars=False,
         fusion_limit=96,
         reduction_parts=parts,
         alignment=64,

@@ -112,7 +112,7 @@ class Block:
 
     def finish(self) -> list[Step]:
         """Fuse and order the tasks, and return their steps."""
-        tasks = fuse(self.tasks, self.target.fusion_limit)
+        tasks = fuse(self.tasks, self.target)
         unread = set(self.temporaries)
         for task in tasks:
             work = task.work

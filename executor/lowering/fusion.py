@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from oarlock.executor.lowering.nests import Access, Nest
-from oarlock.executor.lowering.program import Guard, Step
+from oarlock.executor.lowering.program import Guard, Step, Target
 from oarlock.executor.lowering.views import Buffer
 
 # How many tasks a search for a cycle may visit. The bound keeps fusion linear in the graph's size.
@@ -47,10 +47,10 @@ class Task:
         return Task(nest, reads, writes, writes_pieces=pieces, can_stop=nest.can_fail)
 
 
-def fuse(tasks: Sequence[Task], limit: int) -> list[Task]:
-    """Merge nests into ones of at most `limit` statements, and return the tasks in order."""
+def fuse(tasks: Sequence[Task], target: Target) -> list[Task]:
+    """Merge nests, and return the tasks that are left, in order."""
     _connect(tasks)
-    merger = _Merger(limit)
+    merger = _Merger(target.fusion_limit)
     # A value with one reader goes to that reader first. Otherwise the part of a backward pass that
     # needs only forward values would join the forward kernel, and be stored.
     for task in reversed(tasks):
@@ -62,7 +62,23 @@ def fuse(tasks: Sequence[Task], limit: int) -> list[Task]:
             latest_first = sorted(task.before, key=lambda earlier: earlier.rank, reverse=True)
             if not any(merger.merge(earlier, task) for earlier in latest_first):
                 break
+    if target.batches_scalars:
+        _batch_scalars([task for task in tasks if not task.is_merged], merger)
     return _schedule([task for task in tasks if not task.is_merged])
+
+
+def _batch_scalars(tasks: Sequence[Task], merger: _Merger) -> None:
+    """Merge nests with no axes, such as an optimizer's step counts, into a few recent ones."""
+    recent: list[Task] = []
+    for task in tasks:
+        if isinstance(task.work, Nest) and not task.work.sizes:
+            for batch in recent:
+                first, second = sorted((batch, task), key=lambda each: each.rank)
+                if merger.merge(first, second):
+                    recent.remove(batch)
+                    task = second
+                    break
+            recent = [task, *recent[:3]]
 
 
 def _connect(tasks: Sequence[Task]) -> None:
@@ -93,7 +109,7 @@ class _Merger:
         self._ticks = itertools.count(0, -1)
 
     def merge(self, first: Task, second: Task) -> bool:
-        """Make `first` a part of `second`, which reads what it writes, if that is possible."""
+        """Make `first` a part of `second`, which ranks after it, if that is possible."""
         a, b = first.work, second.work
         if not (isinstance(a, Nest) and isinstance(b, Nest)):
             return False
@@ -120,6 +136,9 @@ class _Merger:
 
 
 def _link(first: Nest, second: Nest) -> tuple[Access, Access] | None:
+    """Return a store of `first` and a load of `second` that decide how their axes correspond."""
+    if not first.sizes and not second.sizes:
+        return Access(None, 0, ()), Access(None, 0, ())
     stores = {access.buffer: access for access in first.accesses if access.is_store}
     for access in second.accesses:
         if not access.is_store and access.buffer in stores:

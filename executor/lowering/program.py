@@ -198,6 +198,8 @@ class Target:
     generates_contractions: bool = False
     # Whether overlapping windows are added back by an ordered scatter, and not by a gather.
     scatters_windows: bool = False
+    # Whether unrelated work on scalars shares kernels, which pays if a launch is dear.
+    batches_scalars: bool = True
     # The most nodes in one kernel.
     fusion_limit: int = 64
     # Into how many parts to cut a reduction's first inner axis; see `kernels.split_reduction`.

@@ -1,10 +1,24 @@
 """What fusion and the memory plan achieve. The back ends' tests check the values."""
 
 import numpy as np
-from random_graphs import Builder, assert_same_results
+import pytest
+from guard_pages import compile_guarded
+from random_graphs import Builder, assert_same_results, check_random_graph
 
-from oarlock.executor.cpu import CompiledGraph
-from oarlock.executor.lowering import Guard, Launch, Loop, Matmul, Target, lower
+from oarlock.executor.cpu import CompiledGraph, compiled
+from oarlock.executor.lowering import (
+    Address,
+    Guard,
+    Kernel,
+    Launch,
+    Loop,
+    Matmul,
+    Op,
+    Pointer,
+    Target,
+    lower,
+)
+from oarlock.executor.lowering.program import inner_blocks
 from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
 
@@ -71,6 +85,49 @@ def test_updates_may_swap_and_transpose():
     x, y, z = (b.input(np.arange(81, dtype="f4").reshape(9, 9) + i) for i in range(3))
     graph = b.graph(x, updates={x: y, y: x, z: b.add(p.exp, b.add(p.transpose, z, axes=(1, 0)))})
     assert_same_results(graph, b.arrays, CompiledGraph)
+
+
+def test_unrelated_scalars_share_a_kernel():
+    b = Builder()
+    counts = [ones(b) for _ in range(10)]
+    graph = b.graph(updates={count: b.add(p.add, count, count) for count in counts})
+    assert len(lower(graph, Target()).steps) == 1
+
+
+def as_launch(step):
+    """Check that a `Matmul` is one that BLAS takes, and return a kernel that does it."""
+    x, y, result = step.x, step.y, step.result
+    for view in (x, y):
+        (between, down, across), (_, rows, columns) = view.strides, view.shape
+        assert between >= 0 and (across == 1 and down >= columns or down == 1 and across >= rows)
+    wide = dtypes.float32 if x.dtype.is_narrow else x.dtype
+    ops = (
+        Op("load", x.dtype, (), Address(0, (*x.strides[:2], 0, x.strides[2]))),
+        Op("load", x.dtype, (), Address(1, (y.strides[0], 0, y.strides[2], y.strides[1]))),
+        Op("multiply", wide, (0, 1)),
+        Op("reduce", x.dtype, (2,), "add"),
+        Op("store", x.dtype, (3,), Address(2, (*result.strides, 0))),
+    )
+    kernel = Kernel(result.shape, x.shape[2:], ops, split=4)
+    return Launch(kernel, [Pointer.to(view) for view in (x, y, result)])
+
+
+def replace_matmuls(steps):
+    steps[:] = [as_launch(step) if isinstance(step, Matmul) else step for step in steps]
+    for step in steps:
+        for block in inner_blocks(step):
+            replace_matmuls(block)
+
+
+@pytest.mark.parametrize("seed", range(4000, 4020))
+def test_the_default_target_gives_the_same_results(seed, monkeypatch):
+    def lower_for_blas(graph, _):
+        program = lower(graph, Target())
+        replace_matmuls(program.steps)
+        return program
+
+    monkeypatch.setattr(compiled, "lower", lower_for_blas)
+    check_random_graph(seed, compile_guarded)
 
 
 def test_a_deep_graph_needs_no_recursion():
