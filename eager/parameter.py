@@ -7,7 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from oarlock.eager import basic, conversion, initializers, operands, places, recorder, unique_name
+from oarlock.eager import (
+    basic,
+    initializers,
+    operands,
+    places,
+    recorder,
+    unique_name,
+    updates,
+)
 from oarlock.eager.modes import defaults, no_grad
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes
@@ -44,7 +52,7 @@ class Parameter(Tensor):
     def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
         # Through `create_state`, so that a layer can be copied in static mode too.
         name = unique_name.generate(f"{self.name}_deepcopy")
-        initial = vars(self).get("_initial") or (lambda: conversion.to_tensor(self))
+        initial = updates.initial_value(self).clone
         new = memo[id(self)] = _as_parameter(initial, name, self.trainable, type(self))
         vars(new).update(copy.deepcopy(vars(self), memo))
         new.name = name
@@ -133,9 +141,15 @@ def new_parameter(
 def _as_parameter(
     initial: Callable[[], Tensor], name: str, trainable: bool, kind: type[Parameter] = Parameter
 ) -> Parameter:
-    state = recorder.create_state(initial, name)
+    made: list[Tensor] = []
+
+    def make() -> Tensor:
+        made.append(initial())
+        return made[0]
+
+    state = recorder.create_state(make, name)
     parameter = kind._new(state._storage, state._type)
     parameter._stop_gradient, parameter.name = not trainable, name
     if not recorder.in_dynamic_mode():
-        vars(parameter)["_initial"] = initial
+        vars(parameter)["_initial"] = lambda: made[0]
     return parameter

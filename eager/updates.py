@@ -32,6 +32,11 @@ def widen(x: Tensor) -> Tensor:
     return basic.cast(x, dtypes.float32) if x._type.dtype.is_narrow else x
 
 
+def initial_value(x: Tensor) -> Tensor:
+    """Return the values to start other state from: in static mode, the startup program's."""
+    return vars(x).get("_initial", x.detach)()
+
+
 def new_state(
     owner: Tensor,
     role: str,
@@ -44,7 +49,7 @@ def new_state(
 
     def initial() -> Tensor:
         if fill is None:
-            return owner.detach().astype(element)
+            return initial_value(owner).astype(element)
         return basic.full(owner.sizes if shape is None else shape, fill, element, owner._device)
 
     name = role if recorder.in_dynamic_mode() else f"{owner.name}_{role}_0"

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.eager import initializers, recorder
+from oarlock.eager import initializers, recorder, updates
 from oarlock.eager.functional import arguments, dense, normalization
 from oarlock.eager.functional.arguments import Ints
 from oarlock.eager.layer import Layer
@@ -281,8 +281,11 @@ class LocalResponseNorm(FunctionLayer):
 def singular_vector_guesses(
     layer: Layer, shape: Sequence[int], dim: int, dtype: DTypeLike
 ) -> list[Any]:
-    """Return random starts, as untrained parameters of `layer`, for `by_spectral_norm`."""
-    attr = ParamAttr(initializer=initializers.Normal(), trainable=False)
+    """Return random unit vectors, as untrained parameters of `layer`, for `by_spectral_norm`."""
+    attr = ParamAttr(
+        initializer=lambda x: updates.store(x, dense.normalize(x.normal_(), axis=0)),
+        trainable=False,
+    )
     sizes = shape[dim], math.prod(shape) // shape[dim]
     return [layer.create_parameter([size], attr, dtype) for size in sizes]
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from oarlock.eager import basic, initializers, updates
+from oarlock.eager import basic, recorder, updates
 from oarlock.eager.functions.creation import zeros
 from oarlock.eager.functions.joining import concat, stack
 from oarlock.eager.layer import Layer
 from oarlock.eager.modes import no_grad
+from oarlock.eager.parameter import ParamAttr
 from oarlock.eager.tensor import Tensor
 from oarlock.nn import convolution, dense
 from oarlock.nn.normalization import by_spectral_norm, singular_vector_guesses
@@ -78,12 +79,12 @@ def vector_to_parameters(
         parameter.set_value(part.reshape(parameter.shape))
 
 
-def _new_parameter(layer: Layer, values: Tensor) -> Any:
-    parameter = layer.create_parameter(
-        values.shape, initializers.Constant(), values.dtype, device=values.place
-    )
-    parameter.set_value(values)
-    return parameter
+def _new_parameter(
+    layer: Layer, shape: Sequence[int], like: Tensor, values: Callable[[], Tensor]
+) -> Any:
+    # Through an initializer, which in static mode belongs to the startup program.
+    attr = ParamAttr(initializer=lambda new: updates.store(new, values().reshape(shape)))
+    return layer.create_parameter(shape, attr, like.dtype, device=like.place)
 
 
 class _WeightNorm:
@@ -107,13 +108,15 @@ class _WeightNorm:
 
 def weight_norm(layer: Layer, name: str = "weight", dim: int | None = 0) -> Layer:
     """Learn a weight as a direction, ``name_v``, and lengths along `dim`, ``name_g``."""
-    weight = layer._parameters.pop(name).detach()
+    weight = layer.add_parameter(f"{name}_v", layer._parameters.pop(name))
     # As in Paddle, -1 is no axis here: like None, it asks for one length in all.
     dim = None if dim == -1 else dim
     hook = _WeightNorm(name, None if dim is None else range(weight.ndim)[dim])
-    lengths = hook.magnitude(weight).reshape([] if dim is None else [-1])
-    layer.add_parameter(f"{name}_v", _new_parameter(layer, weight))
-    layer.add_parameter(f"{name}_g", _new_parameter(layer, lengths))
+    shape = [] if dim is None else [weight.shape[dim]]
+    lengths = _new_parameter(
+        layer, shape, weight, lambda: hook.magnitude(updates.initial_value(weight))
+    )
+    layer.add_parameter(f"{name}_g", lengths)
     layer.register_forward_pre_hook(hook)
     with no_grad():
         hook(layer)
@@ -127,7 +130,8 @@ def remove_weight_norm(layer: Layer, name: str = "weight") -> Layer:
             hook(layer)
             handle.remove()
             del layer._parameters[f"{name}_g"], layer._parameters[f"{name}_v"]
-            layer.add_parameter(name, _new_parameter(layer, getattr(layer, name)))
+            weight = getattr(layer, name)
+            layer.add_parameter(name, _new_parameter(layer, weight.shape, weight, weight.detach))
             return layer
     raise ValueError(f"weight_norm was not applied to {name!r} of this layer.")
 
@@ -140,11 +144,22 @@ class _SpectralNorm:
 
     def __call__(self, layer: Layer, inputs: Any = None) -> None:
         original, u, v = [getattr(layer, f"{self.name}_{part}") for part in ("orig", "u", "v")]
-        iterations = self.iterations if layer.training else 0
-        weight, new_u, new_v = by_spectral_norm(original, u, v, self.dim, iterations, self.eps)
-        if iterations:
+
+        def improved() -> Tensor:
+            weight, new_u, new_v = by_spectral_norm(
+                original, u, v, self.dim, self.iterations, self.eps
+            )
             updates.store(u, new_u)
             updates.store(v, new_v)
+            return weight
+
+        def as_it_is() -> Tensor:
+            return by_spectral_norm(original, u, v, self.dim, 0, self.eps)[0]
+
+        if recorder.in_dynamic_mode():
+            weight = improved() if layer.training else as_it_is()
+        else:
+            weight = recorder.by_training(layer.training, improved, as_it_is)
         object.__setattr__(layer, self.name, weight)
 
 
@@ -162,7 +177,7 @@ def spectral_norm(
         dim = int(isinstance(layer, (dense.Linear, convolution._Transposed)))
     weight = layer.add_parameter(f"{name}_orig", layer._parameters.pop(name))
     for part, guess in zip("uv", singular_vector_guesses(layer, weight.shape, dim, weight.dtype)):
-        layer.register_buffer(f"{name}_{part}", guess / guess.norm())
+        layer.register_buffer(f"{name}_{part}", guess)
     layer.register_forward_pre_hook(_SpectralNorm(name, dim, n_power_iterations, eps))
     object.__setattr__(layer, name, weight.detach().clone())
     return layer

@@ -91,12 +91,12 @@ def rnnt_loss(
     `fastemit_lambda` enlarges the gradients of emitting a label.
     """
     require_rank(input, 4)
-    batch, times, places, classes = input.shape
+    batch, (times, places, classes) = input.sizes[0], input.shape[1:]
     frames, counts = _lengths(input_lengths, times), _lengths(label_lengths, places - 1)
     place = basic.iota(places, input._device)
     padded = pad_axes(label, ((0, 0), (0, 1)), "constant")
     symbols = checked_class(select(place < counts, padded, blank), classes, "label")
-    is_symbol = symbols.reshape([batch, 1, places, 1]) == basic.iota(classes, input._device)
+    is_symbol = basic.reshape(symbols, (batch, 1, places, 1)) == basic.iota(classes, input._device)
     emits = _with_gradient_scaled(select(is_symbol, input, 0).sum(3), 1 + fastemit_lambda)
     reach = select(
         place == 0, 0, basic.full((batch, places), _IMPOSSIBLE, input.dtype, input._device)

@@ -9,7 +9,7 @@ from function_checks import as_tensors, assert_same, check_gradients, leaves
 from scipy.special import expit
 
 import oarlock as paddle
-from oarlock import nn
+from oarlock import nn, static
 
 rng = np.random.default_rng(0)
 X, Y, Z = np.float32(rng.normal(size=(3, 2, 4)))
@@ -200,3 +200,41 @@ def test_parameters_as_one_vector():
     nn.utils.vector_to_parameters(paddle.arange(3.0), layer.parameters())
     assert layer.bias.tolist() == [2]
     assert nn.utils.parameters_to_vector(layer.parameters()).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "name", ["Sequential", "BatchNorm2D", "LSTM", "TransformerEncoder", "RNNTLoss"]
+)
+def test_a_program_of_any_batch_trains_and_evaluates_as_eager_mode_does(name, monkeypatch):
+    monkeypatch.setenv("OARLOCK_COMPILE", "never")
+    arguments, arrays = LAYERS[name]
+
+    def build():
+        layer = getattr(nn, name)(*(arguments() if callable(arguments) else arguments))
+        return layer, paddle.optimizer.SGD(0.1, layer.parameters())
+
+    layer, method = build()
+    for _ in range(2):
+        leaves(layer(*as_tensors(arrays)))[0].sin().sum().backward()
+        method.step()
+        method.clear_grad()
+    wanted = leaves(layer.eval()(*as_tensors(arrays)))[0]
+
+    paddle.enable_static()
+    main, startup, executor = static.Program(), static.Program(), static.Executor()
+    feed = {f"x{number}": array for number, array in enumerate(arrays)}
+    with static.program_guard(main, startup):
+        layer, method = build()
+        result = leaves(
+            layer(*(static.data(k, [-1, *x.shape[1:]], x.dtype) for k, x in feed.items()))
+        )[0]
+        test = main.clone(for_test=True)
+        if layer.parameters():
+            method.minimize(result.sin().sum())
+    paddle.seed(0)
+    executor.run(startup)
+    for _ in range(2):
+        executor.run(main, feed)
+    found = executor.run(test, feed, [result])
+    paddle.disable_static()
+    assert_same(found, wanted, rtol=1e-4, atol=1e-4)

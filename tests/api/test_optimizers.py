@@ -1,5 +1,7 @@
 """Optimizers, schedules, clipping and loss scaling, eagerly and inside a converted step."""
 
+import copy
+
 import numpy as np
 import pytest
 import scipy.optimize
@@ -238,3 +240,22 @@ def test_the_scaler_skips_an_overflow_and_adapts():
             version(paddle.to_tensor(x), weight, method, scaler)
             seen.append((weight.item(), scaler.state_dict()["scale"].item()))
         assert seen == [(-1, 8), (-1, 4), (-2.5, 4), (-4.25, 8)]
+
+
+def test_state_in_a_program_starts_from_the_parameters_first_value():
+    paddle.enable_static()
+    main, startup, executor = (
+        paddle.static.Program(),
+        paddle.static.Program(),
+        paddle.static.Executor(),
+    )
+    with paddle.static.program_guard(main, startup):
+        weight = paddle.create_parameter([3], "bfloat16")
+        twin = copy.deepcopy(weight)
+        optimizer.SGD(0.0, multi_precision=True).minimize(weight.sum())
+        difference = (weight - twin).astype("float32")
+    executor.run(startup)
+    executor.run(main)
+    (found,) = executor.run(main, fetch_list=[difference])
+    paddle.disable_static()
+    assert not found.any()
