@@ -21,6 +21,7 @@ from oarlock.executor.lowering.program import (
     Program,
     Step,
     Target,
+    Wave,
     all_steps,
 )
 from oarlock.executor.lowering.views import View
@@ -43,6 +44,7 @@ __all__ = [
     "Step",
     "Target",
     "View",
+    "Wave",
     "all_steps",
     "lower",
 ]

@@ -16,6 +16,7 @@ from oarlock.executor.lowering.kernels import (
 from oarlock.executor.lowering.nests import Expression, Nest, Statement, load, store
 from oarlock.executor.lowering.program import CONSTANTS, Launch, Step, Target
 from oarlock.executor.lowering.views import Buffer, Ints, View, dense_strides
+from oarlock.executor.lowering.waves import in_waves
 from oarlock.ir.dtypes import DType, as_dtype
 from oarlock.ir.errors import SourceLine
 from oarlock.ir.graph import Value
@@ -117,13 +118,15 @@ class Block:
         for task in tasks:
             work = task.work
             unread.difference_update(loaded_buffers(work) if isinstance(work, Nest) else task.reads)
-        steps: list[Step] = []
+        steps: dict[Task, Sequence[Step]] = {}
         for task in tasks:
             if isinstance(task.work, Nest):
-                steps += self._divided(make_launch(task.work, unread))
-            elif task.work is not None:
-                steps.append(task.work)
-        return steps
+                steps[task] = self._divided(make_launch(task.work, unread))
+            else:
+                steps[task] = [] if task.work is None else [task.work]
+        if self.target.forms_waves:
+            return in_waves(steps)
+        return [step for each in steps.values() for step in each]
 
     def _divided(self, launch: Launch) -> list[Launch]:
         if not launch.kernel.ops:

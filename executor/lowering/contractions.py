@@ -61,7 +61,8 @@ def _matmul(block: Block, node: Node, x: View, y: View) -> View:
         return zeros(dtype, shape)
     result = block.new(dtype, shape)
     if dtype.kind == "float" and depth > 1:
-        if not block.target.generates_contractions:
+        target = block.target
+        if not target.generates_contractions or target.prefers_blas(dtype, result.size * depth):
             _call_blas(block, x, y, result)
             return result
         if node.inputs[1] in block.weights and shape[-2] > 1:
@@ -121,14 +122,21 @@ def _channels_last(rank: int) -> Ints:
 def _padded(block: Block, x: View, padding: Sequence[tuple[int, int]]) -> View:
     """Return `x` with zeros around it, channels last, in the dtype in which it is computed."""
     order, dtype = _channels_last(len(x.shape)), widened(x.dtype)
+    block.owned -= {x.source}  # So that the same view goes on meaning the same values.
     if not any(map(any, padding)):
+        # If there is a padded copy, reading that may spare the original from being stored.
+        x = block.prepared.get(x, x)
         is_ready = x.strides[1] == 1 or x.shape[1] == 1
         return block.in_memory(x, dtype) if is_ready else block.copy(x, order, dtype)
     sizes = [size + low + high for size, (low, high) in zip(x.shape[2:], padding)]
     result = block.new(dtype, (*x.shape[:2], *sizes), order)
-    block.write(result, zeros(dtype, result.shape))
-    starts = (0, 0, *(low for low, _ in padding))
-    block.write(result.slice(starts, [1] * len(starts), x.shape), x)
+    inside = result
+    for axis, (low, high) in enumerate(padding, 2):
+        for border in (inside.narrow(axis, 0, low), inside.narrow(axis, low + x.shape[axis], high)):
+            block.write(border, zeros(dtype, border.shape), is_piece=True)
+        inside = inside.narrow(axis, low, x.shape[axis])
+    block.write(inside, x, is_piece=True)
+    block.prepared[x] = inside
     return result
 
 
@@ -142,7 +150,6 @@ def _patches(block: Block, node: Node, x: View, y: Ints, w: Ints) -> tuple[View,
     # Whichever is smaller, the windows or the weight, is copied into the other's order.
     copies_windows = y[0] * math.prod(y[2:]) * node.attributes["groups"] <= w[0]
     key = (x, w, copies_windows, *geometry)
-    block.owned -= {x.source}  # The same view must still mean the same values.
     if key not in block.prepared:
         patches = _padded(block, x, geometry[0]).windows(
             (*x.shape[:2], *y[2:], *w[2:]), *geometry[1:]

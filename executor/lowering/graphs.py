@@ -36,14 +36,18 @@ from oarlock.ir.passes import convolutions_as_matmul, merge_sums, recompute_chea
 LEAST_REUSES = 6
 
 
-def lower(graph: Graph, target: Target) -> Program:
-    """Return the program that runs a graph whose sizes are known."""
+def lower(graph: Graph, target: Target, strides: Sequence[Ints] = ()) -> Program:
+    """Return the program that runs a graph whose sizes are known.
+
+    With `strides`, in elements, the inputs have those and need not be C-contiguous.
+    """
     graph = optimise(graph, target)
     block = Block(target, Constants(target.alignment))
     ends = [
         _in_base(v, base) for base, v in enumerate([*graph.inputs, *graph.outputs], FIRST_INPUT)
     ]
     inputs, outputs = ends[: len(graph.inputs)], ends[len(graph.inputs) :]
+    inputs[: len(strides)] = [view._replace(strides=each) for view, each in zip(inputs, strides)]
     results = _lower_nodes(block, graph, inputs)
     for output, result in zip(outputs, results):
         block.deliver(output, result)

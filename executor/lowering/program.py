@@ -137,8 +137,15 @@ class Launch:
 
 
 @dataclass(eq=False)
+class Wave:
+    """Launches that may run at the same time, for a target that forms waves."""
+
+    launches: list[Launch]
+
+
+@dataclass(eq=False)
 class Matmul:
-    """``result = x @ y`` in floats, for a target that does not generate contractions.
+    """``result = x @ y`` in floats, for a product that the target leaves to BLAS.
 
     Each view is ``[batch, rows, columns]`` with no empty axis, and `result` is C-contiguous. A
     batch stride is 0 or more. Of an operand's other two strides, one is 1 and the other is at
@@ -187,7 +194,7 @@ class Loop:
     body: list[Step]
 
 
-Step = Launch | Matmul | Library | Guard | Branch | Loop
+Step = Launch | Wave | Matmul | Library | Guard | Branch | Loop
 
 
 @dataclass(frozen=True)
@@ -196,6 +203,10 @@ class Target:
 
     # Whether matmul and convolution become kernels, with epilogues. If not they become `Matmul`.
     generates_contractions: bool = False
+    # Given a dtype and a count of multiplications, whether a matmul becomes `Matmul` even so.
+    prefers_blas: Callable[[DType, int], bool] = field(default=lambda dtype, count: False)
+    # Whether every launch is in a `Wave`, with others that do not depend on it.
+    forms_waves: bool = False
     # Whether overlapping windows are added back by an ordered scatter, and not by a gather.
     scatters_windows: bool = False
     # Whether unrelated work on scalars shares kernels, which pays if a launch is dear.
@@ -237,6 +248,7 @@ def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
     """Yield these steps and those within them."""
     for step in steps:
         yield step
+        yield from step.launches if isinstance(step, Wave) else ()
         for block in inner_blocks(step):
             yield from all_steps(block)
 
@@ -245,6 +257,8 @@ def buffers_of(step: Step) -> list[Buffer]:
     """Return the buffers that a step names itself, leaving out the steps within it."""
     if isinstance(step, Launch):
         return [pointer.buffer for pointer in step.pointers]
+    if isinstance(step, Wave):
+        return [buffer for launch in step.launches for buffer in buffers_of(launch)]
     if isinstance(step, Matmul):
         return [step.x.buffer, step.y.buffer, step.result.buffer]
     if isinstance(step, Library):
