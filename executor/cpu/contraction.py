@@ -92,6 +92,9 @@ class _Contraction:
                     with code.loop(0, width, tiling.tile_columns) as column:
                         if self.prefetches:
                             self._prefetch(tile, start + column)
+                        if self.columns % tiling.tile_columns and not tiling.packs_right:
+                            # In a narrow last block, this may reach the strip's unused end before.
+                            column = column.at_most(width - tiling.tile_columns)
                         self._tile(left, right, column, self._at(strip, column), is_first)
                     with code.when(is_last):
                         self._epilogue(tile, strip, start, width)

@@ -114,8 +114,8 @@ def _cycles(kernel: Kernel, tiling: Tiling) -> float:
     batch, rows, columns = counts(kernel, tiling)
     height, vectors, depth = tiling.tile_rows, tiling.tile_vectors, math.prod(kernel.inner)
     sums, loads = height * vectors, height + vectors
-    # Two multiplications and two loads start in a cycle, and a sum is ready after about four.
-    step = max(sums / 2, loads / 2, 4.1) + 0.05 * loads + 0.1 * vectors
+    # Two multiplications and nearly two loads start in a cycle; a sum is ready after about four.
+    step = max(sums / 2, loads * 0.65, 4.1) + 0.05 * loads + 0.1 * vectors
     tiles, panels = math.ceil(rows / height), math.ceil(columns / tiling.tile_columns)
     each_tile = panels * (depth * step + sums + 10)
     if not has_even_rows(kernel, tiling):
@@ -132,7 +132,10 @@ def _packing_cycles(kernel: Kernel, tiling: Tiling) -> float:
     strides = tiling.right.strides
     if strides[tiling.column_axis] != 1:
         return 0.7 if strides[-1] == 1 else 2
-    is_ragged = kernel.outer[tiling.column_axis] % tiling.tile_columns != 0
+    # A ragged last panel can step back over its neighbour, unless sums are added to in parts.
+    columns = kernel.outer[tiling.column_axis]
+    can_step_back = columns > tiling.tile_columns and math.prod(kernel.inner) <= min(PART_DEPTHS)
+    is_ragged = columns % tiling.tile_columns != 0 and not can_step_back
     # Rows far apart compete for the same few places in the cache.
     is_spread = abs(strides[-1]) * kernel.ops[0].dtype.itemsize > 256 and tiling.block_tiles > 4
     return 0.3 if is_ragged or is_spread else 0

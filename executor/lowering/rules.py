@@ -172,10 +172,10 @@ def _update_slice(block: Block, node: Node, x: View, value: View) -> View:
 @rule(p.concat)
 def _concat(block: Block, node: Node, *parts: View) -> View:
     result = block.new(parts[0].dtype, result_shape(node), leading_order(parts))
-    starts = [0] * len(result.shape)
+    axis, start = node.attributes["axis"], 0
     for part in parts:
-        block.deliver(result.slice(starts, [1] * len(starts), part.shape), part)
-        starts[node.attributes["axis"]] += part.shape[node.attributes["axis"]]
+        block.deliver(result.narrow(axis, start, part.shape[axis]), part)
+        start += part.shape[axis]
     return result
 
 

@@ -99,6 +99,11 @@ class View(NamedTuple):
         strides = tuple(step * stride for step, stride in zip(steps, self.strides))
         return View(self.source, self.dtype, shape, strides, offset)
 
+    def narrow(self, axis: int, start: int, size: int) -> View:
+        """Return `size` positions of one axis."""
+        shape = (*self.shape[:axis], size, *self.shape[axis + 1 :])
+        return self._replace(shape=shape, offset=self.offset + start * self.strides[axis])
+
     def windows(self, shape: Ints, strides: Ints, dilations: Ints) -> View:
         """Return the windows over the last axes, which have `shape`."""
         lead = len(self.shape) - len(strides)

@@ -26,6 +26,7 @@ def matrix(b, rows, columns, is_transposed, dtype):
     ("rows", "depth", "columns", "dtype"),
     [
         (131, 67, 203, "f4"),
+        (12, 200, 530, "f4"),
         (96, 512, 256, "f4"),
         (301, 1543, 70, "f4"),
         (7, 4096, 9, "f4"),
