@@ -8,6 +8,7 @@ import importlib.util as _importlib_util
 from math import e, inf, nan, pi
 from typing import Any as _Any
 
+from oarlock import _missing
 from oarlock.eager import methods as _methods  # noqa: F401
 from oarlock.eager.autograd import grad
 from oarlock.eager.functions import PUBLIC as _FUNCTIONS
@@ -90,9 +91,7 @@ def __getattr__(name: str) -> _Any:
         return globals()[name]
     if name.isidentifier() and name[0] != "_" and _importlib_util.find_spec(f"oarlock.{name}"):
         return _importlib.import_module(f"oarlock.{name}")
-    raise AttributeError(
-        f"Oarlock does not have paddle.{name}. docs/compatibility.md lists what is out of scope."
-    )
+    raise AttributeError(_missing.message(f"paddle.{name}"))
 
 
 def __dir__() -> list[str]:

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import oarlock
+from oarlock import _missing
 
 
 class _PaddleAlias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -34,10 +35,7 @@ class _PaddleAlias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         except ModuleNotFoundError as error:
             if error.name != own:
                 raise
-            message = (
-                f"Oarlock does not have {name}. docs/compatibility.md lists what is out of scope."
-            )
-            raise ModuleNotFoundError(message, name=name) from None
+            raise ModuleNotFoundError(_missing.message(name), name=name) from None
 
 
 def run(script: Path, arguments: Sequence[str]) -> None:

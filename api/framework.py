@@ -1,6 +1,9 @@
 """Older homes of a few names."""
 
+from oarlock._missing import refuse_others
 from oarlock.eager.parameter import ParamAttr
 from oarlock.eager.recorder import in_dynamic_mode
 
 __all__ = ["ParamAttr", "in_dynamic_mode"]
+
+__getattr__ = refuse_others(__name__)

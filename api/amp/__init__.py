@@ -1,5 +1,6 @@
 """Automatic mixed precision."""
 
+from oarlock._missing import refuse_others
 from oarlock.amp.casting import (
     auto_cast,
     decorate,
@@ -23,3 +24,5 @@ __all__ = [
     "is_bfloat16_supported",
     "is_float16_supported",
 ]
+
+__getattr__ = refuse_others(__name__)

@@ -1,5 +1,6 @@
 """Datasets, samplers, and loading them in batches."""
 
+from oarlock._missing import refuse_others
 from oarlock.io.datasets import (
     ChainDataset,
     ComposeDataset,
@@ -42,3 +43,5 @@ __all__ = [
     "get_worker_info",
     "random_split",
 ]
+
+__getattr__ = refuse_others(__name__)

@@ -1,6 +1,7 @@
 """Layers, by family. `functional` has the functions that they call."""
 
 # ruff: noqa: F403, F405
+from oarlock._missing import refuse_others
 from oarlock.eager.layer import Layer
 from oarlock.eager.parameter import Parameter
 from oarlock.nn import functional, initializer, utils
@@ -42,3 +43,5 @@ for _family in (
 
 __all__ = ["Layer", "Parameter", "dynamic_decode", "functional", "initializer", "utils"]
 __all__ += [name for name in dir() if name[0].isupper() and name not in __all__]
+
+__getattr__ = refuse_others(__name__)

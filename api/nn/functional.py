@@ -1,5 +1,6 @@
 """The functions behind the layers, for use without a layer."""
 
+from oarlock._missing import refuse_others
 from oarlock.eager.functional.activations import (
     celu,
     elu,
@@ -279,3 +280,5 @@ __all__ = [
 for _name in __all__:
     globals()[_name] = calling.as_public(globals()[_name])
     globals()[_name].__module__, globals()[_name].__qualname__ = __name__, _name
+
+__getattr__ = refuse_others(__name__)

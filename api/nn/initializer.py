@@ -1,5 +1,6 @@
 """Initializers of parameters."""
 
+from oarlock._missing import refuse_others
 from oarlock.eager.initializers import (
     Assign,
     Bilinear,
@@ -35,3 +36,5 @@ __all__ = [
     "calculate_gain",
     "set_global_initializer",
 ]
+
+__getattr__ = refuse_others(__name__)

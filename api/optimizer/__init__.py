@@ -1,5 +1,6 @@
 """Optimizers, and in `lr` the schedules of their learning rates."""
 
+from oarlock._missing import refuse_others
 from oarlock.optimizer import lr
 from oarlock.optimizer.adam import Adam, Adamax, AdamW, Lamb, NAdam, RAdam
 from oarlock.optimizer.descent import ASGD, SGD, Adadelta, Adagrad, Momentum, RMSProp, Rprop
@@ -24,3 +25,5 @@ __all__ = [
     "Rprop",
     "lr",
 ]
+
+__getattr__ = refuse_others(__name__)

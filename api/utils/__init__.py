@@ -1,6 +1,9 @@
 """Utilities."""
 
+from oarlock._missing import refuse_others
 from oarlock.utils import unique_name
 from oarlock.utils.nested import flatten, map_structure
 
 __all__ = ["flatten", "map_structure", "unique_name"]
+
+__getattr__ = refuse_others(__name__)

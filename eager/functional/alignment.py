@@ -11,6 +11,7 @@ from oarlock.eager.functional.dense import checked_class
 from oarlock.eager.functional.losses import reduce
 from oarlock.eager.functional.padding import pad_axes
 from oarlock.eager.tensor import Tensor
+from oarlock.eager.updates import widen
 from oarlock.ir import primitives as p
 
 # The logarithm of zero, kept finite so that its gradients are zero and not NaN.
@@ -60,7 +61,7 @@ def ctc_loss(
     is_label = (states % 2 == 1) & (states < 2 * counts)
     symbols = checked_class(select(is_label, spread, blank), log_probs.sizes[2], "label")
     may_skip = is_label & (symbols != _shifted(symbols, 2, -1))
-    scores = log_softmax(log_probs)
+    scores = log_softmax(widen(log_probs))
     reach = select(
         states == 0, 0, basic.full(symbols.sizes, _IMPOSSIBLE, scores.dtype, scores._device)
     )
@@ -73,7 +74,8 @@ def ctc_loss(
     if norm_by_times:
         loss = _with_gradient_scaled(loss, 1 / frames.flatten().astype(loss.dtype))
     loss = select(loss > -_IMPOSSIBLE / 2, 0 if zero_infinity else float("inf"), loss)
-    return reduce(loss / counts.flatten().clip(min=1) if reduction == "mean" else loss, reduction)
+    loss = loss / counts.flatten().clip(min=1) if reduction == "mean" else loss
+    return basic.cast(reduce(loss, reduction), log_probs.dtype)
 
 
 def rnnt_loss(
@@ -91,6 +93,7 @@ def rnnt_loss(
     `fastemit_lambda` enlarges the gradients of emitting a label.
     """
     require_rank(input, 4)
+    dtype, input = input.dtype, widen(input)
     batch, (times, places, classes) = input.sizes[0], input.shape[1:]
     frames, counts = _lengths(input_lengths, times), _lengths(label_lengths, places - 1)
     place = basic.iota(places, input._device)
@@ -107,4 +110,4 @@ def rnnt_loss(
         runs = (reach - totals).unsqueeze(1) + totals.unsqueeze(2)
         emitted = select(place <= place.unsqueeze(1), runs, _IMPOSSIBLE).logsumexp(2)
         reach = select(time < frames, emitted + input[:, time, :, blank], reach)
-    return reduce(-select(place == counts, reach, 0).sum(1), reduction)
+    return basic.cast(reduce(-select(place == counts, reach, 0).sum(1), reduction), dtype)

@@ -77,6 +77,9 @@ def batch_norm(
     def by_batch() -> Tensor:
         axes = [axis for axis in range(x.ndim) if axis != channel]
         y, mean, variance = _standardise(x, axes, epsilon)
+        if 0 in x.sizes:
+            # An empty batch has no statistics, and must not turn the running ones into NaN.
+            return y
         with no_grad():
             for running, new in ((running_mean, mean), (running_var, variance)):
                 new = basic.reshape(new, running.sizes)

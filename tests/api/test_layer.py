@@ -106,6 +106,7 @@ def test_to_converts_floats_in_place_with_their_gradients():
 def test_batch_norm_moves_its_statistics_only_in_training():
     layer, x = nn.BatchNorm1D(2, momentum=0.75), np.float32([[1, 0], [3, 8]])
     layer(paddle.to_tensor(x))
+    layer(paddle.zeros([0, 2]))
     mean, variance = x.mean(0) / 4, 0.75 + x.var(0) / 4
     assert_same(layer.eval()(paddle.to_tensor(x)), (x - mean) / np.sqrt(variance + 1e-5))
     assert_same([layer._mean, layer._variance], [mean, variance])
@@ -170,3 +171,8 @@ def test_the_global_initializer_yields_only_to_an_attr():
     finally:
         initializer.set_global_initializer(None)
     assert (layer.weight.item(), layer.bias.item()) == (2, 4)
+
+
+def test_a_missing_name_points_to_the_page_that_lists_them():
+    with pytest.raises(AttributeError, match=r"paddle.nn.SyncBatchNorm.*compatibility.md"):
+        nn.SyncBatchNorm(3)
