@@ -241,7 +241,8 @@ class Tensor:
                 f"{request} needs a tensor of one element, but the shape is "
                 f"{show_shape(self.sizes)}. Reduce it first, with sum(), any() or all()."
             )
-        return (array if self._storage.device is CPU else CPU.put(array)).item()
+        device = self._storage.device
+        return array.item() if device is CPU else device.item(array)
 
     def __bool__(self) -> bool:
         # As in Paddle, a negative number and NaN are false.

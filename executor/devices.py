@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+
+from oarlock.ir.graph import Attributes, TensorType
+from oarlock.ir.primitives import Primitive
 
 # A NumPy or a CuPy array. CuPy is optional, so there is no common type to name.
 Array = Any
@@ -25,6 +29,20 @@ class Device:
     def activate(self) -> contextlib.AbstractContextManager[object]:
         """Return a context in which `xp` makes its arrays on this device."""
         return contextlib.nullcontext()
+
+    def item(self, array: Array) -> Any:
+        """Return the only element of an array on this device, as a Python number."""
+        return array.item()
+
+    def own_kernel(
+        self,
+        primitive: Primitive,
+        operands: Sequence[TensorType],
+        attributes: Attributes,
+        results: Sequence[TensorType],
+    ) -> Callable[..., Any] | None:
+        """Return what this device runs in place of a reference kernel, if anything."""
+        return None
 
     def synchronize(self) -> None:
         """Wait until the work given to this device is done."""

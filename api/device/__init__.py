@@ -1,17 +1,34 @@
 """Choosing a device, and asking which there are."""
 
-import importlib.util
+from oarlock.device import cuda
+from oarlock.eager.places import PlaceLike, as_device, get_device, set_device
 
-from oarlock.eager.places import get_device, set_device
-
-__all__ = ["get_device", "is_compiled_with_cuda", "is_compiled_with_rocm", "set_device"]
+__all__ = [
+    "cuda",
+    "get_available_device",
+    "get_device",
+    "is_compiled_with_cuda",
+    "is_compiled_with_rocm",
+    "set_device",
+    "synchronize",
+]
 
 
 def is_compiled_with_cuda() -> bool:
     """Return whether a GPU can be used: CuPy is installed, and finds a driver and a device."""
-    return bool(importlib.util.find_spec("cupy") and importlib.import_module("cupy").is_available())
+    return cuda.device_count() > 0
 
 
 def is_compiled_with_rocm() -> bool:
     """Return False: Oarlock does not run on AMD GPUs."""
     return False
+
+
+def get_available_device() -> list[str]:
+    """Return the names of the GPUs or, if there are none, of the CPU."""
+    return [f"gpu:{index}" for index in range(cuda.device_count())] or ["cpu"]
+
+
+def synchronize(device: PlaceLike = None) -> None:
+    """Wait until the work given to `device`, or to the default one, is done."""
+    as_device(device).synchronize()

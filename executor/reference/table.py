@@ -46,6 +46,8 @@ def bind_kernel(
     device: Device,
 ) -> Kernel:
     """Return the kernel as a function of the arrays alone, giving a list if not one result."""
+    if own := device.own_kernel(primitive, operands, attributes, results):
+        return _on_device(own, device)
     xp = device.xp
     run: Kernel = functools.partial(KERNELS[primitive], xp, **attributes)
     if primitive not in _EXACT and any(operand.dtype.is_narrow for operand in operands):

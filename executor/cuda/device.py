@@ -1,0 +1,120 @@
+"""A GPU: its arrays are CuPy's, and its kernels are generated."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from oarlock.executor.cuda.blas import WORKSPACE_BYTES, Blas
+from oarlock.executor.cuda.driver import Driver
+from oarlock.executor.cuda.eager import eager_kernel
+from oarlock.executor.devices import Array, Device
+from oarlock.executor.lowering import View
+from oarlock.executor.reference import Kernel
+from oarlock.ir.graph import Attributes, TensorType
+from oarlock.ir.primitives import Primitive
+
+_ALREADY_ACTIVE = contextlib.nullcontext()
+
+
+class NoGpuError(RuntimeError, ValueError):
+    """A GPU was asked for, and cannot be had."""
+
+
+def count_gpus() -> int:
+    """Return how many GPUs there are, or raise an error that says what is missing."""
+    try:
+        cupy = importlib.import_module("cupy")
+    except ImportError as error:
+        raise NoGpuError(
+            f"A GPU needs CuPy, which cannot be imported ({error}). "
+            "Install it with: pip install 'oarlock[gpu]'"
+        ) from error
+    try:
+        return cupy.cuda.runtime.getDeviceCount()
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        if "NoDevice" in str(error):
+            return 0
+        raise NoGpuError(
+            f"A GPU needs an NVIDIA driver that CuPy can use, and there is none ({error}). "
+            "Install one for CuPy's version of CUDA, and check it with nvidia-smi."
+        ) from error
+
+
+class Gpu(Device):
+    """The NVIDIA GPU of a given number."""
+
+    def __init__(self, index: int) -> None:
+        count = count_gpus()
+        if not 0 <= index < count:
+            raise NoGpuError(
+                f"There is no gpu:{index}: the driver sees {count} GPU{'s' * (count != 1)}. "
+                "Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+            )
+        self.name, self.index = f"gpu:{index}", index
+        self.xp = importlib.import_module("cupy")
+        self.array_type = self.xp.ndarray
+        self.driver = Driver(index)
+
+    @functools.cached_property
+    def blas(self) -> Blas:
+        """cuBLAS, which is slow to load."""
+        return Blas(self.empty((WORKSPACE_BYTES,), np.uint8))
+
+    def activate(self) -> contextlib.AbstractContextManager[object]:
+        is_current = self.driver.current_context() == self.driver.context
+        if is_current and not self.xp.cuda.get_current_stream(self.index).ptr:
+            return _ALREADY_ACTIVE
+        return self._switch()
+
+    @contextlib.contextmanager
+    def _switch(self) -> Iterator[None]:
+        previous = self.driver.current_context()
+        self.driver.set_context(self.driver.context)
+        try:
+            with self.xp.cuda.Stream.null:
+                yield
+        finally:
+            if previous is not None:
+                self.driver.set_context(previous)
+
+    def put(self, array: Array) -> Array:
+        if isinstance(array, self.array_type) and array.device.id == self.index:
+            return array
+        with self.activate():
+            return self.xp.asarray(array, order="C" if isinstance(array, np.ndarray) else None)
+
+    def item(self, array: Array) -> Any:
+        with self.activate():
+            content = self.driver.download(array.data.ptr, array.itemsize)
+        return np.frombuffer(content, array.dtype).item()
+
+    def synchronize(self) -> None:
+        with self.activate():
+            self.driver.synchronize()
+
+    def own_kernel(
+        self,
+        primitive: Primitive,
+        operands: Sequence[TensorType],
+        attributes: Attributes,
+        results: Sequence[TensorType],
+    ) -> Kernel | None:
+        return eager_kernel(self, primitive, operands, attributes, results)
+
+    def empty(self, shape: Any, dtype: Any) -> Array:
+        """Return a new array. CuPy's error for a full GPU is a `MemoryError`."""
+        return self.array_type(shape, dtype)
+
+    def array_at(self, address: int, view: View) -> Array:
+        """Return an array over a view whose buffer is at `address`. It keeps no memory alive."""
+        cuda, itemsize = self.xp.cuda, view.dtype.itemsize
+        memory = cuda.UnownedMemory(address, view.buffer.nbytes, None, self.index)
+        start = cuda.MemoryPointer(memory, view.offset * itemsize)
+        strides = tuple(stride * itemsize for stride in view.strides)
+        return self.array_type(view.shape, view.dtype.numpy, start, strides)

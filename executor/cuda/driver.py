@@ -1,0 +1,178 @@
+"""The few calls of CUDA's driver that load, launch, record and copy.
+
+CuPy has most of them, but it flushes subnormal numbers in what it compiles, cannot let kernels
+overlap, and costs several times as much for each call.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
+from typing import Any
+
+from oarlock.executor.cuda.body import THREADS
+from oarlock.executor.cuda.nvrtc import compile_sources
+
+# All work goes to the default stream, as CuPy's does, and so is in order with it.
+DEFAULT_STREAM = 0
+
+_OUT_OF_MEMORY = 2
+_NON_BLOCKING = 1
+_CAPTURE_RELAXED = 2
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
+_PROGRAMMATIC_STREAM_SERIALIZATION = 6
+
+_HANDLE = POINTER(c_void_p)
+SIGNATURES: dict[str, list[Any]] = {
+    "cuGetErrorString": [c_int, POINTER(c_char_p)],
+    "cuDeviceGetAttribute": [POINTER(c_int), c_int, c_int],
+    "cuDevicePrimaryCtxRetain": [_HANDLE, c_int],
+    "cuCtxGetCurrent": [_HANDLE],
+    "cuCtxSetCurrent": [c_void_p],
+    "cuModuleLoadData": [_HANDLE, c_char_p],
+    "cuModuleGetFunction": [_HANDLE, c_void_p, c_char_p],
+    "cuModuleUnload": [c_void_p],
+    "cuLaunchKernelEx": [c_void_p, c_void_p, c_void_p, c_void_p],
+    "cuMemcpyHtoDAsync_v2": [c_uint64, c_char_p, c_size_t, c_void_p],
+    "cuMemcpyDtoH_v2": [c_void_p, c_uint64, c_size_t],
+    "cuStreamCreate": [_HANDLE, c_uint],
+    "cuStreamDestroy_v2": [c_void_p],
+    "cuStreamSynchronize": [c_void_p],
+    "cuStreamBeginCapture_v2": [c_void_p, c_int],
+    "cuStreamEndCapture": [c_void_p, _HANDLE],
+    "cuGraphInstantiateWithFlags": [_HANDLE, c_void_p, c_uint64],
+    "cuGraphLaunch": [c_void_p, c_void_p],
+    "cuGraphDestroy": [c_void_p],
+    "cuGraphExecDestroy": [c_void_p],
+}
+
+
+class CudaError(RuntimeError):
+    """The driver or cuBLAS refused a call."""
+
+
+class _Attribute(ctypes.Structure):
+    _fields_ = [("id", c_int), ("padding", c_int), ("value", c_int * 16)]
+
+
+class _Configuration(ctypes.Structure):
+    _fields_ = [
+        ("grid", c_uint * 3),
+        ("block", c_uint * 3),
+        ("shared_bytes", c_uint),
+        ("stream", c_void_p),
+        ("attributes", POINTER(_Attribute)),
+        ("attribute_count", c_uint),
+    ]
+
+
+@functools.lru_cache(4096)
+def _configuration(blocks: int, stream: int, overlaps: bool) -> Any:
+    early_start = ctypes.pointer(_Attribute(_PROGRAMMATIC_STREAM_SERIALIZATION, 0, (1,)))
+    return byref(_Configuration((blocks, 1, 1), (THREADS, 1, 1), 0, stream, early_start, overlaps))
+
+
+class Handle:
+    """Something of the driver's, which is given back when the last reference to this goes."""
+
+    def __init__(self, pointer: c_void_p, release: Callable[[], object]) -> None:
+        self.pointer = pointer
+        weakref.finalize(self, release).atexit = False
+
+
+class Driver:
+    """One GPU's primary context, which CuPy and other libraries share. It must be current."""
+
+    def __init__(self, index: int) -> None:
+        self._cuda = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+        for name, parameters in SIGNATURES.items():
+            getattr(self._cuda, name).argtypes = parameters
+        self.context = self._make(self._cuda.cuDevicePrimaryCtxRetain, index).value
+        major, minor = c_int(), c_int()
+        self._check(self._cuda.cuDeviceGetAttribute(major, _CAPABILITY_MAJOR, index))
+        self._check(self._cuda.cuDeviceGetAttribute(minor, _CAPABILITY_MINOR, index))
+        self.capability = major.value, minor.value
+        self._can_overlap = major.value >= 9
+        self._loaded: weakref.WeakValueDictionary[str, Handle] = weakref.WeakValueDictionary()
+
+    def current_context(self) -> int | None:
+        """Return this thread's context."""
+        context = c_void_p()
+        self._cuda.cuCtxGetCurrent(context)
+        return context.value
+
+    def set_context(self, context: int | None) -> None:
+        """Make `context` this thread's."""
+        self._check(self._cuda.cuCtxSetCurrent(context))
+
+    def load(self, sources: Sequence[str]) -> list[Handle]:
+        """Return the function ``run`` of each source, compiled unless it is in use already."""
+        found = {source: self._loaded.get(source) for source in sources}
+        missing = [source for source, function in found.items() if function is None]
+        cubins = compile_sources(missing, "sm_{}{}".format(*self.capability))
+        for source, cubin in zip(missing, cubins):
+            module = self._make(self._cuda.cuModuleLoadData, cubin)
+            function = self._make(self._cuda.cuModuleGetFunction, module, b"run")
+            unload = functools.partial(self._cuda.cuModuleUnload, module)
+            found[source] = self._loaded[source] = Handle(function, unload)
+        return [self._loaded[source] for source in sources]
+
+    def launch(
+        self, function: Handle, blocks: int, words: bytes, stream: int = DEFAULT_STREAM
+    ) -> None:
+        """Start a function that `load` gave, with `words` as its argument."""
+        configuration = _configuration(blocks, stream, self._can_overlap and bool(stream))
+        arguments = byref(c_char_p(words))
+        if status := self._cuda.cuLaunchKernelEx(configuration, function.pointer, arguments, None):
+            self._check(status)
+
+    def record(self, work: Callable[[int], None]) -> Callable[[], None]:
+        """Return a function that repeats, as one CUDA graph, what ``work(stream)`` launches."""
+        cuda, graph = self._cuda, c_void_p()
+        stream = self._make(cuda.cuStreamCreate, _NON_BLOCKING)
+        try:
+            self._check(cuda.cuStreamBeginCapture_v2(stream, _CAPTURE_RELAXED))
+            try:
+                work(stream.value or 0)
+            finally:
+                status = cuda.cuStreamEndCapture(stream, graph)
+            self._check(status)
+            pointer = self._make(cuda.cuGraphInstantiateWithFlags, graph, 0)
+        finally:
+            if graph:
+                cuda.cuGraphDestroy(graph)
+            cuda.cuStreamDestroy_v2(stream)
+        executable = Handle(pointer, functools.partial(cuda.cuGraphExecDestroy, pointer))
+        return lambda: self._check(cuda.cuGraphLaunch(executable.pointer, None))
+
+    def upload(self, address: int, content: bytes) -> None:
+        """Copy a few bytes to the GPU after the work given so far, without waiting for it."""
+        if status := self._cuda.cuMemcpyHtoDAsync_v2(address, content, len(content), None):
+            self._check(status)
+
+    def download(self, address: int, count: int) -> bytes:
+        """Wait for the work given so far, and return bytes of the GPU's memory."""
+        content = (ctypes.c_char * count)()
+        self._check(self._cuda.cuMemcpyDtoH_v2(content, address, count))
+        return content.raw
+
+    def synchronize(self) -> None:
+        """Wait for the work given so far."""
+        self._check(self._cuda.cuStreamSynchronize(None))
+
+    def _make(self, function: Callable[..., int], *arguments: object) -> c_void_p:
+        result = c_void_p()
+        self._check(function(result, *arguments))
+        return result
+
+    def _check(self, status: int) -> None:
+        if status == _OUT_OF_MEMORY:
+            raise MemoryError("The GPU is out of memory.")
+        if status:
+            text = c_char_p()
+            self._cuda.cuGetErrorString(status, text)
+            raise CudaError(f"CUDA error {status}: {(text.value or b'unknown').decode()}.")

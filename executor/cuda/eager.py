@@ -1,0 +1,142 @@
+"""One primitive at a time, on the kernels that compiled graphs use.
+
+CuPy's own functions flush subnormal numbers, round `floor_divide` another way, let any writer win
+a scatter, and lack some dtypes. So a primitive is lowered as a graph of one node, with sizes and
+strides as arguments: the code is compiled once and then serves other shapes too.
+"""
+
+from __future__ import annotations
+
+import functools
+import struct
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oarlock.executor.cuda.driver import DEFAULT_STREAM
+from oarlock.executor.cuda.launches import generic_call
+from oarlock.executor.cuda.target import EAGER, lower_for_gpu
+from oarlock.executor.devices import CPU, Array
+from oarlock.executor.lowering import Launch, Matmul, Pointer, Step
+from oarlock.executor.lowering.rules import RULES
+from oarlock.executor.lowering.views import Ints
+from oarlock.executor.reference import Kernel, bind_kernel
+from oarlock.executor.reference.elementwise import as_scalar
+from oarlock.ir import primitives as p
+from oarlock.ir.graph import Attributes, Graph, Node, TensorType, Value
+from oarlock.ir.primitives import Primitive
+
+if TYPE_CHECKING:
+    from oarlock.executor.cuda.device import Gpu
+
+# CuPy does these exactly: most are views, and the rest only move elements.
+_LEFT_TO_CUPY = frozenset(
+    [p.constant, p.iota, p.reshape, p.transpose, p.broadcast, p.slice_, p.windows, p.concat]
+)
+# For complex numbers, CuPy lacks these or orders its results differently.
+_COMPLEX_ON_HOST = frozenset([p.scatter, p.argsort])
+_LAYOUTS_KEPT = 32
+
+
+def eager_kernel(
+    device: Gpu,
+    primitive: Primitive,
+    operands: Sequence[TensorType],
+    attributes: Attributes,
+    results: Sequence[TensorType],
+) -> Kernel | None:
+    """Return the kernel as a function of the arrays, or None if the reference one will do."""
+    if primitive is p.full:
+        return functools.partial(_full, device, **attributes)
+    is_complex = any(each.dtype.kind == "complex" for each in (*operands, *results))
+    on_host = functools.partial(_on_host, device, (primitive, operands, attributes, results))
+    if primitive is p.nextafter or (is_complex and primitive in _COMPLEX_ON_HOST):
+        return on_host
+    if is_complex or primitive in _LEFT_TO_CUPY or primitive not in RULES:
+        return None
+    inputs, outputs = tuple(map(Value, operands)), tuple(map(Value, results))
+    graph = Graph(inputs, [Node(primitive, inputs, attributes, outputs)], outputs)
+
+    @functools.lru_cache(_LAYOUTS_KEPT)
+    def for_layout(*strides: Ints) -> Callable[[Sequence[Array]], Array | None]:
+        in_elements = [
+            tuple(step // operand.dtype.itemsize for step in each)
+            for each, operand in zip(strides, operands)
+        ]
+        return _Operation(device, graph, in_elements).run
+
+    def run(*arrays: Array) -> Array:
+        result = for_layout(*[array.strides for array in arrays])(arrays)
+        # The CPU's kernel meets the same failure, and can describe it.
+        return on_host(*arrays) if result is None else result
+
+    return run
+
+
+def _on_host(device: Gpu, use: tuple[Any, Any, Any, Any], *arrays: Array) -> Array:
+    return device.put(bind_kernel(*use, CPU)(*map(CPU.put, arrays)))
+
+
+def _full(device: Gpu, *, shape: Ints, value: complex, dtype: Any) -> Array:
+    scalar, result = as_scalar(value, dtype), device.empty(shape, dtype.numpy)
+    if result.size == 1:
+        device.driver.upload(result.data.ptr, scalar.tobytes())
+    elif dtype.kind == "complex":
+        result.fill(scalar.item())
+    else:
+        # As bits, because CuPy takes -0.0 for 0.
+        bits = scalar.view(f"u{dtype.itemsize}")
+        result.view(bits.dtype).fill(bits[()])
+    return result
+
+
+class _Operation:
+    """A primitive, lowered for operands of given shapes and strides."""
+
+    def __init__(self, device: Gpu, graph: Graph, strides: Sequence[Ints]) -> None:
+        self._device = device
+        program = lower_for_gpu(graph, EAGER, strides)
+        self._shape, self._dtype = program.outputs[0].shape, program.outputs[0].dtype.numpy
+        self._constants = device.put(program.constants) if program.constants.size else None
+        self._can_fail = any(kernel.can_fail for kernel in program.kernels)
+        # The failure flag follows the temporaries.
+        self._flag_offset = program.arena_bytes
+        self._arena_bytes = program.arena_bytes + 8 * self._can_fail
+        self._steps = [self._prepare(step) for step in program.steps]
+
+    def _prepare(self, step: Step) -> Callable[[list[int]], None]:
+        device, flag_offset = self._device, self._flag_offset
+        if isinstance(step, Matmul):
+            starts = [Pointer.to(view).locate() for view in (step.x, step.y, step.result)]
+            return lambda bases: device.blas.multiply(
+                step, [bases[base] + offset for base, offset in starts], DEFAULT_STREAM
+            )
+        assert isinstance(step, Launch)
+        call = generic_call(step)
+        (function,) = device.driver.load([call.source])
+        places = [(0, flag_offset), *(pointer.locate() for pointer in step.pointers)]
+        numbers = call.arguments[len(step.pointers) :]
+        pack, rest = struct.Struct(f"{len(places)}q").pack, np.array(numbers, np.int64).tobytes()
+        return lambda bases: device.driver.launch(
+            function, call.blocks, pack(*[bases[base] + offset for base, offset in places]) + rest
+        )
+
+    def run(self, arrays: Sequence[Array]) -> Array | None:
+        """Return the result, or None if a check failed."""
+        device = self._device
+        result = device.empty(self._shape, self._dtype)
+        bases = [0, 0, *[array.data.ptr for array in arrays], result.data.ptr]
+        if self._arena_bytes:
+            # The pool may hand this out again at once: whoever gets it runs later on the stream.
+            arena = device.empty((self._arena_bytes,), np.uint8)
+            bases[0] = arena.data.ptr
+        if self._constants is not None:
+            bases[1] = self._constants.data.ptr
+        if self._can_fail:
+            device.driver.upload(bases[0] + self._flag_offset, bytes(8))
+        for step in self._steps:
+            step(bases)
+        if self._can_fail and any(device.driver.download(bases[0] + self._flag_offset, 8)):
+            return None
+        return result

@@ -1,0 +1,103 @@
+"""One launch for many kernels: each takes a range of the blocks."""
+
+from __future__ import annotations
+
+import functools
+import struct
+from collections.abc import Callable, Container, Iterator, Sequence
+from typing import NamedTuple
+
+from oarlock.executor.cuda.body import Rendered
+from oarlock.executor.cuda.contraction import is_tiled, render_contraction
+from oarlock.executor.cuda.loops import render_loops
+from oarlock.executor.lowering import Kernel, Launch, Pointer
+
+# A launch's arguments may fill 4 KiB.
+MOST_WORDS = 511
+# A bound on the distinct kernels of a launch keeps its source quick to compile.
+MOST_KERNELS = 12
+
+_PARAMETERS = "i64* table, const i64* words, unsigned block, char* shared, bool is_guarded"
+
+
+class Call(NamedTuple):
+    """A launch of the function ``run`` in `source`."""
+
+    source: str
+    blocks: int
+    arguments: list[Pointer | int]
+
+    def words(self, table: int, encode: Callable[[Pointer], int]) -> bytes:
+        """Return the function's argument."""
+        words = [encode(each) if isinstance(each, Pointer) else each for each in self.arguments]
+        return struct.pack(f"{len(words) + 1}q", table, *words)
+
+
+class _Group(NamedTuple):
+    """Launches of one kernel. If guarded, they store nothing once a check has failed."""
+
+    rendered: Rendered
+    is_guarded: bool
+    launches: list[Launch]
+
+
+@functools.lru_cache(1024)
+def render(kernel: Kernel) -> Rendered:
+    """Return a kernel as CUDA C, specialised to its sizes."""
+    return render_contraction(kernel) if is_tiled(kernel) else render_loops(kernel)
+
+
+def generic_call(launch: Launch) -> Call:
+    """Return a call whose source serves other sizes and strides too."""
+    return _call([_Group(render_loops(launch.kernel, is_generic=True), False, [launch])])
+
+
+def wave_calls(launches: Sequence[Launch], guarded_bases: Container[int]) -> Iterator[Call]:
+    """Yield as few calls as will do for launches that do not depend on each other."""
+    groups: dict[tuple[Kernel, bool], _Group] = {}
+    words = 0
+    # Blocks start in order, so the slowest go first.
+    for launch in sorted(
+        launches, key=lambda each: (not each.kernel.is_contraction, not each.kernel.inner)
+    ):
+        stores = [op.detail.slot for op in launch.kernel.ops if op.name == "store"]
+        is_guarded = any(launch.pointers[slot].locate()[0] in guarded_bases for slot in stores)
+        key = launch.kernel, is_guarded
+        is_full = len(groups) == MOST_KERNELS and key not in groups
+        if groups and (is_full or words + len(launch.pointers) > MOST_WORDS):
+            yield _call(list(groups.values()))
+            groups, words = {}, 0
+        groups.setdefault(key, _Group(render(launch.kernel), is_guarded, [])).launches.append(
+            launch
+        )
+        words += len(launch.pointers)
+    yield _call(list(groups.values()))
+
+
+def _call(groups: Sequence[_Group]) -> Call:
+    functions, cases = [], []
+    arguments: list[Pointer | int] = []
+    for number, (rendered, is_guarded, launches) in enumerate(groups):
+        functions.append(f"DEVICE void kernel{number}({_PARAMETERS}) {{\n{rendered.text}\n}}")
+        words, block = f"words.at + {1 + len(arguments)}", "block"
+        if len(launches) > 1:
+            words += f" + block / {rendered.blocks} * {len(launches[0].pointers)}"
+            block += f" % {rendered.blocks}"
+        call = f"kernel{number}(table, {words}, {block}, shared, {int(is_guarded)});"
+        blocks = rendered.blocks * len(launches)
+        is_last = number == len(groups) - 1
+        cases += (
+            [call] if is_last else [f"if (block < {blocks}) return {call}", f"block -= {blocks};"]
+        )
+        for launch in launches:
+            arguments += [*launch.pointers, *rendered.numbers]
+    lines = [
+        'extern "C" __global__ void __launch_bounds__(THREADS)',
+        f"run(const __grid_constant__ Words<{1 + len(arguments)}> words) {{",
+        f"SHARED char shared[{max(1, *(group.rendered.shared_bytes for group in groups))}];",
+        "i64* const table = (i64*)__cvta_global_to_generic(words.at[0]);",
+        "unsigned block = blockIdx.x;",
+        *cases,
+    ]
+    source = "\n".join([*functions, "\n  ".join(lines), "}\n"])
+    return Call(source, sum(g.rendered.blocks * len(g.launches) for g in groups), arguments)

@@ -1,0 +1,170 @@
+"""Elementwise kernels, scatters, reductions and scans: which thread takes which position."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from oarlock.executor.cuda.body import (
+    THREADS,
+    Body,
+    Rendered,
+    combiner,
+    literal,
+    register_type,
+    rounded,
+)
+from oarlock.executor.lowering import Kernel, Op
+from oarlock.ir import dtypes
+from oarlock.ir.dtypes import DType
+
+WARP = 32
+# About as many threads as a large GPU runs at once.
+BUSY_THREADS = 2**17
+# A thread has the loads of this many positions under way at a time.
+BATCH = 4
+# A thread that adds more float32 terms than this keeps its total in float64.
+LONGEST_FLOAT32_SUM = 4096
+
+
+def render_loops(kernel: Kernel, is_generic: bool = False) -> Rendered:
+    """Return any kernel as CUDA C. A scatter that sets must give equal values to equal places."""
+    body = Body(kernel, is_generic)
+    if any(op.name in ("reduce", "scan") for op in kernel.ops):
+        return _render_totals(body)
+    rank, every = len(kernel.outer), range(len(kernel.ops))
+    batch = BATCH if kernel.points > BUSY_THREADS else 1
+    # A scatter's inner axes choose the rows, and its outer ones run along them.
+    axes = [*range(rank, len(kernel.sizes)), *range(rank)]
+    body.place("live", batch, [(f"(Count(block) * {batch} + u) * THREADS + threadIdx.x", axes)])
+    body.load(every, batch)
+    body.compute(every, batch, "live", {})
+    return body.finish(-(-kernel.points // (THREADS * batch)))
+
+
+def power_of_two(least: float) -> int:
+    """Return the smallest power of two that is not below `least`."""
+    return 1 << (max(math.ceil(least), 1) - 1).bit_length()
+
+
+class Lanes(NamedTuple):
+    """The threads that share the terms of one result: how many, and how far apart."""
+
+    size: int
+    step: int
+
+
+def plan_lanes(kernel: Kernel) -> Lanes:
+    """Return lanes that keep the GPU busy, with neighbouring threads on neighbouring elements."""
+    results, terms = math.prod(kernel.outer), math.prod(kernel.inner)
+    inner = [op.detail for op in kernel.ops[: kernel.split] if op.name in ("load", "store")]
+
+    def spread(axis: int) -> int:
+        return sum(min(max(abs(address.strides[axis]), 1), 8) for address in inner)
+
+    is_along_rows = not kernel.outer or spread(-1) <= spread(len(kernel.outer) - 1)
+    if kernel.is_ordered:
+        return Lanes(WARP if terms >= WARP and (is_along_rows or results < THREADS) else 1, 1)
+    wanted = min(power_of_two(terms / BATCH), power_of_two(BUSY_THREADS / results), THREADS)
+    if is_along_rows:
+        return Lanes(max(wanted, min(power_of_two(terms), WARP)), 1)
+    # Eight neighbouring results use a whole sector of memory.
+    size = min(wanted, THREADS // min(power_of_two(results), 8))
+    return Lanes(size, THREADS // size)
+
+
+def reduction_parts(kernel: Kernel) -> int:
+    """Return into how many parts to cut a long reduction that leaves most of the GPU idle."""
+    lanes = plan_lanes(kernel).size
+    threads, terms = math.prod(kernel.outer) * lanes, math.prod(kernel.inner) // lanes
+    if terms <= 8 * BATCH:
+        return 1
+    return max(possible_parts(kernel, min(terms // BATCH, 2 * BUSY_THREADS // threads)))
+
+
+def possible_parts(kernel: Kernel, most: int) -> list[int]:
+    """Return the numbers of parts, up to `most`, into which the kernel's terms can be cut."""
+    most = min(most, math.prod(kernel.inner) // 2)
+    return [1, *(parts for parts in range(2, most + 1) if kernel.inner[0] % parts == 0)]
+
+
+def _render_totals(body: Body) -> Rendered:
+    kernel = body.kernel
+    lanes, step = plan_lanes(kernel)
+    rank, terms = len(kernel.outer), math.prod(kernel.inner)
+    inside, after = range(kernel.split), range(kernel.split, len(kernel.ops))
+    batch = min(power_of_two(terms / lanes), BATCH)
+    own = f"threadIdx.x / {lanes}" if step == 1 else f"threadIdx.x % {step}"
+    body.add(f"const unsigned lane = threadIdx.x / {step} % {lanes};")
+    body.place("is_real", 1, [(f"Count(block) * {THREADS // lanes} + {own}", range(rank))])
+    body.add("const bool is_first[1] = {is_real[0] && lane == 0};")
+    body.load(after, 1)
+    totals = {
+        number: _Total(number, kernel.ops, terms // lanes)
+        for number in inside
+        if kernel.ops[number].name in ("reduce", "scan")
+    }
+    for total in totals.values():
+        body.add(f"{total.type} {total.name} = {total.identity};")
+    axes = range(rank, len(kernel.sizes))
+    with body.nested(f"for (Count k = 0; k < {body.count(axes)}; k += {lanes * batch})"):
+        body.place("live", batch, [(f"k + u * {lanes} + lane", axes)], "is_real[0]")
+        body.load(inside, batch)
+        given = {number: total.step(body.values, lanes) for number, total in totals.items()}
+        body.compute(inside, batch, "live", given)
+    if after:
+        for number, total in totals.items():
+            merged = f"across_lanes<{lanes}, {step}>({total.name}, {total.combine}, shared)"
+            dtype = kernel.ops[number].dtype
+            body.add(
+                f"const {register_type(dtype)} v{number} = {rounded(total.result(merged), dtype)};"
+            )
+            body.values[number] = f"v{number}"
+        body.compute(after, 1, "is_first", {})
+    blocks = -(-math.prod(kernel.outer) * lanes // THREADS)
+    return body.finish(blocks, 16 * THREADS if lanes * step > WARP and lanes > 1 else 0)
+
+
+class _Total:
+    """The C expressions for one thread's running result of a reduction or a scan."""
+
+    def __init__(self, number: int, ops: Sequence[Op], terms: int) -> None:
+        self._op = op = ops[number]
+        source = ops[op.args[0]].dtype
+        dtype = dtypes.float32 if source.is_narrow else source
+        if op.detail == "add" and dtype is dtypes.float32 and terms > LONGEST_FLOAT32_SUM:
+            dtype = dtypes.float64
+        self.name, self.combine = f"total{number}", combiner(op.detail)
+        self.type, self.identity = register_type(dtype), literal(_identity(op.detail, dtype), dtype)
+        self._is_ranked = len(op.args) == 2
+        if self._is_ranked:
+            self.type = f"op::Ranked<{self.type}>"
+            self.identity = f"{self.type}{{{self.identity}, {2**63 - 1}LL}}"
+
+    def step(self, values: Sequence[str], lanes: int) -> str:
+        """Return the expression that takes in the term at position ``u``."""
+        args = ", ".join(values[arg] for arg in self._op.args)
+        term = f"{self.type}{{{args}}}" if self._is_ranked else f"{self.type}({args})"
+        term = f"live[u] ? {term} : {self.identity}"
+        if self._op.name == "scan":
+            return f"scan_lanes<{lanes}>({self.name}, {term}, {self.combine})"
+        return self.result(f"({self.name} = op::{self._op.detail}({self.name}, {term}))")
+
+    def result(self, state: str) -> str:
+        """Return the operation's value, given the total."""
+        return f"{state}.index" if self._is_ranked else state
+
+
+def _identity(combine: str, dtype: DType) -> float:
+    if combine in ("add", "multiply"):
+        return combine == "multiply"
+    grows = combine in ("maximum", "argmax")
+    if dtype.kind == "float":
+        return -math.inf if grows else math.inf
+    if dtype.kind == "bool":
+        return not grows
+    limits = np.iinfo(dtype.numpy)
+    return limits.min if grows else limits.max

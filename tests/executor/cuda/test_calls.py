@@ -1,0 +1,144 @@
+"""Calling a compiled graph: its arrays, its CUDA graphs, its failures and its threads."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from emulated_gpu import EmulatedGpu, check_compiles, compiled_on
+from random_graphs import Builder
+
+import oarlock as paddle
+from oarlock.executor import compiler
+from oarlock.executor.cuda import compile_for_gpu, compiled, target
+from oarlock.executor.cuda.driver import CudaError
+from oarlock.executor.devices import CPU
+from oarlock.ir import primitives as p
+
+TABLE = np.arange(12, dtype="f4").reshape(4, 3)
+
+
+def lookup_step(gpu):
+    """Return a graph that gives ``sum(table[index])``, and takes `rate` times it from `table`."""
+    b = Builder()
+    table, index, rate = map(b.input, (TABLE, np.zeros(2, "i8"), np.float32(0)))
+    checked = b.add(p.checked_index, index, size=4, wrap=True, error=IndexError, what="index")
+    total = b.add(p.reduce_sum, b.add(p.gather, table, checked), axes=(0, 1), keepdim=False)
+    updated = b.add(p.subtract, table, b.add(p.multiply, total, rate))
+    return compile_for_gpu(b.graph(total, updates={table: updated}), gpu)
+
+
+def test_each_call_has_arrays_of_its_own(gpu):
+    run, expected, table = lookup_step(gpu), TABLE.copy(), gpu.put(TABLE)
+    indices = [np.array([0, 1]), gpu.put(np.array([3, 0, -2]))[::2], gpu.put(np.array([2, 2]))]
+    totals, wanted = [], []
+    for rate, index in zip([0.5, 0.25, 2], indices):
+        totals += run([table, index, np.array(rate, "f4")])
+        wanted.append(expected[CPU.put(index)].sum())
+        expected -= wanted[-1] * np.float32(rate)
+    assert [gpu.item(total) for total in totals] == wanted
+    np.testing.assert_array_equal(CPU.put(table), expected)
+
+
+def test_a_failed_check_changes_nothing_and_is_forgotten(gpu):
+    run, table, rate = lookup_step(gpu), gpu.put(TABLE), np.array(1, "f4")
+    with pytest.raises(IndexError, match=r"index 4 is out of range: it must lie in \[-4, 4\)"):
+        run([table, np.array([0, 4]), rate])
+    np.testing.assert_array_equal(CPU.put(table), TABLE)
+    run([table, np.array([0, 0]), rate])
+    np.testing.assert_array_equal(CPU.put(table), TABLE - 6)
+
+
+def test_arrays_of_another_type_are_refused(gpu):
+    with pytest.raises(ValueError, match="The graph takes"):
+        lookup_step(gpu)([gpu.put(TABLE[:2]), np.array([0, 0]), np.array(1, "f4")])
+
+
+def test_a_step_is_one_cuda_graph_and_one_wait():
+    gpu = EmulatedGpu()
+    run = lookup_step(gpu)
+    for _ in range(3):
+        run([gpu.put(TABLE), np.array([0, 1]), np.array(1, "f4")])
+    assert gpu.driver.counts == {"record": 1, "replay": 3, "launch": 0, "download": 3}
+
+
+def test_a_refused_recording_is_said_once(gpu, monkeypatch):
+    def refuse(work):
+        raise CudaError("No capture today.")
+
+    monkeypatch.setattr(gpu.driver, "record", refuse)
+    compiled._warn_once.cache_clear()
+    with pytest.warns(RuntimeWarning, match="one by one. No capture today") as caught:
+        for run in (lookup_step(gpu), lookup_step(gpu)):
+            (total,) = run([gpu.put(TABLE), np.array([0, 1]), np.array(1, "f4")])
+            assert gpu.item(total) == 15
+    assert len(caught) == 1
+
+
+def test_blas_follows_operands_that_move(gpu, monkeypatch):
+    monkeypatch.setattr(target, "LEAST_BLAS_PRODUCTS", 1)
+    b = Builder()
+    x, w = b.input(TABLE), b.input(TABLE[:3])
+    twice = b.add(p.matmul, b.add(p.negative, b.add(p.matmul, x, w)), w)
+    run = compile_for_gpu(b.graph(b.add(p.absolute, twice)), gpu)
+    weight, batches = gpu.put(TABLE[:3]), [gpu.put(TABLE + step) for step in range(6)]
+    for step, batch in enumerate(batches):
+        (found,) = run([batch, weight])
+        np.testing.assert_array_equal(CPU.put(found), (TABLE + step) @ TABLE[:3] @ TABLE[:3])
+
+
+def test_threads_share_a_compiled_graph(gpu):
+    run = lookup_step(gpu)
+
+    def totals(row):
+        arrays = [gpu.put(TABLE), np.array([row, row]), np.array(0, "f4")]
+        return {gpu.item(run(arrays)[0]) for _ in range(20)}
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(totals, range(4))) == [{6}, {24}, {42}, {60}]
+
+
+class Network(paddle.nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.embedding = paddle.nn.Embedding(11, 6)
+        self.convolution = paddle.nn.Conv1D(5, 4, 3, padding=1)
+        self.norm, self.dropout = paddle.nn.LayerNorm(12), paddle.nn.Dropout(0.25)
+        self.head = paddle.nn.Linear(12, 3)
+
+    def forward(self, ids):
+        hidden = paddle.nn.functional.max_pool1d(self.convolution(self.embedding(ids)), 2)
+        return self.head(self.dropout(paddle.tanh(self.norm(hidden.flatten(1)))))
+
+
+def training_losses(convert):
+    paddle.seed(1)
+    model, random = Network(), np.random.default_rng(0)
+    optimizer = paddle.optimizer.Momentum(0.05, parameters=model.parameters())
+
+    def step(ids, labels):
+        loss = paddle.nn.functional.cross_entropy(model(ids), labels)
+        loss.backward()
+        optimizer.step()
+        optimizer.clear_grad(set_to_zero=False)
+        return loss
+
+    step = convert(step)
+    batches = [(random.integers(11, size=(9, 5)), random.integers(3, size=9)) for _ in range(5)]
+    return [float(step(*map(paddle.to_tensor, batch))) for batch in batches]
+
+
+def test_a_training_step_gives_the_eager_losses_of_the_cpu(gpu, monkeypatch):
+    if isinstance(gpu, EmulatedGpu):
+        monkeypatch.setattr(compiler, "compile_graph", lambda graph, _: compiled_on(gpu)(graph))
+    found = training_losses(lambda step: paddle.jit.to_static(step, full_graph=True))
+    paddle.set_device("cpu")
+    np.testing.assert_allclose(found, training_losses(lambda step: step), rtol=1e-4)
+
+
+def test_kernels_compile_with_nvrtc():
+    b = Builder()
+    x = b.input(TABLE)
+    product = b.add(p.matmul, x, b.add(p.transpose, x, axes=(1, 0)))
+    results = [b.add(p.argmax, product, axes=(0,), keepdim=False), b.add(p.cumsum, x, axis=0)]
+    calls = compiled.calls_of(target.lower_for_gpu(b.graph(*results)))
+    check_compiles(call.source for wave in calls.values() for call in wave)

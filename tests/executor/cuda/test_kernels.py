@@ -1,0 +1,149 @@
+"""Generated CUDA against the CPU's interpreter. ``OARLOCK_TEST_GRAPHS=2000`` makes a long run."""
+
+import os
+
+import numpy as np
+import pytest
+from edge_values import check_edge_values
+from emulated_gpu import check_compiles, compiled_on, eager_on
+from random_graphs import REAL_DTYPES, Builder, assert_same_results, check_random_graph
+
+from oarlock.executor.cuda import contraction, launches, target
+from oarlock.executor.interpreter import Interpreter
+from oarlock.ir import dtypes
+from oarlock.ir import primitives as p
+
+GRAPHS = int(os.environ.get("OARLOCK_TEST_GRAPHS", 10))
+each_mode = pytest.mark.parametrize("mode", [compiled_on, eager_on], ids=["compiled", "eager"])
+
+
+@pytest.fixture(autouse=True)
+def compiles_too(gpu):
+    """With ``OARLOCK_TEST_NVRTC=1``, compile every kernel that the emulation ran."""
+    yield
+    if os.environ.get("OARLOCK_TEST_NVRTC"):
+        check_compiles(getattr(gpu.driver, "sources", ()))
+
+
+def normal(b, *shape, dtype="f4"):
+    return b.input(np.random.default_rng(len(b.inputs)).standard_normal(shape).astype(dtype))
+
+
+@pytest.mark.parametrize("seed", range(GRAPHS))
+def test_a_random_graph_compiled(seed, gpu):
+    check_random_graph(seed, compiled_on(gpu))
+
+
+@pytest.mark.parametrize("seed", range(5000, 5000 + GRAPHS // 5))
+def test_a_random_graph_one_primitive_at_a_time(seed, gpu):
+    check_random_graph(seed, eager_on(gpu))
+
+
+@pytest.mark.parametrize("dtype", REAL_DTYPES, ids=lambda dtype: dtype.name)
+def test_edge_values_compiled(dtype, gpu):
+    check_edge_values(dtype, compiled_on(gpu))
+
+
+@pytest.mark.parametrize("dtype", REAL_DTYPES, ids=lambda dtype: dtype.name)
+def test_edge_values_eagerly(dtype, real_gpu):
+    check_edge_values(dtype, eager_on(real_gpu))
+
+
+def test_reductions_of_every_layout(gpu):
+    b, results = Builder(), []
+    for shape in [(3, 700), (700, 3), (70, 45), (20_000,), (6, 2000, 2)]:
+        x = normal(b, *shape)
+        results += [b.add(p.reduce_sum, x, axes=(a,), keepdim=False) for a in range(len(shape))]
+    assert_same_results(b.graph(*results), b.arrays, compiled_on(gpu), 1e-5)
+
+
+def test_nan_wins_and_the_first_of_equals(gpu):
+    choices, chances = [1, 2, np.inf, -np.inf, np.nan], [0.49, 0.49, 0.009, 0.009, 0.002]
+    values = np.random.default_rng(0).choice(choices, (70, 300), p=chances)
+    values[3], values[:, 3] = -np.inf, np.inf
+    b = Builder()
+    x, extremes = b.input(values.astype("f4")), [p.reduce_max, p.reduce_min, p.argmax, p.argmin]
+    results = [b.add(each, x, axes=(a,), keepdim=False) for each in extremes for a in (0, 1)]
+    assert_same_results(b.graph(*results), b.arrays, compiled_on(gpu), 0)
+
+
+def test_long_scans(gpu):
+    b = Builder()
+    x = b.input(np.random.default_rng(0).integers(-9, 9, (300, 150)))
+    scans = [b.add(p.cumsum, x, axis=axis) for axis in (0, 1)]
+    assert_same_results(b.graph(*scans), b.arrays, compiled_on(gpu))
+
+
+@pytest.mark.parametrize("dtype", [dtypes.int8, dtypes.bfloat16, dtypes.float64], ids=str)
+def test_scatters_with_many_writers_to_each_place(dtype, gpu):
+    b, random = Builder(), np.random.default_rng(0)
+    x = b.input(random.integers(-3, 4, (7, 3)).astype(dtype.numpy))
+    updates = b.input(random.integers(-3, 4, (600, 3)).astype(dtype.numpy))
+    index = b.input(random.integers(6, size=600))
+    combines = ["set", "add", "max", "min"]
+    results = [b.add(p.scatter, x, updates, index, combine=each) for each in combines]
+    graph = b.graph(*results)
+    for want, got in zip(Interpreter(graph)(b.arrays), compiled_on(gpu)(graph)(b.arrays)):
+        np.testing.assert_array_equal(got, want)
+
+
+def products(b, rows, depth, columns, dtype):
+    """Return a product for each layout of its operands."""
+    x, y = normal(b, rows, depth, dtype=dtype), normal(b, depth, columns, dtype=dtype)
+    xt = b.add(p.transpose, normal(b, depth, rows, dtype=dtype), axes=(1, 0))
+    yt = b.add(p.transpose, normal(b, columns, depth, dtype=dtype), axes=(1, 0))
+    return [b.add(p.matmul, left, right) for left in (x, xt) for right in (y, yt)]
+
+
+@pytest.mark.parametrize("sizes", [(35, 67, 21, "f4"), (7, 4096, 9, "f4"), (37, 130, 19, "f8")])
+def test_matmul_with_an_epilogue(sizes, gpu):
+    b = Builder()
+    first, *others = products(b, *sizes)
+    old = normal(b, sizes[0], sizes[2], dtype=sizes[3])
+    graph = b.graph(*others, updates={old: b.add(p.subtract, old, first)})
+    assert_same_results(graph, b.arrays, compiled_on(gpu), 1e-5)
+
+
+@pytest.mark.parametrize("tile", [(64, 64, 32), (128, 8, 32), (4, 16, 256), (32, 32, 8)])
+def test_tiles_of_every_kind(tile, gpu, monkeypatch):
+    monkeypatch.setattr(contraction, "_best_tiling", lambda _: contraction._Tiling(0, *tile))
+    monkeypatch.setattr(launches, "render", launches.render.__wrapped__)
+    b = Builder()
+    assert_same_results(b.graph(*products(b, 70, 45, 66, "f4")), b.arrays, compiled_on(gpu), 1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["f2", dtypes.bfloat16.numpy, "f4", "f8"], ids=str)
+@each_mode
+def test_matmul_on_blas(mode, dtype, gpu, monkeypatch):
+    monkeypatch.setattr(target, "LEAST_BLAS_PRODUCTS", 1)
+    monkeypatch.setattr(target, "LEAST_NARROW_BLAS_PRODUCTS", 1)
+    b = Builder()
+    batched = b.add(p.matmul, normal(b, 5, 7, dtype=dtype), normal(b, 3, 7, 2, dtype=dtype))
+    shapes = [(9, 17, 5), (1, 6, 4), (4, 6, 1)]
+    results = [each for sizes in shapes for each in products(b, *sizes, dtype)]
+    assert_same_results(b.graph(batched, *results), b.arrays, mode(gpu), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("image", "weight", "stride", "groups"),
+    [((4, 3, 12, 12), (16, 3, 3, 3), 1, 1), ((3, 20, 9, 7), (12, 10, 3, 2), 2, 2)],
+)
+def test_convolution_and_its_gradients(image, weight, stride, groups, gpu):
+    b = Builder()
+    x, w = normal(b, *image), normal(b, *weight)
+    steps = {"strides": (stride,) * 2, "dilations": (1, 1)}
+    geometry = steps | {"padding": ((1, 1),) * 2, "groups": groups}
+    y = b.add(p.conv, x, w, **geometry)
+    dx = b.add(p.conv_input_gradient, y, w, shape=image, **geometry)
+    dw = b.add(p.conv_weight_gradient, x, y, shape=weight, **geometry)
+    assert_same_results(b.graph(y, dx, dw), b.arrays, compiled_on(gpu), 1e-5)
+
+
+@each_mode
+def test_large_arrays(mode, real_gpu):
+    b = Builder()
+    x, w = normal(b, 3001, 2048), normal(b, 2048, 515)
+    sums = [b.add(p.reduce_sum, x, axes=axes, keepdim=False) for axes in [(0,), (1,), (0, 1)]]
+    product = b.add(p.tanh, b.add(p.matmul, b.add(p.multiply, x, b.full(0.01, dtypes.float32)), w))
+    flipped = b.add(p.exp, b.add(p.transpose, x, axes=(1, 0)))
+    assert_same_results(b.graph(product, flipped, *sums), b.arrays, mode(real_gpu))

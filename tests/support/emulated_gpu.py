@@ -1,0 +1,214 @@
+"""A `Gpu` whose memory is the host's, and whose kernels a C++ compiler builds for the host.
+
+All but the driver, cuBLAS and CuPy is the real thing: the source, the launches and the table.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from oarlock.executor.cuda import Gpu, compile_for_gpu
+from oarlock.executor.cuda.blas import Operand
+from oarlock.executor.cuda.nvrtc import compile_sources, prelude
+from oarlock.executor.devices import CPU
+from oarlock.executor.interpreter import Interpreter
+
+HEADER = Path(__file__).with_name("cuda_on_host.h")
+# Bytes around each array that no kernel may write. As floats they are NaN, and so is new memory.
+MARGIN, POISON = 256, 0xFF
+
+
+class DeviceArray(np.ndarray):
+    """What the back end uses of CuPy's arrays."""
+
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self.ctypes.data)
+
+    @property
+    def _c_contiguous(self):
+        return self.flags.c_contiguous
+
+
+class HostDriver:
+    """Stands for `Driver`, and counts what a call costs."""
+
+    def __init__(self):
+        self.sources = {}
+        self.counts = dict.fromkeys(["launch", "replay", "record", "download"], 0)
+        self._recording = None
+
+    def load(self, sources):
+        missing = [source for source in dict.fromkeys(sources) if source not in self.sources]
+        if missing:
+            library = _build(missing)
+            for number, source in enumerate(missing):
+                self.sources[source] = library, library[f"entry{number}"]
+        return [self.sources[source] for source in sources]
+
+    def start(self, action, stream):
+        if stream:
+            self._recording.append(action)
+        else:
+            self.counts["launch"] += 1
+            action()
+
+    def launch(self, function, blocks, words, stream=0):
+        library, entry = function
+        assert blocks > 0 and len(words) <= 4096
+
+        def action():
+            assert library.run_grid(entry, blocks, words), "threads parted ways at a barrier"
+
+        self.start(action, stream)
+
+    def record(self, work):
+        self.counts["record"] += 1
+        actions = self._recording = []
+        work(1)
+
+        def replay():
+            self.counts["replay"] += 1
+            for action in actions:
+                action()
+
+        return replay
+
+    def upload(self, address, content):
+        ctypes.memmove(address, content, len(content))
+
+    def download(self, address, count):
+        self.counts["download"] += 1
+        return ctypes.string_at(address, count)
+
+
+def _build(sources):
+    if not shutil.which("g++"):
+        pytest.skip("running CUDA source on the host needs g++")
+    parts = [HEADER.read_text(), prelude()]
+    for number, source in enumerate(sources):
+        parts.append(
+            f"namespace source{number} {{\n#define run run{number}\n{source}#undef run\n}}"
+        )
+        call = f"call_with(source{number}::run{number}, words)"
+        parts.append(f'extern "C" void entry{number}(const void* words) {{ {call}; }}')
+    options = ["-std=c++17", "-shared", "-fPIC", "-pipe", "-w", "-U_FORTIFY_SOURCE"]
+    options += ["-fno-gnu-unique", "-Wl,-Bsymbolic", "-ffp-contract=off"]
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["g++", *options, "-x", "c++", "-", "-o", f"{folder}/kernels.so"]
+        built = subprocess.run(command, input="\n".join(parts), text=True, capture_output=True)
+        assert not built.returncode, built.stderr[:4000]
+        library = ctypes.CDLL(f"{folder}/kernels.so")
+    library.run_grid.restype = ctypes.c_bool
+    return library
+
+
+def _array_at(address, shape, dtype, strides):
+    """Return an array over raw memory. Strides count elements."""
+    first = np.frombuffer(
+        (ctypes.c_char * dtype.itemsize).from_address(address), f"V{dtype.itemsize}"
+    )
+    steps = [stride * dtype.itemsize for stride in strides]
+    return np.lib.stride_tricks.as_strided(first, shape, steps).view(dtype).view(DeviceArray)
+
+
+class HostBlas:
+    """Stands for `Blas`. It reads the operands as cuBLAS would, from what cuBLAS is told."""
+
+    def __init__(self, driver):
+        self._driver = driver
+
+    def multiply(self, step, addresses, stream):
+        def matrices(view, address):
+            is_transposed, leading, between = Operand.of(view)
+            assert leading >= view.shape[1 if is_transposed else 2]
+            strides = (between, 1, leading) if is_transposed else (between, leading, 1)
+            return _array_at(address, view.shape, view.dtype.numpy, strides)
+
+        def action():
+            x, y, result = map(matrices, (step.x, step.y, step.result), addresses)
+            result[...] = x.astype(np.float64) @ y.astype(np.float64)
+
+        self._driver.start(action, stream)
+
+
+class EmulatedGpu(Gpu):
+    def __init__(self):
+        self.name, self.index, self.xp, self.array_type = "gpu:0", 0, np, DeviceArray
+        self.driver = HostDriver()
+        self.blas = HostBlas(self.driver)
+        self._allocations = []
+
+    def activate(self):
+        return contextlib.nullcontext()
+
+    def put(self, array):
+        if isinstance(array, DeviceArray):
+            return array
+        result = self.empty(array.shape, array.dtype)
+        result[...] = array
+        return result
+
+    def own_kernel(self, *use):
+        kernel = super().own_kernel(*use)
+        return kernel and (lambda *arrays: kernel(*map(self.put, arrays)))
+
+    def empty(self, shape, dtype):
+        nbytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        memory = np.full(nbytes + 2 * MARGIN, POISON, np.uint8)
+        self._allocations.append(memory)
+        return DeviceArray(shape, dtype, memory, MARGIN)
+
+    def array_at(self, address, view):
+        start = address + view.offset * view.dtype.itemsize
+        return _array_at(start, view.shape, view.dtype.numpy, view.strides)
+
+    def check_margins(self):
+        for memory in self._allocations:
+            assert (memory[:MARGIN] == POISON).all() and (memory[-MARGIN:] == POISON).all()
+
+
+def with_host_arrays(run, device):
+    """Return `run` for NumPy arrays, which get their updates back even if it raises."""
+
+    def call(arrays):
+        moved = [device.put(array) for array in arrays]
+        try:
+            return [np.array(CPU.put(output)) for output in run(moved)]
+        finally:
+            for array, copy in zip(arrays, moved):
+                array[...] = CPU.put(copy)
+            if isinstance(device, EmulatedGpu):
+                device.check_margins()
+
+    return call
+
+
+def compiled_on(device):
+    """Return a back end for `assert_same_results`."""
+    return lambda graph: with_host_arrays(compile_for_gpu(graph, device), device)
+
+
+def eager_on(device):
+    """Return a back end for `assert_same_results` that runs one primitive at a time."""
+    return lambda graph: with_host_arrays(Interpreter(graph, device), device)
+
+
+def check_compiles(sources):
+    """Compile sources with NVRTC, for the A100 and the H100."""
+    nvrtc = pytest.importorskip("cupy.cuda.nvrtc", reason="needs the extra 'gpu-checks'")
+    try:
+        nvrtc.getVersion()
+    except (RuntimeError, OSError):
+        pytest.skip("needs NVRTC, which the extra 'gpu-checks' has")
+    for architecture in ("sm_80", "sm_90"):
+        assert all(compile_sources(list(sources), architecture))
