@@ -24,6 +24,7 @@ from oarlock.executor.lowering import Address, Kernel
 
 # How far ahead packing asks for rows, which are too far apart for the processor to foresee.
 ROWS_AHEAD = 8
+# A result of this many elements does not stay in one core's cache.
 LEAST_PREFETCHED = 2**17
 
 
@@ -44,16 +45,17 @@ class _Contraction:
         self.is_in_parts = self.depth < math.prod(kernel.inner)
         self.strip_width = tiling.block_panels * tiling.tile_columns
         self.group = ROWS_PACKED // tiling.tile_rows
-        # A large result does not stay in this core's cache, and a long sum leaves time to fetch it.
+        # Only a long sum leaves time to fetch what the epilogue needs.
         self.prefetches = (
             math.prod(kernel.outer) >= LEAST_PREFETCHED
             and self.depth >= 128
             and not self.is_in_parts
             and has_even_rows(kernel, tiling)
         )
-        self.strips = self.body.scratch.offset("i8", SCRATCH_BYTES * 3 // 4)
+        # The limits in `tiling` keep each of these three within its part of the scratch space.
         self.packed_right = self.body.scratch
         self.packed_left = self.body.scratch.offset("i8", SCRATCH_BYTES * 5 // 16)
+        self.strips = self.body.scratch.offset("i8", SCRATCH_BYTES * 3 // 4)
         # Set for each task and part: the position on the batch axes and the start of the part...
         self.position: list[Term | None] = [None] * len(kernel.sizes)
         # ...and the part's size along the cut axis.

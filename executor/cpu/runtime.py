@@ -16,8 +16,10 @@ from oarlock.executor.cpu.writer import Function, Term, Variable, module_text
 from oarlock.executor.lowering import FIRST_INPUT
 
 # A step is followed by a base's number and an offset for each of its pointers.
-Step = enum.IntEnum("Step", "KIND NEXT TARGET COUNT GRAIN NANOSECONDS TRIPS POINTERS", start=0)
-# LAUNCH calls TARGET for COUNT tasks, which threads take GRAIN at a time (0: no threads). BRANCH
+Step = enum.IntEnum(
+    "Step", "KIND NEXT TARGET COUNT GRAIN THREADS NANOSECONDS TRIPS POINTERS", start=0
+)
+# LAUNCH calls TARGET for COUNT tasks, which up to THREADS threads take GRAIN at a time. BRANCH
 # goes to TARGET if its bool is false. CALLBACK calls the Python function number COUNT. REPEAT ends
 # a loop's trip, which cost COUNT cycles.
 Kind = enum.IntEnum("Kind", "LAUNCH BRANCH CALLBACK REPEAT GUARD END", start=0)
@@ -88,10 +90,10 @@ def _drain() -> Function:
     """Do the tasks of one's own mailbox, and then those that are left in the others."""
     code = Function("drain", "void", "ptr", "i64", "ptr")
     pool, (own, scratch) = _Record(code.parameters[0]), code.parameters[1:]
-    threads = pool.get(Pool.THREADS)
     step, bases = (pool.mailbox(own).get(word, "ptr") for word in (Mailbox.STEP, Mailbox.BASES))
     record = _Record(step)
     kernel, grain = record.get(Step.TARGET, "ptr"), record.get(Step.GRAIN)
+    threads = pool.get(Pool.THREADS).at_most(record.get(Step.THREADS))
     with code.loop(own, own + threads) as turn, code.repeat() as exit_:
         box = pool.mailbox((turn < threads).select(turn, turn - threads))
         exit_.when(box.acquire(Mailbox.NEXT) >= box.get(Mailbox.END))
@@ -130,11 +132,11 @@ def _work(machine: Machine, drain: Function) -> Function:
 
 
 def _share(machine: Machine, drain: Function) -> Function:
-    """Run a step on all threads. The caller waits only for tasks that another thread has begun."""
+    """Run a step on its threads. The caller waits only for tasks that another thread has begun."""
     code = Function("share", "void", "ptr", "ptr")
     frame, step = map(_Record, code.parameters)
     pool = _Record(frame.get(Frame.POOL, "ptr"))
-    threads, count = pool.get(Pool.THREADS), step.get(Step.COUNT)
+    threads, count = pool.get(Pool.THREADS).at_most(step.get(Step.THREADS)), step.get(Step.COUNT)
     with code.loop(0, threads) as number:
         box = pool.mailbox(number)
         box.set(Mailbox.NEXT, (count * number + threads - 1).apply("udiv", threads))
@@ -187,7 +189,7 @@ def _walk(share: Function) -> Function:
         place.set(step.get(Step.NEXT))
         with code.when(kind.equals(Kind.LAUNCH)):
             _add_time(code, frame, step, -1)
-            is_shared = has_pool & step.get(Step.GRAIN).differs(0)
+            is_shared = has_pool & (step.get(Step.THREADS) > 1)
             with code.when(is_shared):
                 code.call("void", share, frame.pointer, step.pointer)
             with code.when(~is_shared):

@@ -51,9 +51,14 @@ def _reduction_parts(kernel: Kernel, machine: Machine) -> int:
     return max(n for n in range(1, max(most, 1) + 1) if kernel.inner[0] % n == 0)
 
 
+def _useful_threads(cost: float) -> int:
+    """Each further thread takes the same time to reach, and saves less than the one before."""
+    return max(1, int(2 * math.sqrt(cost / LEAST_PARALLEL_CYCLES)))
+
+
 def render(kernel: Kernel, name: str, machine: Machine, threads: int) -> Rendered:
     """Return the function of a kernel, with tasks for `threads` threads if it is large enough."""
-    threads = min(threads, max(1, int(2 * cycles(kernel, machine) / LEAST_PARALLEL_CYCLES)))
+    threads = min(threads, _useful_threads(cycles(kernel, machine)))
     tiling = plan_tiling(kernel, machine, threads) if kernel.is_contraction else None
     if tiling is not None:
         return render_contraction(kernel, name, tiling)
@@ -73,13 +78,13 @@ class Table:
         functions = [each.function for each in rendered]
         if functions:
             self._code = Code(module_text(functions), [each.name for each in functions], machine)
-        self._calls: dict[Kernel, tuple[int, int, int, int]] = {}
+        self._calls: dict[Kernel, tuple[int, int, int, int, int]] = {}
         for kernel, (function, tasks) in zip(kernels, rendered):
-            cost, grain = int(cycles(kernel, machine)) + 20, 0
-            if threads > 1 and tasks > 1 and cost >= LEAST_PARALLEL_CYCLES:
-                grain = min(math.ceil(tasks * GRAIN_CYCLES / cost), math.ceil(tasks / threads))
-                self.uses_threads = True
-            self._calls[kernel] = (self._code.addresses[function.name], tasks, grain, cost)
+            cost = int(cycles(kernel, machine)) + 20
+            used = min(threads, tasks, _useful_threads(cost))
+            grain = min(math.ceil(tasks * GRAIN_CYCLES / cost), math.ceil(tasks / used))
+            self.uses_threads |= used > 1
+            self._calls[kernel] = (self._code.addresses[function.name], tasks, grain, used, cost)
         self._add_steps(program.steps)
         self._add(Kind.END)
 
@@ -90,9 +95,11 @@ class Table:
         target: int = 0,
         count: int = 0,
         grain: int = 0,
+        threads: int = 0,
     ) -> int:
         place = len(self.words)
-        self.words += [kind, place + Step.POINTERS + 2 * len(pointers), target, count, grain, 0, 0]
+        following = place + Step.POINTERS + 2 * len(pointers)
+        self.words += [kind, following, target, min(count, 2**62), grain, threads, 0, 0]
         self.words += [word for pointer in pointers for word in pointer.locate()]
         return place
 

@@ -164,7 +164,7 @@ def _depth_cuts(kernel: Kernel, tiling: Tiling) -> Iterator[Tiling]:
 
 
 def _blockings(kernel: Kernel, tiling: Tiling, threads: int) -> Iterator[Tiling]:
-    _, rows, columns = counts(kernel, tiling)
+    batch, rows, columns = counts(kernel, tiling)
     tiles, panels = math.ceil(rows / tiling.tile_rows), math.ceil(columns / tiling.tile_columns)
     depth = part_depth(kernel, tiling)
     panel_bytes = tiling.tile_columns * kernel.ops[0].dtype.itemsize
@@ -173,7 +173,9 @@ def _blockings(kernel: Kernel, tiling: Tiling, threads: int) -> Iterator[Tiling]
         width, tallest = math.ceil(panels / across), tiles
         if depth < math.prod(kernel.inner):
             tallest = SCRATCH_BYTES // 4 // (width * panel_bytes * tiling.tile_rows)
-        for down in range(math.ceil(tiles / tallest), math.ceil(tiles / tallest) + threads):
+        fewest = math.ceil(tiles / tallest)
+        rounds = math.ceil(batch * across * fewest / threads)
+        for down in (fewest, fewest + 1, rounds * threads // (batch * across)):
             yield tiling._replace(block_tiles=math.ceil(tiles / down), block_panels=width)
 
 

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import pickle
 import subprocess
 import sys
 import textwrap
@@ -44,6 +45,13 @@ def test_strided_misaligned_and_read_only_inputs():
         total = np.frombuffer(bytearray(141), "f4", offset=1).reshape(5, 7)
         np.testing.assert_array_equal(run((total, given))[0], 2 * given)
         np.testing.assert_array_equal(total, given)
+
+
+def test_an_equal_dtype_that_is_another_object():
+    b = Builder()
+    run = CompiledGraph(b.graph(b.add(p.negative, b.input(np.arange(3)))))
+    for given in (np.arange(3, dtype=np.longlong), pickle.loads(pickle.dumps(np.arange(3)))):
+        assert run([given])[0].tolist() == [0, -1, -2]
 
 
 def test_arrays_that_do_not_fit_are_refused():
