@@ -55,7 +55,8 @@ def new_lengths(convert: bool) -> tuple[float, float]:
     """Return the seconds for 1,000 lengths of sequence, and the MB gained over the last 500."""
     import oarlock as paddle
 
-    layer = paddle.nn.TransformerEncoderLayer(32, 4, 64, dropout=0.0)
+    nn = paddle.nn
+    layer = nn.Sequential(nn.LayerNorm(32), nn.Linear(32, 64), nn.GELU(), nn.Linear(64, 32))
     layer = paddle.jit.to_static(layer) if convert else layer
     peaks, start = [], time.perf_counter()
     with warnings.catch_warnings():
@@ -86,18 +87,16 @@ def main() -> None:
         min(timeit.repeat(lambda: in_child(python, "-c", f"import {name}"), number=1, repeat=5))  # noqa: B023
         for name, python in pythons.items()
     )
-    print(f"start and import: {ours:.2f} s, Paddle {theirs:.2f} s, ratio {ours / theirs:.2f}")
+    print(f"start and import: {ours:.2f} s, Paddle {theirs:.2f} s, {ours / theirs:.2f}x")
     ours, theirs = (
         float(in_child(path, __file__, "--child", name)) for name, path in pythons.items()
     )
-    print(
-        f"Executor.run: {ours * 1e6:.0f} us, Paddle {theirs * 1e6:.0f} us, ratio {ours / theirs:.2f}"
-    )
+    print(f"Executor.run: {ours * 1e6:.0f} us, Paddle {theirs * 1e6:.0f} us, {ours / theirs:.2f}x")
     each, call = guards()
     print(f"guards: {each * 1e6:.2f} us a parameter, or {each / call:.0f} empty Python calls")
     (ours, grown), (theirs, _) = new_lengths(True), new_lengths(False)
     print(
-        f"1,000 lengths: {ours:.1f} s, eager {theirs:.1f} s, ratio {ours / theirs:.2f}, +{grown:.0f} MB"
+        f"1,000 lengths: {ours:.1f} s, eager {theirs:.1f} s, {ours / theirs:.2f}x, +{grown:.0f} MB"
     )
 
 

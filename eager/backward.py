@@ -27,11 +27,12 @@ def propagate(
     order = tape_order([edge for edge, _ in roots], boundary, targets or (), create_graph)
     useful: set[TapeNode | None] = set()
 
-    def is_needed(edge: Edge | None) -> bool:
+    def leads_to_target(edge: Edge | None) -> bool:
         if edge is None or targets is None:
-            return edge is not None
+            return False
         return edge in targets or (edge.node in useful and edge not in boundary)
 
+    is_needed: Callable[[Edge | None], bool] = bool if targets is None else leads_to_target
     for node in order if targets is not None else ():
         if any(map(is_needed, node.edges)):
             useful.add(node)
@@ -60,7 +61,7 @@ def propagate(
                 send(edge, gradient)
         for node in reversed(order):
             inbox = settle(node)
-            needed = [is_needed(edge) for edge in node.edges]
+            needed = list(map(is_needed, node.edges))
             if inbox and any(needed):
                 for source, part, wanted in zip(node.edges, _through(node, inbox, needed), needed):
                     if wanted and source is not None and part is not None:
@@ -123,6 +124,8 @@ def _through(
 ) -> Sequence[Gradient | None]:
     grads: dict[int, Gradient] = {}
     for edge, gradient in inbox.items():
+        if len(inbox) == 1 and isinstance(gradient, Tensor):
+            return node.backward({edge.index: gradient}, {edge.index: edge}, needed)
         index = edge.index
         grads[index] = add_gradients(grads[index], gradient) if index in grads else gradient
     results = {edge.index: edge for edge in inbox}

@@ -75,13 +75,17 @@ def plan(
     primitive: Primitive, types: Sequence[TensorType], attributes: Attributes, device: Device
 ) -> tuple[Kernel, list[TensorType]]:
     """Return the bound reference kernel and the result types, from a cache."""
-    key = (primitive, device, *types, *attributes.items())
+    key: tuple[Hashable, ...] = (primitive, device, *types)
+    if attributes:
+        key += (*attributes.items(), type(attributes.get("value")))
     found = _plans.get(key)
     if found is None:
         results = infer(primitive, types, attributes)
         found = bind_kernel(primitive, types, attributes, results, device), results
-        # A source would keep its literal alive, and 0.0 would pass for -0.0.
-        if types and "new_sizes" not in attributes:
+        # Not a literal, which it would keep alive; nor a float zero, which equals -0.0.
+        value = attributes.get("value")
+        is_lasting = "literal" not in attributes and "new_sizes" not in attributes
+        if is_lasting and (type(value) is int or value != 0):
             if len(_plans) >= _PLANS_KEPT:
                 _plans.clear()
             _plans[key] = found

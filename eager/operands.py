@@ -23,7 +23,7 @@ Operand = Any
 
 def is_operand(value: object) -> bool:
     """Return whether an arithmetic operator of `Tensor` takes `value`."""
-    return numbers.number_kind(value) is not None or isinstance(value, (Tensor, np.ndarray))
+    return isinstance(value, (float, int, Tensor, np.ndarray)) or bool(numbers.number_kind(value))
 
 
 def default_dtype(kind: str) -> DType:
@@ -46,6 +46,10 @@ def promote(*values: Operand, at_least: str = "bool") -> list[Tensor]:
                 return [first, basic.scalar(second, dtype, first._storage.device)]
             if isinstance(second, Tensor) and second._type.dtype is dtype:
                 return [first, second]
+    if len(values) == 2 and type(first) in (float, int) and isinstance(values[1], Tensor):
+        dtype = values[1]._type.dtype
+        if dtype.kind == "float" and at_least != "complex":
+            return [basic.scalar(first, dtype, values[1]._storage.device), values[1]]
     device = next((x._device for x in values if isinstance(x, Tensor)), defaults.device)
     items = [
         x if isinstance(x, Tensor) or numbers.number_kind(x) else conversion.as_tensor(x, device)

@@ -144,7 +144,8 @@ class _PyLayerNode(tape.TapeNode):
                 f"{len(self.edges)} tensors. Give one for each, or None for one that wants none."
             )
         return [
-            tape.fit_gradient(x, edge.type) if edge else None for x, edge in zip(parts, self.edges)
+            tape.fit_gradient(x, edge.type) if edge and x is not None else None
+            for x, edge in zip(parts, self.edges)
         ]
 
     def release(self, results: Container[int]) -> None:

@@ -174,22 +174,25 @@ class PrimitiveNode(TapeNode):
     ) -> Sequence[Gradient | None]:
         if self.kept is None:
             raise released_error()
-        count = len(self.edges)
-        positions = range(len(self.types) - count)
-        edges = [*self.edges, *(results.get(i) or self._edge_to(i) for i in positions)]
-        tensors = [
-            Tensor._new(Storage(data, self.device, True), type, edge)
-            for data, type, edge in zip(self.kept, self.types, edges)
-        ]
-        given = [basic.conj(grads[i]) if i in grads else None for i in positions]
-        grad, out = (given, tensors[count:]) if len(given) > 1 else (given[0], tensors[count])
-        rule = GRADIENT_RULES[self.primitive]
+        count, device, rule = len(self.edges), self.device, GRADIENT_RULES[self.primitive]
         assert rule is not None
+        edges, given = list(self.edges), []
+        for index in range(len(self.types) - count):
+            edges.append(results.get(index) or self._edge_to(index))
+            given.append(basic.conj(grads[index]) if index in grads else None)
+        tensors = []
+        for data, type, edge in zip(self.kept, self.types, edges):
+            tensors.append(Tensor._new(Storage(data, device, True), type, edge))
+        grad, out = (given, tensors[count:]) if len(given) > 1 else (given[0], tensors[count])
         parts = rule.function(grad, out, *tensors[:count], **self.attributes)
-        return [
-            _fitted(part, type) if wanted else None
-            for part, type, wanted in zip(parts, self.types, needed)
-        ] + [None] * (count - len(parts))
+        gradients: list[Gradient | None] = [None] * count
+        for position, part in enumerate(parts):
+            if needed[position] and part is not None:
+                gradient, type = part if isinstance(part, Tensor) else part(), self.types[position]
+                if gradient._type != type:
+                    gradient = fit_gradient(gradient, type)
+                gradients[position] = basic.conj(gradient)
+        return gradients
 
     def _edge_to(self, index: int) -> Edge | None:
         type = self.types[len(self.edges) + index]
@@ -197,7 +200,7 @@ class PrimitiveNode(TapeNode):
 
     def release(self, results: Container[int]) -> None:
         # A node that kept nothing, such as a view's, can serve again.
-        if self.kept is not None and any(data is not None for data in self.kept):
+        if self.kept is not None and (self.kept[0] is not None or self.kept[-1] is not None):
             self.kept = None
 
     @property
@@ -215,15 +218,8 @@ class PrimitiveNode(TapeNode):
         )
 
 
-def _fitted(part: Tensor | Callable[[], Tensor] | None, type: TensorType) -> Tensor | None:
-    gradient = fit_gradient(part if part is None or isinstance(part, Tensor) else part(), type)
-    return None if gradient is None else basic.conj(gradient)
-
-
-def fit_gradient(gradient: Tensor | None, type: TensorType) -> Tensor | None:
+def fit_gradient(gradient: Tensor, type: TensorType) -> Tensor:
     """Return `gradient` with the shape and dtype of the value that it belongs to."""
-    if gradient is None or gradient._type == type:
-        return gradient
     return basic.cast(basic.sum_to(gradient, type.shape), type.dtype)
 
 
@@ -234,14 +230,19 @@ def note(
     rule = GRADIENT_RULES[primitive]
     if rule is None or (len(results) == 1 and not results[0]._type.dtype.is_differentiable):
         return
-    edges = [operand._history() for operand in operands]
+    # Every tracked operation comes through here, so one loop does the work of several.
+    edges, types, kept = [], [], []
+    for x in operands:
+        edges.append(x._history())
+        types.append(x._type)
     if not any(edges):
         return
-    kept = [x._share() for x in operands] if rule.keeps_operands else [None] * len(operands)
-    kept += [x._share() for x in results] if rule.keeps_results else [None] * len(results)
-    types = [x._type for x in (*operands, *results)]
-    node = PrimitiveNode(primitive, attributes, edges, types, kept, results[0]._storage.device)
-    attach(node, results)
+    for x in operands:
+        kept.append(x._share() if rule.keeps_operands else None)
+    for x in results:
+        types.append(x._type)
+        kept.append(x._share() if rule.keeps_results else None)
+    attach(PrimitiveNode(primitive, attributes, edges, types, kept, x._storage.device), results)
 
 
 def attach(node: TapeNode, results: Sequence[Tensor]) -> None:

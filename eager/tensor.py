@@ -24,7 +24,7 @@ _name_serials = itertools.count()
 
 def _operator(name: str, *, reflected: bool = False) -> _Operator:
     def method(self: Tensor, other: Any) -> Any:
-        if type(other) is not Tensor and not operands.is_operand(other):
+        if not isinstance(other, Tensor) and not operands.is_operand(other):
             return NotImplemented
         function = getattr(arithmetic, name)
         return function(other, self) if reflected else function(self, other)

@@ -16,7 +16,8 @@ Padding = tuple[tuple[int, int], ...]
 
 @kernel(p.matmul)
 def _matmul(xp: Any, x: Array, y: Array) -> Array:
-    return xp.matmul(x, y)
+    # NumPy does an outer product without BLAS, one element at a time.
+    return x * y if x.shape[-1] == 1 else xp.matmul(x, y)
 
 
 def _padded(shape: Ints, padding: Padding) -> tuple[Ints, tuple[Any, ...]]:

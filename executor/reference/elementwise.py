@@ -40,6 +40,8 @@ def _constant(xp: Any, *, literal: Literal) -> Array:
 
 @kernel(p.full, exact=True)
 def _full(xp: Any, *, shape: tuple[int, ...], value: complex, dtype: DType) -> Array:
+    if type(value) is int and not value:
+        return xp.zeros(shape, dtype.numpy)
     result = xp.empty(shape, dtype.numpy)
     result.fill(as_scalar(value, dtype)[()])
     return result
@@ -65,7 +67,18 @@ kernel(p.conj)(_ufunc("conjugate"))
 kernel(p.atan2)(_ufunc("arctan2"))
 kernel(p.shift_left)(_ufunc("left_shift"))
 kernel(p.shift_right)(_ufunc("right_shift"))
-kernel(p.where, exact=True)(_ufunc("where"))
+
+
+@kernel(p.where, exact=True)
+def _where(xp: Any, test: Array, x: Array, y: Array) -> Array:
+    if xp is not np or test.size < 2048 or x.itemsize > 8:
+        return xp.where(test, x, y)
+    # NumPy branches on each element, which is several times slower than choosing bits.
+    dtype, bits = x.dtype, np.dtype(f"i{x.itemsize}")
+    x, y = x.view(bits), y.view(bits)
+    if not x.ndim and not x:
+        return (y * ~test).view(dtype)
+    return (x * test if not y.ndim and not y else (x ^ y) * test ^ y).view(dtype)
 
 
 @kernel(p.sigmoid)
