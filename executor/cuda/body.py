@@ -45,12 +45,16 @@ class Rendered(NamedTuple):
 
 def register_type(dtype: DType) -> str:
     """Return the C type in which `dtype` is computed."""
-    return "bool" if dtype is dtypes.bool_ else "float" if dtype.is_narrow else _IN_MEMORY[dtype]
+    if dtype.itemsize >= 4:
+        return _IN_MEMORY[dtype]
+    return dtype.kind  # C has the same three names.
 
 
 def rounded(value: str, dtype: DType) -> str:
-    """Return a C expression rounded to `dtype`, if that is narrower than its register."""
-    return f"float({_IN_MEMORY[dtype]}({value}))" if dtype.is_narrow else value
+    """Return a C expression rounded or wrapped to `dtype`, if that is narrower than its register."""
+    if dtype.itemsize >= 4 or dtype is dtypes.bool_:
+        return value
+    return f"{register_type(dtype)}({_IN_MEMORY[dtype]}({value}))"
 
 
 def literal(value: float, dtype: DType) -> str:

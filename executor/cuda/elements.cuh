@@ -35,7 +35,8 @@ template <int COUNT> struct Words { i64 at[COUNT]; };
 // The table holds the failure flag, then the address of each base in this run.
 template <class T> DEVICE T* locate(const i64* table, i64 word) {
   const int base = word >> 48;
-  return (T*)__cvta_global_to_generic(base ? table[base] + (word & ((1LL << 48) - 1)) : word);
+  // Not __cvta_global_to_generic: with it, NVRTC 13.0 never finishes optimising some kernels.
+  return (T*)(base ? table[base] + (word & ((1LL << 48) - 1)) : word);
 }
 
 // Narrow floats as memory holds them. Converting to one rounds, with ties to even.
@@ -96,36 +97,35 @@ COMPARISON(less) { return x < y; }
 COMPARISON(less_equal) { return x <= y; }
 template <class T> DEVICE T where(bool test, T x, T y) { return test ? x : y; }
 
-template <class T> struct Division { T quotient, rest; };
-
-// Python's divmod. An integer divisor of 0 gives 0 for both.
-template <class T> DEVICE Division<T> divmod(T x, T y) {
+// Python's % and //. An integer divisor of 0 gives 0, and -1 must not overflow.
+template <class T> DEVICE T truncated_rest(T x, T y) {
+  if constexpr (is_float<T>) return ::fmod(x, y); else return y == 0 || y == -1 ? 0 : x % y;
+}
+COMPARISON(crosses_zero) { return x != 0 && (x < 0) != (y < 0); }
+BINARY(remainder) {
+  const T rest = truncated_rest(x, y);
+  if constexpr (is_float<T>) if (rest == 0) return ::copysign(T(0), y);
+  return crosses_zero(rest, y) ? rest + y : rest;
+}
+BINARY(floor_divide) {
+  const T rest = truncated_rest(x, y);
   if constexpr (is_float<T>) {
-    T rest = ::fmod(x, y), quotient = (x - rest) / y;
-    if (y == 0) return {x / y, rest};
-    if (rest == 0) rest = ::copysign(T(0), y);
-    else if ((y < 0) != (rest < 0)) rest += y, quotient -= 1;
-    if (quotient == 0) return {::copysign(T(0), x / y), rest};
-    const T whole = floor(quotient);
-    return {quotient - whole > T(0.5) ? whole + 1 : whole, rest};
+    const T quotient = (x - rest) / y - crosses_zero(rest, y), whole = floor(quotient);
+    if (y == 0) return x / y;
+    if (quotient == 0) return ::copysign(T(0), x / y);
+    return quotient - whole > T(0.5) ? whole + 1 : whole;
   } else {
-    if (y == 0) return {0, 0};
-    if (i64(y) == -1) return {negative(x), 0};  // The most negative number would overflow.
-    const T quotient = x / y, rest = x % y;
-    if (rest != 0 && (rest ^ y) < 0) return {T(quotient - 1), T(rest + y)};
-    return {quotient, rest};
+    return y == 0 ? 0 : y == -1 ? negative(x) : x / y - crosses_zero(rest, y);
   }
 }
-BINARY(floor_divide) { return divmod(x, y).quotient; }
-BINARY(remainder) { return divmod(x, y).rest; }
 
 BINARY(power) {
   if constexpr (is_float<T>) {
     return y == 2 ? x * x : ::pow(x, y);
   } else {
-    if (i64(y) < 0 && x != 1 && i64(x) != -1) return 0;
+    if (y < 0 && x != 1 && x != -1) return 0;
     T total = 1;
-    for (u64 bits = i64(y) < 0 ? y & 1 : y; bits; bits >>= 1, x = multiply(x, x))
+    for (u64 bits = y < 0 ? y & 1 : y; bits; bits >>= 1, x = multiply(x, x))
       if (bits & 1) total = multiply(total, x);
     return total;
   }
@@ -152,8 +152,9 @@ template <class To, class T> DEVICE To cast(T x) {
 template <class T> struct Ranked { T value; i64 index; };
 template <class R> DEVICE R ranked_first(R x, R y, bool is_better) {
   const bool x_is_nan = x.value != x.value, y_is_nan = y.value != y.value;
-  if (x.value == y.value || (x_is_nan && y_is_nan)) return x.index < y.index ? x : y;
-  return x_is_nan || is_better ? x : y;
+  const bool is_tie = x.value == y.value || (x_is_nan && y_is_nan);
+  const bool is_first = is_tie ? x.index < y.index : x_is_nan || is_better;
+  return {is_first ? x.value : y.value, is_first ? x.index : y.index};
 }
 BINARY(argmax) { return ranked_first(x, y, x.value > y.value); }
 BINARY(argmin) { return ranked_first(x, y, x.value < y.value); }

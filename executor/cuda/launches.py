@@ -95,7 +95,7 @@ def _call(groups: Sequence[_Group]) -> Call:
         'extern "C" __global__ void __launch_bounds__(THREADS)',
         f"run(const __grid_constant__ Words<{1 + len(arguments)}> words) {{",
         f"SHARED char shared[{max(1, *(group.rendered.shared_bytes for group in groups))}];",
-        "i64* const table = (i64*)__cvta_global_to_generic(words.at[0]);",
+        "i64* const table = (i64*)words.at[0];",
         "unsigned block = blockIdx.x;",
         *cases,
     ]

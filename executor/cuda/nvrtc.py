@@ -17,7 +17,7 @@ from oarlock.executor.reference.elementwise import (
 )
 
 # Without fused multiply-adds, a value does not depend on which kernel computes it.
-OPTIONS = ("--std=c++17", "--fmad=false")
+OPTIONS = ("--std=c++17", "--fmad=false", "--device-as-default-execution-space")
 
 
 @functools.cache

@@ -35,7 +35,6 @@ inline unsigned __float_as_uint(float value) { return same_bits<unsigned>(value)
 inline double __longlong_as_double(long long bits) { return same_bits<double>(bits); }
 inline float half_to_float(unsigned short bits) { return same_bits<_Float16>(bits); }
 inline unsigned short float_to_half(float value) { return same_bits<unsigned short>(_Float16(value)); }
-inline void* __cvta_global_to_generic(long long address) { return (void*)address; }
 inline void await_earlier_kernels() {}
 
 // Only one fiber runs at a time.

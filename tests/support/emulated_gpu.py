@@ -205,7 +205,7 @@ def eager_on(device):
 
 def check_compiles(sources):
     """Compile sources with NVRTC, for the A100 and the H100."""
-    nvrtc = pytest.importorskip("cupy.cuda.nvrtc", reason="needs the extra 'gpu-checks'")
+    nvrtc = pytest.importorskip("cupy", reason="needs the extra 'gpu-checks'").cuda.nvrtc
     try:
         nvrtc.getVersion()
     except (RuntimeError, OSError):
