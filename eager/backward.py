@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Container, Sequence
+from typing import Any
 
 from oarlock.eager import arithmetic, basic, views
 from oarlock.eager.modes import ModeContext
 from oarlock.eager.recorder import assign_field, call_user_code
-from oarlock.eager.tape import Cleared, Edge, Gradient, MaybeGradient, TapeNode
+from oarlock.eager.tape import Cleared, Edge, FinalHook, Gradient, MaybeGradient, TapeNode
 from oarlock.eager.tensor import Tensor
 
 
@@ -39,6 +40,7 @@ def propagate(
 
     arrived: dict[TapeNode | None, dict[Edge, Gradient]] = {}
     found: dict[Edge, Gradient] = {}
+    final_hooks: dict[int, Any] = {}
 
     def send(edge: Edge, gradient: Gradient) -> None:
         inbox = found if edge in boundary else arrived.setdefault(edge.node, {})
@@ -48,7 +50,10 @@ def propagate(
         inbox = arrived.pop(node, {})
         for edge, gradient in inbox.items():
             for hook in edge.hooks:
-                inbox[edge] = gradient = _hooked(hook, gradient)
+                if isinstance(hook, FinalHook):
+                    final_hooks[id(hook)] = hook
+                else:
+                    inbox[edge] = gradient = _hooked(hook, gradient)
             if targets is None and edge.retains:
                 _accumulate(edge, gradient)
             elif targets is not None and edge in targets:
@@ -69,6 +74,8 @@ def propagate(
                 if not retain_graph:
                     node.release({edge.index for edge in inbox})
         settle(None)
+        for hook in final_hooks.values() if targets is None else ():
+            call_user_code(hook)
     return found
 
 

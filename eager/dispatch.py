@@ -75,7 +75,7 @@ def plan(
     primitive: Primitive, types: Sequence[TensorType], attributes: Attributes, device: Device
 ) -> tuple[Kernel, list[TensorType]]:
     """Return the bound reference kernel and the result types, from a cache."""
-    key: tuple[Hashable, ...] = (primitive, device, *types)
+    key: tuple[Any, ...] = (primitive, device, *types)
     if attributes:
         key += (*attributes.items(), type(attributes.get("value")))
     found = _plans.get(key)
@@ -90,6 +90,11 @@ def plan(
                 _plans.clear()
             _plans[key] = found
     return found
+
+
+def forget_plans() -> None:
+    """Have kernels bound anew, because a setting that they depend on has changed."""
+    _plans.clear()
 
 
 def _compute(

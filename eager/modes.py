@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from oarlock.executor.devices import CPU, Device
+from oarlock.executor.reference.table import debugging
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DType, DTypeLike
 
@@ -34,7 +35,13 @@ defaults = _Defaults()
 
 def current_modes() -> tuple[Hashable, ...]:
     """Return every setting that can change what a tensor function does."""
-    return mode.grad_enabled, mode.autocast, defaults.dtype, defaults.device
+    return (
+        mode.grad_enabled,
+        mode.autocast,
+        defaults.dtype,
+        defaults.device,
+        debugging.check_nan_inf,
+    )
 
 
 def forbid_tracing(action: str) -> None:

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oarlock.eager import conversion, generator
+from oarlock.eager.dispatch import forget_plans
 from oarlock.eager.modes import forbid_tracing
 from oarlock.eager.places import PlaceLike, as_device
+from oarlock.executor.reference.table import debugging
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DTypeLike
 
@@ -106,22 +108,26 @@ _hints: dict[str, Any] = {
     "FLAGS_fraction_of_gpu_memory_to_use": 0.92,
 }
 # Flags of which Oarlock implements one value.
-_FIXED_FLAGS = {"FLAGS_check_nan_inf": False, "FLAGS_use_stride_kernel": True}
+_FIXED_FLAGS = {"FLAGS_use_stride_kernel": True}
 
 
 def get_flags(flags: str | Sequence[str]) -> dict[str, Any]:
     """Return the value of each of these flags."""
     forbid_tracing("get_flags()")
-    known, names = _hints | _FIXED_FLAGS, [flags] if isinstance(flags, str) else flags
+    known = _hints | _FIXED_FLAGS | {"FLAGS_check_nan_inf": debugging.check_nan_inf}
+    names = [flags] if isinstance(flags, str) else flags
     if unknown := [name for name in names if name not in known]:
         raise ValueError(f"Oarlock has no flag {unknown[0]}. It has: {', '.join(known)}.")
     return {name: known[name] for name in names}
 
 
 def set_flags(flags: dict[str, Any]) -> None:
-    """Set flags, none of which changes a result."""
+    """Set flags. "FLAGS_check_nan_inf" makes the first NaN or infinity an error that names it."""
     for name, current in get_flags(list(flags)).items():
         if name in _hints:
             _hints[name] = flags[name]
+        elif name == "FLAGS_check_nan_inf":
+            debugging.check_nan_inf = bool(flags[name])
+            forget_plans()
         elif flags[name] != current:
             raise NotImplementedError(f"In Oarlock {name} is always {current}.")

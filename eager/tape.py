@@ -45,7 +45,7 @@ class Edge:
         self.index = index
         self.type = type
         self.grad: Gradient | Cleared | None = None
-        self.hooks: tuple[Callable[[Tensor], Tensor | None], ...] = ()
+        self.hooks: tuple[Callable[[Tensor], Tensor | None] | FinalHook, ...] = ()
         self.retains = node is None  # Whether `backward()` accumulates into `grad`.
 
     @property
@@ -60,6 +60,14 @@ class Edge:
 
     def reach(self, targets: Collection[Edge]) -> None:
         """Hear that a backward pass, for `targets` or for every leaf, ends at this edge."""
+
+
+class FinalHook:
+    """A hook on leaves that is called once, with no arguments, when all have their gradients."""
+
+    def attach(self, leaf: Tensor) -> None:
+        """Have each `backward()` that reaches `leaf` end by calling this."""
+        leaf._own_edge().hooks += (self,)
 
 
 class Translation(NamedTuple):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from oarlock.executor.devices import Array, Device
 from oarlock.executor.interpreter import Interpreter, control_kernel, node_kernel, write_updates
+from oarlock.executor.reference.table import debugging
 from oarlock.ir.errors import locate
 from oarlock.ir.graph import Graph
 from oarlock.ir.passes.dead_code import used_values
@@ -43,7 +44,9 @@ class Executable:
         if not graph.has_known_sizes:
             self.run = _Staged(graph, device, compile_at_once)
         else:
-            self.run = self._interpreter if policy == "never" else self._warm_up
+            self.run = (
+                self._interpreter if policy == "never" or debugging.check_nan_inf else self._warm_up
+            )
 
     @functools.cached_property
     def _interpreter(self) -> Interpreter:

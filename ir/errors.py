@@ -33,6 +33,10 @@ class UnknownSizeError(TraceError):
     """Python asked for the number behind a size that is not known yet."""
 
 
+class NotFiniteError(FloatingPointError, RuntimeError):
+    """An operation made a NaN or an infinity while ``FLAGS_check_nan_inf`` was set."""
+
+
 class EquationError(ValueError, AssertionError):
     """An einsum equation is malformed, or does not fit its operands."""
 

@@ -141,6 +141,10 @@ svd = Primitive("svd", "library", can_fail=True)  # complete: u, s, vh
 eigh = Primitive("eigh", "library", can_fail=True)  # reads the lower triangle: values, vectors
 eig = Primitive("eig", "library", can_fail=True)  # complex values and vectors
 
+# (x, 0-d int64 ticket); kind ("sum", "max", "min", "prod", "broadcast" or "gather"), root, ranks,
+# starts_run: the result over all the processes of a job, and the next ticket.
+collective = Primitive("collective", "library", can_fail=True)
+
 # These find sizes while the graph runs, and give them to the symbols in their `new_sizes`.
 nonzero = Primitive("nonzero", "sizes")  # (bool vector); new_sizes: the int64 true positions
 read_size = Primitive("read_size", "sizes")  # (0-d int64); new_sizes: its operand

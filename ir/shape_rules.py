@@ -397,6 +397,13 @@ def _argsort(primitive: Primitive, x: TensorType, *, axis: int, descending: bool
     return TensorType(x.shape, dtypes.int64)
 
 
+@shape_rule(p.collective)
+def _collective(
+    _: Primitive, x: TensorType, ticket: TensorType, *, kind: str, ranks: int, **__: Any
+) -> list[TensorType]:
+    return [TensorType((ranks, *x.shape), x.dtype) if kind == "gather" else x, ticket]
+
+
 @shape_rule(p.nonzero)
 def _nonzero(primitive: Primitive, mask: TensorType, *, new_sizes: Shape) -> TensorType:
     _require(primitive, mask, dtypes.bool_, "mask")

@@ -11,6 +11,7 @@ from oarlock.eager import dispatch, generator, places
 from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import CPU, Array, Device
 from oarlock.executor.executable import Specialisations
+from oarlock.executor.reference.table import debugging
 from oarlock.ir import dtypes
 from oarlock.ir.errors import locate, user_line
 from oarlock.ir.graph import Graph, Value, symbols_in
@@ -60,7 +61,11 @@ class Executor:
         if not isinstance(program, Program):
             raise TypeError(f"Executor.run() takes a static.Program, not {type(program).__name__}.")
         recorder, fetches = program._recorder, _flatten(fetch_list)
-        key = (self._device, *[x if type(x) is str else id(x) for x in fetches])
+        key = (
+            self._device,
+            debugging.check_nan_inf,
+            *[x if type(x) is str else id(x) for x in fetches],
+        )
         try:
             plan = recorder.plans.get(key)
             if plan is None:

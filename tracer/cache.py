@@ -86,7 +86,7 @@ class TraceCache:
         trace, modes = Trace(self._numbers_seen, exact_views=exact_views), current_modes()
         trace.user_line = user_line()
         script = trace.script
-        subject = "no_grad, auto_cast, the default dtype or the default device"
+        subject = "no_grad, auto_cast, a flag, the default dtype or the default device"
         script.require(f"{script.constant(current_modes)}() == {script.constant(modes)}", subject)
         compile_at_once = self._compile_at_once and len(self.history) < TRACES_COMPILED_AT_ONCE
         try:

@@ -95,7 +95,7 @@ class Trace(GraphRecorder):
         )
 
     def global_state(self, tensor: Tensor) -> Tensor:
-        return self.outside.read(self.script.constant(tensor), tensor, "the random state")
+        return self.outside.read(self.script.constant(tensor), tensor, "Oarlock's own state")
 
     def call(self, function: Callable[..., _T], *args: Any, **kwargs: Any) -> _T:
         return calls.call(self, function, args, kwargs)

@@ -8,6 +8,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from oarlock.executor.world import world
+
 _Index = TypeVar("_Index")
 
 
@@ -136,7 +138,8 @@ class DistributedBatchSampler(BatchSampler):
         drop_last: bool = False,
     ) -> None:
         self.dataset, self.epoch = dataset, 0
-        self.nranks, self.local_rank = num_replicas or 1, rank or 0
+        self.nranks = world.size if num_replicas is None else num_replicas
+        self.local_rank = world.rank if rank is None else rank
         if not 0 <= self.local_rank < self.nranks:
             raise ValueError(f"rank must lie in [0, {self.nranks}), but is {rank}.")
         self.num_samples = -(-len(dataset) // self.nranks)

@@ -19,6 +19,7 @@ from oarlock.executor.cpu.runtime import (
     Pool,
     runtime,
 )
+from oarlock.executor.world import ranks_on_this_host
 
 
 @functools.cache
@@ -30,7 +31,9 @@ def thread_count() -> int:
             raise ValueError(f"OARLOCK_NUM_THREADS is {setting!r}. Set it to a number, 1 to 1024.")
         return int(setting)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, cpu_quota(Path("/sys/fs/cgroup")) or 1024)
+    # The ranks of an MPI job share the host's cores, unless the launcher has already divided them.
+    ranks, quota = ranks_on_this_host(), cpu_quota(Path("/sys/fs/cgroup"))
+    return max(min(cores or 1, min(os.cpu_count() or 1, quota or 1024) // ranks), 1)
 
 
 def cpu_quota(root: Path) -> int | None:

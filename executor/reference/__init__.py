@@ -1,6 +1,7 @@
 """Reference kernels: what each primitive means. Eager mode and the interpreter run them."""
 
 from oarlock.executor.reference import (  # noqa: F401
+    collective,
     contraction,
     elementwise,
     library,

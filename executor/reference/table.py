@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from oarlock.executor.devices import CPU, Array, Device
+from oarlock.ir.errors import NotFiniteError
 from oarlock.ir.graph import Attributes, TensorType
 from oarlock.ir.primitives import Primitive
 
@@ -21,6 +22,14 @@ _EXACT: set[Primitive] = set()
 # NaN and infinity are results like any other. This context is far cheaper than `np.errstate`.
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
+
+
+class _Debugging:
+    # While this is set, graphs are interpreted, and kernels bound from now on check their results.
+    check_nan_inf = False
+
+
+debugging = _Debugging()
 
 
 def kernel(*primitives: Primitive, exact: bool = False) -> Callable[[_K], _K]:
@@ -46,6 +55,39 @@ def bind_kernel(
     device: Device,
 ) -> Kernel:
     """Return the kernel as a function of the arrays alone, giving a list if not one result."""
+    run = _bind(primitive, operands, attributes, results, device)
+    # Sources and movement make no new number; an infinite mask or padding is meant.
+    if debugging.check_nan_inf and primitive.family not in ("source", "movement"):
+        return _finite_only(run, primitive, device)
+    return run
+
+
+def _finite_only(run: Kernel, primitive: Primitive, device: Device) -> Kernel:
+    def is_finite(array: Array) -> bool:
+        with device.activate():
+            return bool(device.xp.isfinite(array).all())
+
+    def checked(*arrays: Array) -> Any:
+        results = run(*arrays)
+        made = results if isinstance(results, list) else [results]
+        if (
+            debugging.check_nan_inf
+            and not all(map(is_finite, made))
+            and all(map(is_finite, arrays))
+        ):
+            raise NotFiniteError(f"{primitive} made a NaN or an infinity from finite operands.")
+        return results
+
+    return checked
+
+
+def _bind(
+    primitive: Primitive,
+    operands: Sequence[TensorType],
+    attributes: Attributes,
+    results: Sequence[TensorType],
+    device: Device,
+) -> Kernel:
     if own := device.own_kernel(primitive, operands, attributes, results):
         return _on_device(own, device)
     xp = device.xp

@@ -135,11 +135,11 @@ def test_jacobian_and_hessian():
     )
 
 
-def test_only_flags_that_change_nothing_can_be_set():
+def test_a_flag_that_is_not_implemented_is_refused():
     paddle.set_flags({"FLAGS_cudnn_deterministic": True})
     assert paddle.get_flags("FLAGS_cudnn_deterministic") == {"FLAGS_cudnn_deterministic": True}
-    with pytest.raises(NotImplementedError, match="always False"):
-        paddle.set_flags({"FLAGS_check_nan_inf": True})
+    with pytest.raises(NotImplementedError, match="always True"):
+        paddle.set_flags({"FLAGS_use_stride_kernel": False})
     with pytest.raises(ValueError, match="no flag"):
         paddle.set_flags({"FLAGS_other": 1})
 
