@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import threading
 import types
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,7 @@ from oarlock.eager.modes import ModeContext
 from oarlock.eager.tensor import Tensor
 from oarlock.ir.errors import is_own_module
 from oarlock.static.slots import MISSING
-from oarlock.tracer import calls, kinds, natives
+from oarlock.tracer import calls, kinds, models, natives
 from oarlock.tracer.input_numbers import InputNumber
 from oarlock.tracer.journal import CLASS_ATTRIBUTES, ITEMS, MEMBERS
 from oarlock.tracer.kinds import Raised
@@ -57,7 +58,9 @@ def user_method(trace: Trace, item: Any, name: str) -> Any:
     if kinds.is_builtin_type(cls) or kinds.is_trusted(cls):
         return None
     found = lookup(trace, cls, name)
-    is_native = isinstance(found, kinds.NATIVE_CALLABLES) or kinds.is_trusted(found)
+    # As in ``__getattr__ = dict.get``, a native method may serve under another name.
+    is_inherited = isinstance(found, kinds.NATIVE_CALLABLES) and found.__name__ == name
+    is_native = is_inherited or kinds.is_trusted(found)
     return (
         None if found is MISSING or found is None or is_native else _bind(trace, found, item, cls)
     )
@@ -176,6 +179,8 @@ def _bind(trace: Trace, found: Any, item: Any, cls: type) -> Any:
         return found
     if issubclass(type(found), (*_METHODS, calls.Converted)):
         return found if item is MISSING else types.MethodType(found, item)
+    if isinstance(found, functools.cached_property) and item is not MISSING:
+        return calls.call_model(trace, models.cached_value, found, item)
     if method := user_method(trace, found, "__get__"):
         return calls.call(trace, method, (None if item is MISSING else item, cls))
     if item is MISSING:

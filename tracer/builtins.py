@@ -55,6 +55,7 @@ _PURE = {
             models.sorted_positions,
         ),
         *(item for module in (math, cmath) for item in vars(module).values() if callable(item)),
+        *(np.linalg.norm, np.linalg.inv, np.linalg.solve, np.linalg.det),
         *(getattr(np, name) for name in _PURE_NUMPY.split()),
     )
 }
@@ -117,8 +118,10 @@ def _operator(name: str, **options: bool) -> Handler:
 _function: Any
 for _function in (any, all, sum, sorted, map, filter, functools.reduce, math.prod):
     _handles(_function)(_modelled(getattr(models, _function.__name__)))
-_handles(itertools.starmap)(_modelled(models.starmap))
-_handles(itertools.chain)(_modelled(models.chain))
+for _function in (itertools.starmap, itertools.chain, itertools.accumulate):
+    _handles(_function)(_modelled(getattr(models, _function.__name__)))
+for _function in (operator.itemgetter, operator.attrgetter):
+    _handles(_function)(_modelled(getattr(models, _function.__name__)))
 for _function in (zip, itertools.product, itertools.zip_longest):
     _handles(_function)(_over_iterables(_function, None))
 for _function in (enumerate, itertools.islice, itertools.pairwise, itertools.cycle):
@@ -128,7 +131,6 @@ for _function in (itertools.combinations, itertools.permutations):
 _handles(itertools.count)(_over_iterables(itertools.count, 0))
 for _name in (*numbers.ARITHMETIC, *numbers.BITWISE, *numbers.COMPARISONS, "matmul"):
     _handles(getattr(operator, f"__{_name}__"))(_operator(_name))
-_handles(pow)(_operator("pow"))
 _handles(divmod)(_operator("divmod"))
 _handles(str)(_conversion(str, "__str__", "__repr__"))
 _handles(repr)(_conversion(repr, "__repr__"))
@@ -141,6 +143,7 @@ _handles(abs, operator.abs)(lambda trace, item: operators.unary(trace, "abs", it
 _handles(operator.neg)(lambda trace, item: operators.unary(trace, "neg", item))
 _handles(bool)(lambda trace, item=False: operators.as_bool(operators.truth(trace, item)))
 _handles(callable)(lambda trace, item: callable(item))
+_handles(types.MethodType)(lambda trace, function, owner: types.MethodType(function, owner))
 _handles(slice)(lambda trace, *args: slice(*args))
 _handles(super)(lambda trace, cls, owner: super(cls, owner))
 _handles(typing.cast)(lambda trace, cls, item: item)
@@ -164,6 +167,13 @@ def _getattr(trace: Trace, item: Any, name: str, default: Any = MISSING) -> Any:
 @_handles(setattr)
 def _setattr(trace: Trace, item: Any, name: str, content: Any) -> None:
     attributes.set_attribute(trace, item, name, content)
+
+
+@_handles(pow)
+def _pow(trace: Trace, base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return operators.binary(trace, "pow", base, exp)
+    return natives.call_pure(trace, pow, (base, exp, mod), {})
 
 
 @_handles(type)

@@ -6,14 +6,16 @@ import dataclasses
 import enum
 import functools
 import inspect
+import itertools
 import types
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from oarlock.eager.layer import Layer
 from oarlock.ir.errors import is_own_module
 from oarlock.static.slots import MISSING
-from oarlock.tracer import kinds, sources
+from oarlock.tracer import kinds, models, sources
 from oarlock.tracer.journal import ITEMS
 
 if TYPE_CHECKING:
@@ -37,7 +39,12 @@ def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs | None = None) 
     """Return ``function(*args, **kwargs)``, recording, guarding and journalling it."""
     kwargs = kwargs or {}
     if isinstance(function, types.MethodType):
-        return call(trace, function.__func__, (function.__self__, *args), kwargs)
+        owner, outer = function.__self__, trace.layer
+        trace.layer = trace.layer_paths.of(owner) if issubclass(type(owner), Layer) else outer
+        try:
+            return call(trace, function.__func__, (owner, *args), kwargs)
+        finally:
+            trace.layer = outer
     if isinstance(function, natives.Followed):
         return call(trace, function.function, args, kwargs)
     if handler := builtins.HANDLERS.get(id(function)):
@@ -64,6 +71,8 @@ def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs | None = None) 
         return _construct(trace, function, args, kwargs)
     if isinstance(function, functools.partial):
         return _call_partial(trace, function, args, kwargs)
+    if kinds.is_trusted(type(function)) and callable(function):
+        return call(trace, type(function).__call__, (function, *args), kwargs)
     if not callable(function):
         raise TypeError(f"{kinds.describe(function)} is not callable.")
     raise unknown_call(trace, function)
@@ -231,6 +240,8 @@ def _bound_native(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> An
     owner, name = function.__self__, function.__name__
     if isinstance(owner, type) and name == "__new__":
         return _allocate(trace, owner, args[0], args[1:])
+    if owner is itertools.chain:
+        return call_model(trace, models.from_iterable, *args)
     if owner is dict and name == "fromkeys":
         keys = natives.as_key(trace, list(containers.iterate(trace, args[0])))
         return trace.born(dict.fromkeys(keys, *args[1:]))
@@ -271,7 +282,9 @@ def _native_method(trace: Trace, method: Any, owner: Any, args: Args, kwargs: Kw
             )
     if isinstance(owner, str) and name == "join":
         args = (list(containers.iterate(trace, args[0])),)
-    if kinds.is_value(owner) or isinstance(owner, (np.ndarray, *containers.DICT_VIEWS)):
+    is_union = isinstance(owner, (type, types.UnionType)) and name in ("__or__", "__ror__")
+    is_plain = isinstance(owner, (np.ndarray, enum.Enum, *containers.DICT_VIEWS))
+    if is_plain or is_union or kinds.is_value(owner):
         return natives.call_pure(trace, method, (owner, *args), kwargs)
     raise unknown_call(trace, method)
 

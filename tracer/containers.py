@@ -71,6 +71,8 @@ def iterate(trace: Trace, item: Any) -> Iterator[Any]:
     if is_iterator(item):
         trace.iterators.append(item)
         return own_iterator(trace, item)
+    if isinstance(item, kinds.SEQUENCES) and (known := trace.outside.find(item)):
+        return trace.born(trace.journal.items(known).iterate())
     if isinstance(item, (np.ndarray, natives.TensorRange)):
         item = natives.plain(trace, item)
     elif not isinstance(item, Tensor) and hasattr(type(item), "__iter__"):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import types
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oarlock.static.branching import settled
@@ -278,6 +278,12 @@ class Items:
                 self._copy = deque(self._copy, limit and int(limit))
             trace.outside.tell_apart(known.real)
         return self._copy
+
+    def iterate(self) -> Iterator[Any]:
+        """Return an iterator over the items."""
+        own = self.whole()
+        # A copy of a set may hold the same items in another order.
+        return iter(self._before if self.base is set and own == set(self._before) else own)
 
     def replay(self, express: Express) -> list[str]:
         """Return the statements that repeat the writes."""

@@ -30,7 +30,15 @@ NATIVE_CALLABLES = (
     type(np.sum),
 )
 DESCRIPTORS = (types.MemberDescriptorType, types.GetSetDescriptorType)
-SINGLETONS = (type, types.ModuleType, enum.Enum, property, *DESCRIPTORS, *NATIVE_CALLABLES)
+SINGLETONS = (
+    type,
+    types.ModuleType,
+    enum.Enum,
+    property,
+    types.UnionType,
+    *DESCRIPTORS,
+    *NATIVE_CALLABLES,
+)
 SEQUENCES = (list, deque, set)
 
 _TRUSTED_LAYERS = ("oarlock.ir.", "oarlock.executor.", "oarlock.eager.", "oarlock.static.")

@@ -85,7 +85,35 @@ def filter(function: Any, iterable: Any) -> Iterator[Any]:
 
 
 def chain(*iterables: Any) -> Iterator[Any]:
+    return from_iterable(iterables)
+
+
+def from_iterable(iterables: Any) -> Iterator[Any]:
     return (item for iterable in iterables for item in iterable)
+
+
+def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+    total = _NOTHING
+    for item in iterable if initial is None else chain([initial], iterable):
+        total = item if total is _NOTHING else total + item if func is None else func(total, item)
+        yield total
+
+
+def itemgetter(*keys: Any) -> Any:
+    return lambda item: item[keys[0]] if len(keys) == 1 else tuple(item[key] for key in keys)
+
+
+def attrgetter(*paths: str) -> Any:
+    def get(item: Any) -> Any:
+        found = tuple(reduce(getattr, path.split("."), item) for path in paths)
+        return found[0] if len(paths) == 1 else found
+
+    return get
+
+
+def cached_value(descriptor: Any, owner: Any) -> Any:
+    value = owner.__dict__[descriptor.attrname] = descriptor.func(owner)
+    return value
 
 
 def reduce(function: Any, iterable: Any, initial: Any = _NOTHING) -> Any:

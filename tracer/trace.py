@@ -36,6 +36,7 @@ class Trace(GraphRecorder):
         self.device: Device | None = None
         # The innermost line of the user's code that is being followed.
         self.user_line: SourceLine | None = None
+        self.layer = ""  # The path of the innermost layer whose method is being followed.
         # Generators that are suspended inside a `with` or a `try` with a `finally`.
         self.pending_cleanups = 0
         # The iterators that were iterated over; and by id, those that a loop went on advancing
@@ -53,7 +54,7 @@ class Trace(GraphRecorder):
         return self._numbers_seen[path] is None
 
     def line(self) -> SourceLine | None:
-        return self.user_line
+        return self.user_line and self.user_line._replace(layer=self.layer)
 
     def is_outside(self, item: object) -> bool:
         return self.outside.find(item) is not None

@@ -6,6 +6,7 @@ import dataclasses
 import enum
 import functools
 import io
+import itertools
 import math
 import operator
 import types
@@ -272,3 +273,29 @@ def test_user_equality_inside_a_builtin_is_not_frozen(convert):
     loose = Loose()
     f = convert(lambda x: x * ([loose] == [1]))
     return [f(tensor(2)) for loose.answer in (True, False)]
+
+
+@captured
+def test_attribute_dicts_cached_properties_and_small_library_helpers(convert):
+    class Settings(dict):
+        __getattr__ = dict.get
+
+        @functools.cached_property
+        def doubled(self):
+            return self.rate * 2
+
+    @convert
+    def f(x, settings):
+        sums = itertools.accumulate(itertools.chain.from_iterable([[x], [settings.doubled]]))
+        rate = operator.attrgetter("rate.real")(settings)
+        return operator.itemgetter(-1)(list(sums)), rate, isinstance(rate, int | str)
+
+    return [f(tensor(2), Settings(rate=rate)) for rate in (1, 1, 2.5)]
+
+
+@captured
+def test_an_outside_set_keeps_its_order(convert):
+    sparse = set(range(100))
+    for number in set(range(100)) - {7, 9, 64}:
+        sparse.discard(number)
+    return convert(lambda: list(sparse))()
