@@ -132,7 +132,7 @@ def assign(x: Tensor, new: Tensor) -> None:
     dispatch.common_device((x, new))
     if mode.recorder is not None:
         # Through a node, which makes a value even of an array.
-        part = _record(storage.device, p.reshape, (new._read(),), {"shape": x._type.shape})
+        part = _record(storage.device, p.reshape, (mode.recorder.read(new),), {"shape": x.sizes})
         whole = embed(steps, storage.data, part, functools.partial(_record, storage.device))
         assign_field(storage, "data", whole)
     elif isinstance(storage.data, Value) or isinstance(new._storage.data, Value):
@@ -211,8 +211,10 @@ def _refuse_leaf(edge: tape.Edge | None) -> None:
 
 def refresh_history(x: Tensor, view: View, base: Tensor) -> None:
     """Derive the history of a view again, because its base has another edge than before."""
+    # A new leaf is no write. A write that a recorder has undone is one, though it leaves a leaf.
+    was_written = any(edge and edge.node for edge in (view.base_edge, base._edge))
     view.base_edge = base._edge
-    if base._edge is not None and base._edge.node is not None and base._storage is x._storage:
+    if was_written and base._storage is x._storage:
         link = functools.partial(_link, x._storage.device)
         x._edge, x._stop_gradient = follow(view.steps, _whole(base), link).edge, base._stop_gradient
 

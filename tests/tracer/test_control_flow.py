@@ -248,3 +248,21 @@ def test_an_iterator_that_a_tensor_stops_half_way(convert):
         return next(numbers, None)
 
     return [f(x) for x in scalars(0.0, 1.5, 9.0)]
+
+
+@captured
+def test_a_view_forgets_a_write_made_in_the_other_arm(convert):
+    @convert
+    def f(x):
+        view = x[:]
+        if x.sum() > 0:
+            view[1:].scale_(0.5)
+            result = view * 2
+        else:
+            result = view * 3
+        return result
+
+    leaves = [tensor(3, seed=i, stop_gradient=False) for i in range(3)]
+    results = [f(leaf * 1) for leaf in leaves]
+    sum(results).sum().backward()
+    return results, [leaf.grad for leaf in leaves]
