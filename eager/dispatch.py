@@ -47,7 +47,7 @@ def apply_many(
             results = _compute(primitive, operands, attributes, device)
         else:
             device = device or common_device(operands)
-            values = recorder.record(primitive, [x._read() for x in operands], attributes, device)
+            values = recorder.record(primitive, [*map(recorder.read, operands)], attributes, device)
             results = [Tensor._new(recorder.new_storage(v, device), v.type) for v in values]
     except (ValueError, TypeError, IndexError, ArithmeticError) as error:
         raise locate(error, user_line()) from None

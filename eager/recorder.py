@@ -59,6 +59,10 @@ class Recorder(abc.ABC):
     def global_state(self, tensor: Tensor) -> Tensor:
         """Return what stands for a real tensor that lives as long as the process."""
 
+    def read(self, x: Tensor) -> Value | Array:
+        """Return the value of a tensor whose history, if it has one, the result will continue."""
+        return x._read()
+
     def create_state(self, initial: Callable[[], Tensor], name: str) -> Tensor:
         """See the function `create_state`."""
         return initial()

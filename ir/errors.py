@@ -19,6 +19,7 @@ class SourceLine(NamedTuple):
     file: str
     number: int
     function: str
+    layer: str = ""  # The path to the layer that was being called, if it is known.
 
     def __str__(self) -> str:
         text = linecache.getline(self.file, self.number).strip()

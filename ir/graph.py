@@ -11,7 +11,7 @@ import numpy as np
 
 from oarlock.ir.dtypes import DType
 from oarlock.ir.errors import SourceLine
-from oarlock.ir.primitives import Primitive
+from oarlock.ir.primitives import Primitive, cast
 from oarlock.ir.sizes import Dim, Shape
 
 if TYPE_CHECKING:
@@ -69,6 +69,11 @@ class Node:
     def can_fail(self) -> bool:
         """Whether the node raises for some values."""
         return self.primitive.can_fail or any(graph.can_fail for graph in self.subgraphs)
+
+    @property
+    def stops_gradient(self) -> bool:
+        """Whether this is a cast that changes nothing, which is `detach` in a saved model."""
+        return self.primitive is cast and self.inputs[0].type.dtype is self.attributes["dtype"]
 
     @property
     def new_symbols(self) -> frozenset[str]:

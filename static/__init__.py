@@ -16,6 +16,14 @@ from oarlock.static.program import (
     default_startup_program,
     program_guard,
 )
+from oarlock.static.saving import (
+    load,
+    load_inference_model,
+    load_program_state,
+    save,
+    save_inference_model,
+    set_program_state,
+)
 from oarlock.static.scope import Scope, global_scope, scope_guard
 
 __all__ = [
@@ -32,9 +40,15 @@ __all__ = [
     "default_startup_program",
     "global_scope",
     "gradients",
+    "load",
+    "load_inference_model",
+    "load_program_state",
     "nn",
     "program_guard",
+    "save",
+    "save_inference_model",
     "scope_guard",
+    "set_program_state",
     "setitem",
 ]
 

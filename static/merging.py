@@ -303,7 +303,7 @@ class Merger:
             return self.recorder.visible(item, self.device), None
         if not isinstance(item, Tensor):
             item = numbers.number_as_tensor(item, leaf.type.dtype, self.device)
-        return self.recorder.visible(item._read(), self.device), item._history()
+        return self.recorder.visible(self.recorder.read(item), self.device), item._history()
 
     def track(self, edges: Sequence[Sequence[Edge | None]]) -> list[int]:
         """Give a history to the leaves that have one on either side, and return their positions."""

@@ -18,6 +18,7 @@ from oarlock.ir.errors import SourceLine, TraceError, locate, user_line
 from oarlock.ir.graph import Attributes, Node, Value
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.shape_rules import make_node
+from oarlock.static.layer_paths import LayerPaths
 from oarlock.static.slots import Slot, Variable, slot_for
 
 # Passes and back ends recurse on the nesting of graphs, never on their length.
@@ -87,6 +88,7 @@ class GraphRecorder(Recorder):
         self.scopes = [Scope()]
         self.inputs: list[Value] = []
         self.named: dict[str, Tensor] = {}
+        self.layer_paths = LayerPaths()
         self._homes: dict[Value, Scope] = {}
         self._merged_storages: list[RecordedStorage] = []
         # Containers that may or may not be one object in eager mode, and so must not change.
@@ -94,7 +96,8 @@ class GraphRecorder(Recorder):
 
     def line(self) -> SourceLine | None:
         """Return the user's line that is being recorded."""
-        return user_line()
+        line = user_line()
+        return line and line._replace(layer=self.layer_paths.running())
 
     def refusal(self, cause: str, remedy: str = "") -> TraceError:
         """Return the error for something that cannot be recorded."""

@@ -5,12 +5,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from oarlock.eager import conversion, recorder, updates
-from oarlock.eager.modes import enable_grad, no_grad
+from oarlock.eager.modes import enable_grad, forbid_tracing, no_grad
 from oarlock.eager.tensor import Tensor
+from oarlock.optimizer import loading
 from oarlock.optimizer.lr import LRScheduler
 from oarlock.regularizer import L2Decay, WeightDecayRegularizer
 
@@ -247,8 +249,9 @@ class Optimizer:
     def state_dict(self) -> dict[str, Any]:
         """Return the state, not copied, under Paddle's names, with that of the schedule."""
         result: dict[str, Any] = {}
-        for parameter, state in self._states.items():
-            for role, value in state.items():
+        # In the parameters' order, by which a copy of the model finds its own.
+        for parameter in dict.fromkeys([*self._parameter_list, *self._states]):
+            for role, value in self._states.get(parameter, {}).items():
                 if role == "master":
                     result.setdefault("master_weights", {})[parameter.name] = value
                 else:
@@ -259,32 +262,49 @@ class Optimizer:
         return result
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Load what `state_dict` gave. The parameters must have the names that they had then."""
-        left = dict(state_dict)
-        schedule, masters = left.pop("LR_Scheduler", None), left.pop("master_weights", {})
-        loads = []
-        for group in self._param_groups:
-            for parameter in group["params"]:
-                keys = {
-                    role: f"{parameter.name}_{role}_0" for role in self._new_state(parameter, group)
-                }
-                values = {role: left.pop(key) for role, key in keys.items() if key in left}
-                if values and len(values) < len(keys):
-                    raise ValueError(f"The state of {parameter.name} needs {list(keys.values())}.")
-                if parameter.name in masters and self._multi_precision:
-                    values["master"] = masters[parameter.name]
-                loads += [(parameter, group, role, value) for role, value in values.items()]
-        if left and not loads:
-            raise ValueError(
-                f"No parameter is named as in this state, which has {next(iter(left))!r}. Build "
-                "the model as it was then: first in its process, or under unique_name.guard()."
-            )
-        for parameter, group, role, value in loads:
-            target = self._state_of(parameter, group)[role]
-            new = conversion.to_tensor(value, target.dtype)
-            target.set_value(new.reshape(target.shape) if new.size == 1 else new)
+        """Load what `state_dict` gave. If it does not fit, raise `ValueError` and change nothing.
+
+        Parameters are matched by name or, as in a second copy of a model, in order.
+        """
+        forbid_tracing("Loading an optimizer's state")
+        entries = dict(state_dict)
+        schedule, masters = entries.pop("LR_Scheduler", None), entries.pop("master_weights", {})
+        groups = {x: group for group in self._param_groups for x in group["params"]}
+        roles = {x: self._new_state(x, group) for x, group in groups.items()}
+        saved = loading.by_owner(entries, {role for each in roles.values() for role in each})
+        for name, master in masters.items() if self._multi_precision else ():
+            saved.setdefault(name, {})["master"] = master
+        loads = {
+            x: self._fitted_state(x, saved[name], roles[x])
+            for x, name in loading.match_names(list(saved), list(groups)).items()
+        }
         if schedule is not None and isinstance(self._learning_rate, LRScheduler):
             self._learning_rate.set_state_dict(schedule)
+        # What had no state then must start afresh now.
+        for parameter in [x for x in self._states if x in groups and x not in loads]:
+            del self._states[parameter]
+        for parameter, values in loads.items():
+            state = self._state_of(parameter, groups[parameter])
+            for role in state.keys() & values.keys():
+                new = conversion.to_tensor(values[role], state[role].dtype)
+                state[role].set_value(new.reshape(state[role].shape))
+
+    def _fitted_state(
+        self, parameter: Tensor, saved: dict[str, Any], roles: dict[str, tuple[Any, ...]]
+    ) -> State:
+        """Return the saved state of one parameter as tensors, or raise if it does not fit."""
+        if saved.keys() - {"master"} != roles.keys():
+            raise ValueError(f"{parameter.name} needs {list(roles)}, but got {list(saved)}.")
+        state = {role: conversion.to_tensor(value) for role, value in saved.items()}
+        for role, value in state.items():
+            given = roles.get(role, ())[1:2]
+            shape = parameter.shape if not given or given[0] is None else list(given[0])
+            if value.shape != shape and not value.size == math.prod(shape) == 1:
+                raise ValueError(
+                    f"The {role} of {parameter.name} has shape {shape}, but the saved one has "
+                    f"{value.shape}. Load this state with the model that it was saved from."
+                )
+        return state
 
     clear_gradients = clear_grad
     load_state_dict = set_state_dict

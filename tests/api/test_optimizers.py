@@ -97,7 +97,7 @@ def test_a_state_of_other_parameters_is_refused():
     method = optimizer.Adam(parameters=[weight])
     descend(weight, method)
     with pytest.raises(ValueError, match="unique_name.guard"):
-        optimizer.Adam(parameters=[new_weight()]).set_state_dict(method.state_dict())
+        optimizer.Adam(parameters=[new_weight(), new_weight()]).set_state_dict(method.state_dict())
 
 
 @pytest.mark.parametrize(("name", "arguments", "wanted"), SCHEDULES)

@@ -10,6 +10,7 @@ from typing import Any
 from oarlock.eager.layer import Layer
 from oarlock.ir.errors import TraceError
 from oarlock.ir.graph import Graph
+from oarlock.jit.saving import TranslatedLayer, load, save
 from oarlock.tracer import calls
 from oarlock.tracer.converted import FallbackWarning, StaticFunction, switch
 from oarlock.tracer.explain import report
@@ -19,9 +20,12 @@ __all__ = [
     "Graph",
     "StaticFunction",
     "TraceError",
+    "TranslatedLayer",
     "enable_to_static",
     "explain",
+    "load",
     "not_to_static",
+    "save",
     "to_static",
 ]
 

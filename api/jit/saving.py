@@ -1,0 +1,106 @@
+"""`jit.save` and `jit.load`: a model that needs neither its source nor pickle."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from oarlock.eager import dispatch, unique_name
+from oarlock.eager.layer import Layer
+from oarlock.eager.modes import defaults, forbid_tracing
+from oarlock.eager.parameter import Parameter
+from oarlock.eager.recorder import in_dynamic_mode
+from oarlock.ir.files import access, models
+from oarlock.ir.files.access import FilePath
+from oarlock.ir.files.models import SavedModel, Weight
+from oarlock.ir.sizes import Dim
+from oarlock.static.input_spec import InputSpec
+from oarlock.static.replaying import model_function
+from oarlock.tracer.converted import StaticFunction
+from oarlock.tracer.exporting import capture_model
+
+# Options that say how Paddle lays out its own files, and cannot change a result.
+_HINTS = frozenset(["combine_params", "separate_parameters", "clip_extra", "with_hook"])
+
+
+def refuse_options(function: str, options: dict[str, Any]) -> None:
+    """Raise if an export was given an option that would have an effect in Paddle."""
+    if names := [name for name, value in options.items() if value and name not in _HINTS]:
+        raise NotImplementedError(f"{function} does not support {', '.join(names)}.")
+
+
+def save(
+    layer: Any, path: FilePath, input_spec: Sequence[Any] | None = None, **configs: Any
+) -> None:
+    """Write a layer or a function, with its weights, to ``path + ".oarlock"``.
+
+    `input_spec` has an `InputSpec`, an example or a constant for each argument; by default, it is
+    the one given to `to_static`. What cannot be captured whole raises `TraceError`.
+    """
+    refuse_options("jit.save()", configs)
+    models.write_model(path, capture_model(layer, input_spec))
+
+
+def load(path: FilePath, **configs: Any) -> TranslatedLayer:
+    """Return the layer that `save` or `static.save_inference_model` wrote, in evaluation mode.
+
+    A file that cannot be read raises `FileFormatError`.
+    """
+    forbid_tracing("jit.load()")
+    refuse_options("jit.load()", configs)
+    if not in_dynamic_mode():
+        raise RuntimeError("In static mode, load a model with static.load_inference_model().")
+    file = models.find_model(path)
+    model = models.read_model(file)
+    with access.reading(file):
+        return TranslatedLayer(model).eval()
+
+
+class TranslatedLayer(Layer):
+    """A loaded model, with the state dict of the original. It runs compiled, and can be trained."""
+
+    def __init__(self, model: SavedModel) -> None:
+        super().__init__()
+        self._model, self._call_model = model, model_function(model)
+        self._input_spec = [
+            InputSpec([-1 if isinstance(n, Dim) else n for n in v.type.shape], v.type.dtype, v.name)
+            for v in model.inputs
+        ]
+        self._compiled = StaticFunction(self._replay, None, full_graph=False)
+        self._paths = [self._add_weight(i, weight) for i, weight in enumerate(model.weights)]
+
+    def _add_weight(self, position: int, weight: Weight) -> str:
+        tensor = dispatch.from_array(
+            defaults.device.put(weight.array), defaults.device, shared=True
+        )
+        if weight.kind != "buffer":
+            tensor = Parameter(tensor, weight.kind == "trainable")
+            # A new name, as another layer in this process may have the old one.
+            tensor.name = unique_name.generate(weight.name)
+        paths = weight.keys or [f"_tensor_{position}"]
+        for path in paths:
+            *parents, name = path.split(".", access.MOST_NESTING)
+            owner: Layer = self
+            for parent in parents:
+                if parent not in owner._sub_layers:
+                    owner.add_sublayer(_unused(owner, parent), Layer())
+                owner = owner._sub_layers[parent]
+            if isinstance(tensor, Parameter):
+                owner.add_parameter(_unused(owner, name), tensor)
+            else:
+                owner.register_buffer(_unused(owner, name), tensor, persistable=bool(weight.keys))
+        return paths[0]
+
+    def forward(self, *inputs: Any) -> Any:  # type: ignore[override]
+        """Take the tensors of `input_spec`, one by one or nested as they were."""
+        return self._compiled(*inputs)
+
+    def _replay(self, *inputs: Any) -> Any:
+        weights = [self.get_parameter(path) for path in self._paths]
+        return self._call_model(self.training, weights, inputs)
+
+
+def _unused(owner: Layer, name: str) -> str:
+    is_free = name and name != "_paths" and not hasattr(owner, name)
+    access.require(is_free, f"a layer cannot have a member named {name[:100]!r}.")
+    return name

@@ -1,0 +1,187 @@
+"""A saved model: graphs and weights in one safetensors file."""
+
+from __future__ import annotations
+
+import json
+import os
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oarlock.ir import dtypes
+from oarlock.ir.files import access
+from oarlock.ir.files.access import FileFormatError, FilePath, require, typed
+from oarlock.ir.files.graphs import Data, GraphReader, GraphWriter
+from oarlock.ir.files.weights import read_weights, write_weights
+from oarlock.ir.graph import Graph, TensorType, Value
+from oarlock.ir.sizes import Dim
+
+FORMAT, VERSION, SUFFIX = "oarlock.model", 1, ".oarlock"
+COUNTER_TYPE = TensorType((), dtypes.int64)
+
+
+class Place(NamedTuple):
+    """In nested arguments or results: the graph's input, or output, at this position."""
+
+    position: int
+
+
+class Weight(NamedTuple):
+    """A parameter, a buffer, or another tensor that a model reads."""
+
+    name: str
+    keys: Sequence[str]  # In the state dict: none, or several if layers share it.
+    kind: str  # "trainable", "frozen" (both are parameters) or "buffer".
+    array: np.ndarray
+
+
+class Computation(NamedTuple):
+    """A graph on a model's arguments, then its weights, then the random counter.
+
+    A cast to a value's own dtype, which nothing else makes, stands for `detach`.
+    """
+
+    graph: Graph
+    results: Any
+
+
+@dataclass(eq=False)
+class SavedModel:
+    """What a file holds. `training` is text if that mode could not be captured, and says why."""
+
+    inputs: Sequence[Value]
+    arguments: Any
+    weights: Sequence[Weight]
+    evaluation: Computation
+    training: Computation | str
+
+    def __deepcopy__(self, memo: object) -> SavedModel:
+        # Nothing changes it, and a copy of a primitive would be another one.
+        return self
+
+
+def weight_inputs(weights: Sequence[Weight]) -> list[Value]:
+    """Return the inputs of a computation that follow the arguments."""
+    values = [
+        Value(TensorType(array.shape, dtypes.as_dtype(array.dtype)), keys[0] if keys else name)
+        for name, keys, _, array in weights
+    ]
+    return [*values, Value(COUNTER_TYPE, "random counter")]
+
+
+def write_model(path: FilePath, model: SavedModel) -> None:
+    """Write `model` to `path`, which gets the suffix."""
+    writer = GraphWriter()
+
+    def computation(given: Computation) -> Data:
+        return {"graph": writer.graph(given.graph), "results": _tree_data(given.results)}
+
+    document = {
+        "inputs": [{"name": value.name, "type": writer.item(value.type)} for value in model.inputs],
+        "arguments": _tree_data(model.arguments),
+        "weights": [dict(zip(("name", "keys", "kind"), weight)) for weight in model.weights],
+        "evaluation": computation(model.evaluation),
+    }
+    training = model.training if isinstance(model.training, str) else computation(model.training)
+    if training != document["evaluation"]:
+        document["training"] = training
+    arrays = {f"weight:{i}": weight.array for i, weight in enumerate(model.weights)} | writer.arrays
+    document["complex"] = [key for key, array in arrays.items() if array.dtype.kind == "c"]
+    for key in document["complex"]:
+        arrays[key] = np.stack([arrays[key].real, arrays[key].imag], -1)
+    text = json.dumps(document, separators=(",", ":"))
+    metadata = {"format": FORMAT, "version": str(VERSION), "model": text}
+    metadata["checksum"] = checksum(text, arrays)
+    write_weights(access.file_name(path, SUFFIX), arrays, metadata)
+
+
+def checksum(text: str, arrays: Mapping[str, np.ndarray]) -> str:
+    """Return the CRC-32 of the document, and of each array's description and bytes."""
+    total = zlib.crc32(text.encode())
+    for key, array in sorted(arrays.items()):
+        total = zlib.crc32(f"{key} {array.dtype.name} {list(array.shape)}".encode(), total)
+        total = zlib.crc32(np.ravel(array).view(np.uint8).data, total)
+    return f"{total:08x}"
+
+
+def find_model(path: FilePath) -> str:
+    """Return the file that `path` means: with the suffix, or else one to explain a mistake by."""
+    own, given = access.file_name(path, SUFFIX), os.fspath(path)
+    candidates = (own, given, f"{given}.pdmodel", f"{given}.json")
+    return next((name for name in candidates if os.path.isfile(name)), own)
+
+
+def read_model(file: str) -> SavedModel:
+    """Return the model in a file, checked; or raise `FileFormatError`."""
+    with access.reading(file):
+        access.open_existing(file).close()
+        require(not file.endswith((".pdmodel", ".json", ".pdiparams")), access.PADDLE_PROGRAM)
+        checkpoint = (
+            "it holds weights but no graph. Read it with load(), or export with jit.save()."
+        )
+        require(not file.endswith((".pdparams", ".pdopt")), checkpoint)
+        arrays, metadata = read_weights(file)
+        require(metadata.get("format") == FORMAT, checkpoint)
+        version, text = int(metadata["version"]), metadata["model"]
+        if version != VERSION:
+            raise FileFormatError(
+                f"its format has version {version}, and this Oarlock reads version {VERSION}. "
+                "Upgrade Oarlock."
+            )
+        require(
+            metadata["checksum"] == checksum(text, arrays), "it is corrupt: its checksum fails."
+        )
+        return _model(json.loads(text), arrays)
+
+
+def _model(document: Data, arrays: dict[str, np.ndarray]) -> SavedModel:
+    for key in document["complex"]:
+        arrays[key] = arrays[key].view(f"c{2 * arrays[key].itemsize}").squeeze(-1)
+    reader = GraphReader(arrays)
+    inputs = [Value(reader.type(x["type"]), typed(x["name"], str)) for x in document["inputs"]]
+    unknown = [size for value in inputs for size in value.type.shape if isinstance(size, Dim)]
+    require(all(size.name for size in unknown), "the size of an argument is an expression.")
+    weights = []
+    for position, entry in enumerate(document["weights"]):
+        keys = [typed(key, str) for key in typed(entry["keys"], list)]
+        require(entry["kind"] in ("trainable", "frozen", "buffer"), "a weight is of no known kind.")
+        array = arrays[f"weight:{position}"]
+        weights.append(Weight(typed(entry["name"], str), keys, entry["kind"], array))
+
+    def computation(data: Data) -> Computation:
+        symbols = frozenset(str(size.name) for size in unknown)
+        graph = reader.graph(data["graph"], [*inputs, *weight_inputs(weights)], symbols)
+        require(graph.updates.keys().isdisjoint(inputs), "its graph updates an argument.")
+        return Computation(graph, _tree(data["results"], len(graph.outputs)))
+
+    arguments = typed(_tree(document["arguments"], len(inputs)), list)
+    training = evaluation = computation(document["evaluation"])
+    if "training" in document:
+        training = document["training"]
+        training = training if isinstance(training, str) else computation(training)
+    return SavedModel(inputs, arguments, weights, evaluation, training)
+
+
+def _tree_data(tree: Any) -> Data:
+    if isinstance(tree, Place):
+        return {"tensor": tree.position}
+    if isinstance(tree, dict):
+        return {"dict": [[key, _tree_data(item)] for key, item in tree.items()]}
+    if isinstance(tree, (list, tuple)):
+        return {type(tree).__name__: [_tree_data(item) for item in tree]}
+    return tree
+
+
+def _tree(data: Data, count: int, depth: int = 0) -> Any:
+    require(depth <= access.MOST_NESTING, f"containers nest over {access.MOST_NESTING} deep.")
+    match data:
+        case {"tensor": int(position)} if 0 <= position < count:
+            return Place(position)
+        case {"dict": list(pairs)}:
+            return {key: _tree(item, count, depth + 1) for key, item in pairs}
+        case {"list": list(items)} | {"tuple": list(items)}:
+            return (list if "list" in data else tuple)(_tree(x, count, depth + 1) for x in items)
+    return typed(data, str, int, float, bool, type(None))

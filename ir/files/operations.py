@@ -1,0 +1,89 @@
+"""What a file's nodes must satisfy beyond the shape rules, which trust Oarlock's own callers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from oarlock.ir import primitives as p
+from oarlock.ir.graph import Attributes, TensorType
+from oarlock.ir.primitives import Primitive
+from oarlock.ir.sizes import Dim
+
+# The only exception classes that a file can name. A subclass is saved as its nearest base.
+ERRORS = (
+    *(ValueError, TypeError, IndexError, KeyError, AssertionError, RuntimeError),
+    *(ZeroDivisionError, OverflowError, ArithmeticError, Exception),
+)
+
+# The functions of `scipy.special` that a file can name, with their numbers of operands.
+SPECIAL_FUNCTIONS = {
+    **dict.fromkeys(["erfinv", "gammaln", "psi", "i0e", "i1e"], 1),
+    **dict.fromkeys(["zeta", "gammainc", "gammaincc", "gammaincinv"], 2),
+    "betainc": 3,
+}
+
+# The primitives whose shape rules take any number of operands, though they themselves do not.
+_UNARY = "negative absolute sign conj exp expm1 log log1p sqrt sin cos tanh sigmoid erf floor rint"
+_OPERAND_COUNTS = {
+    **{each.name: 2 for each in p.ALL.values() if each.family == "elementwise"},
+    **dict.fromkeys([*_UNARY.split(), "invert", "cast", "random_bits", "checked_index"], 1),
+    **{"where": 3, "nextafter": 2, "complex": 2},
+}
+# Likewise for attributes.
+_ATTRIBUTES = {
+    p.check: {"error", "message"},
+    p.checked_index: {"size", "wrap", "error", "what"},
+    p.special: {"function"},
+    p.triangular_solve: {"upper", "unit"},
+    **{primitive: set() for primitive in (p.nextafter, p.complex_, p.solve)},
+}
+
+
+def check_use(primitive: Primitive, types: Sequence[TensorType], attributes: Attributes) -> None:
+    """Raise `ValueError` unless kernels can rely on these operands and attributes."""
+    if len(types) != _OPERAND_COUNTS.get(primitive.name, len(types)):
+        raise ValueError(f"It cannot take {len(types)} operand(s).")
+    if attributes.keys() != _ATTRIBUTES.get(primitive, attributes.keys()):
+        raise ValueError(f"It needs the attributes {sorted(_ATTRIBUTES[primitive])}.")
+    for name, item in attributes.items():
+        if not _is_allowed(primitive, types, attributes, name, item):
+            raise ValueError(f"Its {name} cannot be {str(item)[:100]}.")
+
+
+def _is_allowed(
+    primitive: Primitive, types: Sequence[TensorType], attributes: Attributes, name: str, item: Any
+) -> bool:
+    rank = len(types[0].shape) if types else 0
+    match name:
+        case "axis":
+            return 0 <= item < rank
+        case "axes":
+            is_in_order = primitive is p.transpose or list(item) == sorted(set(item))
+            return is_in_order and all(0 <= axis < rank for axis in item)
+        case "steps":
+            return all(item)
+        case "groups":
+            return item > 0
+        case "size":
+            return isinstance(item, Dim) or item >= 0
+        case "padding":
+            sizes = [size for pair in item for size in pair if isinstance(size, int)]
+            return len(item) == rank - 2 > 0 and min(sizes, default=0) >= 0
+        case "combine":
+            return item in ("set", "add", "multiply", "max", "min")
+        case "function":
+            return SPECIAL_FUNCTIONS.get(item) == len(types)
+        case "branches":
+            return len(item) == 2
+        case "body":
+            return len(item.outputs) > 0
+        case "new_sizes" if not all(isinstance(size, Dim) and size.name for size in item):
+            return False
+        case "new_sizes" if primitive is p.cond:
+            return all(
+                any(size in shape for shape in attributes.get("shapes", ())) for size in item
+            )
+        case "new_sizes":
+            return len(item) == 1 and rank == (primitive is p.nonzero)
+    return True

@@ -1,0 +1,274 @@
+"""Tracing a layer or a function once, for arguments of unknown sizes, into a `SavedModel`."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from oarlock.eager import basic, conversion, generator, numbers, tape
+from oarlock.eager.layer import Layer
+from oarlock.eager.modes import ModeContext, defaults, forbid_tracing, mode
+from oarlock.eager.parameter import Parameter
+from oarlock.eager.storage import Storage
+from oarlock.eager.tensor import Tensor
+from oarlock.executor.devices import CPU, Array, Device
+from oarlock.ir import primitives as p
+from oarlock.ir.errors import TraceError, locate, user_line
+from oarlock.ir.files.models import Computation, Place, SavedModel, Weight, weight_inputs
+from oarlock.ir.graph import Attributes, Graph, TensorType, Value
+from oarlock.ir.passes import eliminate_dead_code
+from oarlock.ir.primitives import Primitive
+from oarlock.ir.sizes import Dim
+from oarlock.static.branching import settled
+from oarlock.static.input_spec import InputSpec
+from oarlock.static.regions import Region
+from oarlock.tracer import calls, containers, kinds
+from oarlock.tracer.cache import parameter_names
+from oarlock.tracer.converted import StaticFunction
+from oarlock.tracer.input_numbers import InputNumber
+from oarlock.tracer.outside import Known
+from oarlock.tracer.stand_ins import OutsideEdge, StandIns
+from oarlock.tracer.trace import Trace
+
+_PLAIN = (type(None), bool, int, float, str)
+
+
+def capture_model(
+    target: Any, input_spec: Sequence[Any] | None, *, for_training: bool = True
+) -> SavedModel:
+    """Return what `target` computes in evaluation mode and, if `for_training`, in the other."""
+    forbid_tracing("Exporting a model")
+    if not callable(target):
+        raise TypeError(f"Expected a layer or a function, not a {type(target).__name__}.")
+    inputs, arguments = _declare_arguments(target, input_spec)
+    owner = getattr(getattr(target, "dygraph_function", target), "__self__", target)
+    layer = owner if isinstance(owner, Layer) else Layer()
+    flags = [(each, each.training) for each in layer.sublayers(include_self=True)]
+    failure = "" if for_training else "it was not asked for."
+    try:
+        layer.eval()
+        traces = [_ExportTrace(target, layer, inputs, arguments)]
+        if for_training and layer is owner:
+            layer.train()
+            try:
+                traces.append(_ExportTrace(target, layer, inputs, arguments))
+            except Exception as error:
+                # Many models want labels while they train, and are saved for inference alone.
+                failure = f"{type(error).__name__}: {str(error).splitlines()[-1:]}"
+    finally:
+        for each, was_training in flags:
+            each.training = was_training
+    for loss in sorted({loss for trace in traces[: 1 + for_training] for loss in trace.losses}):
+        if for_training or loss is not _CUSTOM_GRADIENTS:
+            warnings.warn(loss, stacklevel=3)
+    weights = _gather_weights(layer, traces)
+    computations = [trace.computation(weights) for trace in traces]
+    return SavedModel(
+        inputs, arguments, [*weights.values()], computations[0], failure or computations[-1]
+    )
+
+
+def _declare_arguments(target: Any, specs: Sequence[Any] | None) -> tuple[list[Value], list[Any]]:
+    function = target.forward if isinstance(target, Layer) else target
+    converted = getattr(function, "__func__", function)
+    if specs is None and isinstance(converted, StaticFunction):
+        specs = converted._input_spec
+    specs = getattr(target, "_input_spec", None) if specs is None else specs
+    if not isinstance(specs, (list, tuple)):
+        raise ValueError(
+            "Exporting needs input_spec: a list with an InputSpec, or an example, for each "
+            "argument. For example, input_spec=[InputSpec([None, 784], 'float32')]."
+        )
+    inputs: list[Value] = []
+
+    def declare(spec: Any, name: str) -> Any:
+        if isinstance(spec, (Tensor, np.ndarray)):
+            spec = InputSpec(spec.shape, spec.dtype)
+        if not isinstance(spec, InputSpec):
+            return _plain(spec, "input_spec")
+        name = spec.name or name
+        while any(value.name == name for value in inputs):
+            name = f"{name}_{len(inputs)}"
+        shape = tuple(Dim.fresh() if size == -1 else size for size in spec.shape)
+        inputs.append(Value(TensorType(shape, spec.dtype), name))
+        return Place(len(inputs) - 1)
+
+    is_method = inspect.ismethod(function) and converted is not function
+    names = list(parameter_names(inspect.unwrap(function)))
+    names = names[is_method and names[:1] == ["self"] :] + ["x"] * len(specs)
+    return inputs, [
+        _map_tree(spec, lambda leaf, name=name: declare(leaf, name))  # type: ignore[misc]
+        for spec, name in zip(specs, names)
+    ]
+
+
+def _plain(item: Any, where: str) -> Any:
+    item = item.item() if isinstance(item, np.generic) else item
+    if type(item) not in _PLAIN:
+        raise TypeError(
+            f"{where} may hold tensors, numbers, text and None, in lists, tuples and dicts; "
+            f"but it has {kinds.describe(item)}."
+        )
+    return item
+
+
+def _map_tree(tree: Any, convert: Callable[[Any], Any]) -> Any:
+    """Return nested containers as plain ones, with every other item converted."""
+    trace = mode.recorder if isinstance(mode.recorder, Trace) else None
+    if trace is not None:
+        tree = settled(trace, tree)
+        tree = containers.contents(trace, tree) if isinstance(tree, (list, dict)) else tree
+    if isinstance(tree, dict):
+        return {_plain(key, "A key"): _map_tree(item, convert) for key, item in tree.items()}
+    if isinstance(tree, list):
+        return [_map_tree(item, convert) for item in tree]
+    if isinstance(tree, tuple) and not isinstance(tree, Place):
+        return tuple(_map_tree(item, convert) for item in tree)
+    return convert(tree)
+
+
+def _gather_weights(layer: Layer, traces: Sequence[_ExportTrace]) -> dict[Storage, Weight]:
+    """Return the layer's state dict, and whatever other tensors the traces read."""
+    state = Layer.state_dict(layer, use_hook=False)
+    read = [each.known.real for trace in traces for each in trace.tensors.all.values()]
+    weights: dict[Storage, Weight] = {}
+    for key, x in [*state.items(), *((None, x) for x in read)]:
+        storage = x._storage
+        if storage not in weights and x is not generator.counter_on(x._device):
+            kind = "frozen" if x.stop_gradient else "trainable"
+            is_parameter = isinstance(x, Parameter) and x._view is None
+            name = x.name if is_parameter else "tensor"
+            array = CPU.put(storage.data)
+            weights[storage] = Weight(name, [], kind if is_parameter else "buffer", array)
+        if key is not None and x._view is None:
+            weights[storage] = weights[storage]._replace(keys=[*weights[storage].keys, key])
+    return weights
+
+
+class _FixedInputs(StandIns):
+    """What a converted call would read anew each time is a constant of an exported graph."""
+
+    def __init__(self, trace: _ExportTrace) -> None:
+        super().__init__(trace, exact_views=True)
+        self._untracked = trace.untracked
+
+    def stand_in(self, real: Tensor) -> Tensor:
+        is_new, tensor = id(real) not in self.all, super().stand_in(real)
+        if is_new and real.stop_gradient:
+            self._untracked.add(self.memories[tensor._storage].input)
+        return tensor
+
+    def number_input(self, number: InputNumber, device: Device) -> Tensor:
+        return basic.full((), number.value, numbers.PYTHON_DTYPES[number.kind], device)
+
+    def array_input(self, known: Known, device: Device) -> Tensor:
+        return conversion.as_tensor(known.real, device)
+
+
+_CUSTOM_GRADIENTS = (
+    "Gradient hooks and the backward method of a PyLayer are not saved. The loaded model gives "
+    "the same values, but no gradient passes through a PyLayer, and no hook is called."
+)
+
+
+class _ExportTrace(Trace):
+    """One call, traced with no guards, in which the graph itself says where gradients stop."""
+
+    def __init__(
+        self, target: Any, layer: Layer, inputs: Sequence[Value], arguments: list[Any]
+    ) -> None:
+        super().__init__({}, exact_views=True)
+        # The values that depend on nothing that wants a gradient, and so need no stop.
+        self.untracked: set[Value] = set()
+        self.tensors = _FixedInputs(self)
+        self.user_line = user_line()
+        # What the call does that the graph does not, as warnings.
+        self.losses: list[str] = []
+        self._arguments, self._outputs = inputs, list[Tensor]()
+        self._device = next((x._device for x in layer.parameters()), defaults.device)
+        outer_device, defaults.device = defaults.device, self._device
+        try:
+            with ModeContext("grad_enabled", True), ModeContext("recorder", self):
+                self._follow(target, arguments)
+        except kinds.Raised as raised:
+            raise locate(raised.error, self.line()) from None
+        except TraceError as error:
+            raise locate(error, self.line()) from None
+        finally:
+            defaults.device = outer_device
+
+    def _follow(self, target: Any, arguments: list[Any]) -> None:
+        tensors = [self._argument(value) for value in self._arguments]
+        args = _map_tree(arguments, lambda x: tensors[x.position] if isinstance(x, Place) else x)
+        function = self.outside.read("function", target, "self")
+        self._results = _map_tree(calls.call(self, function, tuple(args)), self._result)
+        self._values = [self.visible(self.read(x), self._device) for x in self._outputs]
+        edges = [x._history() for x in self._outputs]
+        if Region(Graph([], [], []), edges, 0, self._device).survey()[1]:
+            self.losses.append(_CUSTOM_GRADIENTS)
+        for x, value in zip(tensors, self._arguments):
+            if x._storage.data is not value:
+                self.losses.append(f"The exported model does not change {value.name} in place.")
+        if self.journal.replay(lambda item: "None"):
+            self.losses.append(
+                "The call prints, or changes Python objects such as attributes, and the exported "
+                "model will not. To keep state between calls, write to a buffer in place."
+            )
+
+    def _argument(self, value: Value) -> Tensor:
+        # A result of an operation: it may want gradients later, and may be changed in place now.
+        leaf, argument = (self.new_tensor(value, self._device) for _ in range(2))
+        self.add_input(value)
+        leaf._stop_gradient = False
+        tape.note(p.reshape, [leaf], {"shape": value.type.shape}, [argument])
+        return argument
+
+    def _result(self, item: Any) -> Any:
+        item = item.value if isinstance(item, InputNumber) else item
+        if not isinstance(item, (Tensor, numbers.LateNumber)):
+            return _plain(item, "The result of an exported model")
+        self._outputs.append(conversion.as_tensor(item))
+        return Place(len(self._outputs) - 1)
+
+    def read(self, x: Tensor) -> Value | Array:
+        value = x._read()
+        if not x.dtype.is_differentiable or self.visible(value, x._device) in self.untracked:
+            return value
+        edge = x._history() if mode.grad_enabled else None
+        if edge is not None and (edge.node is not None or isinstance(edge, OutsideEdge)):
+            return value
+        (stopped,) = self.record(p.cast, [value], {"dtype": x.dtype}, x._device)
+        self.untracked.add(stopped)
+        return stopped
+
+    def record(
+        self,
+        primitive: Primitive,
+        operands: Sequence[Value | Array],
+        attributes: Attributes,
+        device: Device,
+    ) -> Sequence[Value]:
+        results = super().record(primitive, operands, attributes, device)
+        if all(v in self.untracked or not v.type.dtype.is_differentiable for v in operands):
+            self.untracked.update(results)
+        return results
+
+    def computation(self, weights: dict[Storage, Weight]) -> Computation:
+        """Return the graph, on the inputs that every computation of a saved model has."""
+        memories = {memory.real: memory for memory in self.tensors.memories.values()}
+        storages = [*weights, generator.counter_on(self._device)._storage]
+        inputs = list(self._arguments)
+        for storage, unread in zip(storages, weight_inputs(list(weights.values()))):
+            inputs.append(memories[storage].input if storage in memories else unread)
+            inputs[-1].name = unread.name
+        updates = {
+            memory.input: self.visible(memory.storage.data, self._device)
+            for memory in memories.values()
+            if memory.is_written
+        }
+        graph = Graph(inputs, self.scopes[0].nodes, self._values, updates)
+        return Computation(eliminate_dead_code(graph), self._results)
