@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import ctypes
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,8 @@ _DLPACK_CPU = 1
 def _exported(x: Tensor, request: str) -> Array:
     """Return the array of `x`, which from now on is written in place and never replaced."""
     x._array(request)
-    x._storage.own()
+    with x._device.activate():  # The device must not rely on what it knew of the content.
+        x._storage.own()
     x._storage.exported = True
     return x._array(request)
 
@@ -54,7 +56,7 @@ def to_dlpack(x: Tensor) -> Any:
 
 
 class _Capsule(NamedTuple):
-    """A bare capsule of CPU memory, as NumPy wants it offered."""
+    """A bare capsule, as NumPy and CuPy want it offered."""
 
     capsule: Any
 
@@ -62,7 +64,13 @@ class _Capsule(NamedTuple):
         return self.capsule
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU, 0
+        is_versioned = "versioned" in repr(self.capsule)
+        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        content = signature(("PyCapsule_GetPointer", ctypes.pythonapi))
+        start = content(self.capsule, b"dltensor_versioned" if is_versioned else b"dltensor")
+        # The device follows the data's address, and that follows a header if there is a version.
+        kind, number = (ctypes.c_int32 * 2).from_address(start + (40 if is_versioned else 8))
+        return kind, number
 
 
 class _Writable:
@@ -90,9 +98,10 @@ def from_dlpack(dlpack: Any, *, device: PlaceLike = None, copy: bool | None = No
         source = dlpack if hasattr(dlpack, "__dlpack__") else _Capsule(dlpack)
         kind, number = source.__dlpack_device__()
         home = CPU if kind == _DLPACK_CPU else gpu(number)
-        array = home.xp.from_dlpack(source)
+        is_unversioned = home is CPU and source is not dlpack and "versioned" not in repr(dlpack)
+        with home.activate():
+            array = home.xp.from_dlpack(source)
         # An unversioned capsule cannot say that it is writable, so NumPy assumes that it is not.
-        is_unversioned = source is not dlpack and "versioned" not in repr(dlpack)
         result = _sharing(np.asarray(_Writable(array)) if is_unversioned else array, home)
     return creation.asarray(result, device=device, copy=copy)
 

@@ -114,7 +114,8 @@ class _Staged:
         while True:
             rest, known = stage._advance(known)
             if not isinstance(rest.run, _Staged):
-                return write_updates(self._graph, arrays, rest.run(known))
+                with self._device.activate():
+                    return write_updates(self._graph, arrays, rest.run(known))
             stage = rest.run
 
     def _advance(self, arrays: list[Array]) -> tuple[Executable, list[Array]]:

@@ -51,7 +51,7 @@ def register_type(dtype: DType) -> str:
 
 
 def rounded(value: str, dtype: DType) -> str:
-    """Return a C expression rounded or wrapped to `dtype`, if that is narrower than its register."""
+    """Return a C expression rounded or wrapped to `dtype`, if its register is wider."""
     if dtype.itemsize >= 4 or dtype is dtypes.bool_:
         return value
     return f"{register_type(dtype)}({_IN_MEMORY[dtype]}({value}))"

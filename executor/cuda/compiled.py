@@ -2,11 +2,13 @@
 
 A CUDA graph freezes its kernels' arguments, but inputs and outputs are other arrays at each call.
 So kernels find them through a table on the GPU, which one small copy refreshes. The table holds
-the failure flag, the address of each base, and the inputs that are single numbers on the host.
+the failure flag, the run's ticket, the address of each base (the table itself and the slots of
+`reports` count as two more), and the inputs that are single numbers on the host.
 """
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import itertools
 import struct
@@ -20,6 +22,7 @@ import numpy as np
 
 from oarlock.executor.cuda.driver import DEFAULT_STREAM, CudaError
 from oarlock.executor.cuda.launches import Call, wave_calls
+from oarlock.executor.cuda.reports import SLOTS, Report, add_reports
 from oarlock.executor.cuda.target import lower_for_gpu
 from oarlock.executor.devices import Array
 from oarlock.executor.interpreter import Interpreter, node_kernel
@@ -71,7 +74,9 @@ class CompiledGraph:
         self.program = program = lower_for_gpu(graph)
         self._outputs: list[Any] = [(shape, dtype.numpy) for shape, dtype in program.outputs]
         self._can_fail = any(kernel.can_fail for kernel in program.kernels)
-        self._base_count = FIRST_INPUT + len(program.inputs) + len(program.outputs)
+        table_base = FIRST_INPUT + len(program.inputs) + len(program.outputs)
+        self._base_count = table_base + 2
+        self._reported = add_reports(program, table_base, table_base + 1)
         self.calls = calls_of(program)
         sources = [call.source for calls in self.calls.values() for call in calls]
         products = [step for step in all_steps(program.steps) if isinstance(step, Matmul)]
@@ -80,8 +85,11 @@ class CompiledGraph:
             self._arena = device.empty((program.arena_bytes,), np.uint8)
             self._constants = device.put(program.constants)
             self._table = device.empty((self._base_count + len(program.inputs),), np.int64)
+            self._slots = self._driver.shared_words(SLOTS)
             self._blas: Any = device.blas if products else None
         self._table_address: int = self._table.data.ptr
+        self._own_bases = [self._table_address, ctypes.addressof(self._slots)]
+        self._ticket = 0
         self._lock = threading.Lock()
         self._words: list[int] = []  # What the table holds.
         # The bases of recorded products, with the addresses that they were recorded with.
@@ -95,41 +103,52 @@ class CompiledGraph:
             if self._actions is None or len(arrays) != len(self.program.inputs):
                 self._check_types(arrays)
             outputs = [device.empty(shape, dtype) for shape, dtype in self._outputs]
-            array_type = device.array_type
-            words, numbers = [0, 0], []
-            copies = {}
-            for array in arrays:
-                if type(array) is array_type and array._c_contiguous:
-                    words.append(array.data.ptr)
-                elif type(array) is np.ndarray and array.nbytes <= 8:
-                    words.append(self._table_address + 8 * (self._base_count + len(numbers)))
-                    numbers.append(int.from_bytes(array.tobytes(), "little"))
-                else:
-                    copies[len(words) - FIRST_INPUT] = copy = self._contiguous(array)
-                    words.append(copy.data.ptr)
-            words += [array.data.ptr for array in outputs]
-            try:
-                self._run(words + numbers)
-            except _RunFailed:
-                self._words = []
-            else:
+            copies = self._refresh_table(arrays, outputs)
+            if self._run():
                 for position in copies and copies.keys() & self.program.updated:
                     arrays[position][...] = copies[position]
+                device.reports = {
+                    id(outputs[i]): (outputs[i], Report(self._slots, slot, self._ticket))
+                    for slot, i in enumerate(self._reported, 1)
+                }
                 return outputs
         # No input has changed, so the interpreter meets the same failure and can describe it.
         return Interpreter(self.graph, device)(arrays)
 
-    def _run(self, words: list[int]) -> None:
-        if words != self._words or self._can_fail:
-            self._driver.upload(self._table_address, struct.pack(f"{len(words)}Q", *words))
-            self._words = words
+    def _refresh_table(self, arrays: Sequence[Array], outputs: Sequence[Array]) -> dict[int, Array]:
+        """Tell the GPU of this run's arrays. Return the copies of those that it cannot use."""
+        self._ticket = self._ticket % 0xFFFFFFFF + 1
+        words, array_type = [0, self._ticket << 32], self._device.array_type
+        numbers: list[int] = []
+        copies = {}
+        for array in arrays:
+            if type(array) is array_type and array._c_contiguous:
+                words.append(array.data.ptr)
+            elif type(array) is np.ndarray and array.nbytes <= 8:
+                words.append(self._table_address + 8 * (self._base_count + len(numbers)))
+                numbers.append(int.from_bytes(array.tobytes(), "little"))
+            else:
+                copies[len(words) - FIRST_INPUT] = copy = self._contiguous(array)
+                words.append(copy.data.ptr)
+        self._words = words = words + [x.data.ptr for x in outputs] + self._own_bases + numbers
+        self._driver.upload(self._table_address, struct.pack(f"{len(words)}Q", *words))
+        return copies
+
+    def _run(self) -> bool:
+        """Give the GPU its work, and return whether all checks passed. It may still be busy."""
         if self._frozen:
             self._follow_moves()
         if self._actions is None:
             self._actions = self._plan(self.program.steps)
-        for action in self._actions:
-            action()
-        self._stop_if_failed()
+        try:
+            for action in self._actions:
+                action()
+        except _RunFailed:
+            return False
+        if not self._can_fail:
+            return True
+        flag = Report(self._slots, 0, self._ticket).read()
+        return not any(flag or self._driver.download(self._table_address, 8))
 
     def _check_types(self, arrays: Sequence[Array]) -> None:
         found = [(array.shape, array.dtype) for array in arrays]

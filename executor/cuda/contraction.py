@@ -18,7 +18,7 @@ from oarlock.executor.lowering import Address, Kernel
 
 # The cost model, in cycles of one of about this many multiprocessors.
 PROCESSORS = 128
-MEMORY_LATENCY, LAUNCH_LATENCY = 600, 3000
+MEMORY_LATENCY, LAUNCH_LATENCY = 600, 4000
 BYTES_PER_CYCLE, PRODUCTS_PER_CYCLE = 40, 80
 # What the two panels may hold, between them.
 PANEL_BYTES = 32768

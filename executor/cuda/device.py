@@ -13,6 +13,7 @@ import numpy as np
 from oarlock.executor.cuda.blas import WORKSPACE_BYTES, Blas
 from oarlock.executor.cuda.driver import Driver
 from oarlock.executor.cuda.eager import eager_kernel
+from oarlock.executor.cuda.reports import Report
 from oarlock.executor.devices import Array, Device
 from oarlock.executor.lowering import View
 from oarlock.executor.reference import Kernel
@@ -60,6 +61,9 @@ class Gpu(Device):
         self.xp = importlib.import_module("cupy")
         self.array_type = self.xp.ndarray
         self.driver = Driver(index)
+        # The reports of the latest compiled call's outputs, by the id of each array. Whatever
+        # could change such an array calls `activate` first, which forgets them.
+        self.reports: dict[int, tuple[Array, Report]] = {}
 
     @functools.cached_property
     def blas(self) -> Blas:
@@ -67,6 +71,7 @@ class Gpu(Device):
         return Blas(self.empty((WORKSPACE_BYTES,), np.uint8))
 
     def activate(self) -> contextlib.AbstractContextManager[object]:
+        self.reports = {}
         is_current = self.driver.current_context() == self.driver.context
         if is_current and not self.xp.cuda.get_current_stream(self.index).ptr:
             return _ALREADY_ACTIVE
@@ -90,9 +95,12 @@ class Gpu(Device):
             return self.xp.asarray(array, order="C" if isinstance(array, np.ndarray) else None)
 
     def item(self, array: Array) -> Any:
-        with self.activate():
-            content = self.driver.download(array.data.ptr, array.itemsize)
-        return np.frombuffer(content, array.dtype).item()
+        reported = self.reports.get(id(array))
+        content = reported and reported[1].read()
+        if content is None:
+            with self.activate():
+                content = self.driver.download(array.data.ptr, array.itemsize)
+        return np.frombuffer(content, array.dtype).item(0)
 
     def synchronize(self) -> None:
         with self.activate():

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
@@ -22,6 +23,7 @@ DEFAULT_STREAM = 0
 
 _OUT_OF_MEMORY = 2
 _NON_BLOCKING = 1
+_DEVICE_MAPPED = 2
 _CAPTURE_RELAXED = 2
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 _PROGRAMMATIC_STREAM_SERIALIZATION = 6
@@ -39,6 +41,8 @@ SIGNATURES: dict[str, list[Any]] = {
     "cuLaunchKernelEx": [c_void_p, c_void_p, c_void_p, c_void_p],
     "cuMemcpyHtoDAsync_v2": [c_uint64, c_char_p, c_size_t, c_void_p],
     "cuMemcpyDtoH_v2": [c_void_p, c_uint64, c_size_t],
+    "cuMemHostAlloc": [_HANDLE, c_size_t, c_uint],
+    "cuMemFreeHost": [c_void_p],
     "cuStreamCreate": [_HANDLE, c_uint],
     "cuStreamDestroy_v2": [c_void_p],
     "cuStreamSynchronize": [c_void_p],
@@ -77,11 +81,10 @@ def _configuration(blocks: int, stream: int, overlaps: bool) -> Any:
 
 
 class Handle:
-    """Something of the driver's, which is given back when the last reference to this goes."""
+    """Something of the driver's, which is given back some time after the last reference goes."""
 
-    def __init__(self, pointer: c_void_p, release: Callable[[], object]) -> None:
+    def __init__(self, pointer: c_void_p) -> None:
         self.pointer = pointer
-        weakref.finalize(self, release).atexit = False
 
 
 class Driver:
@@ -98,6 +101,9 @@ class Driver:
         self.capability = major.value, minor.value
         self._can_overlap = major.value >= 9
         self._loaded: weakref.WeakValueDictionary[str, Handle] = weakref.WeakValueDictionary()
+        # Giving back waits for the GPU, which would spoil a recording: the two take turns.
+        self._unused: list[Callable[[], object]] = []
+        self._turn = threading.Lock()
 
     def current_context(self) -> int | None:
         """Return this thread's context."""
@@ -117,9 +123,25 @@ class Driver:
         for source, cubin in zip(missing, cubins):
             module = self._make(self._cuda.cuModuleLoadData, cubin)
             function = self._make(self._cuda.cuModuleGetFunction, module, b"run")
-            unload = functools.partial(self._cuda.cuModuleUnload, module)
-            found[source] = self._loaded[source] = Handle(function, unload)
+            found[source] = self._loaded[source] = Handle(function)
+            self._release_after(found[source], self._cuda.cuModuleUnload, module)
         return [self._loaded[source] for source in sources]
+
+    def shared_words(self, count: int) -> Any:
+        """Return a ctypes array of zeros, in host memory that kernels can write at that address."""
+        pointer = self._make(self._cuda.cuMemHostAlloc, 8 * count, _DEVICE_MAPPED)
+        words = (c_uint64 * count).from_address(pointer.value or 0)
+        words[:] = [0] * count
+        self._release_after(words, self._cuda.cuMemFreeHost, pointer)
+        return words
+
+    def _release_after(self, owner: object, release: Callable[..., int], pointer: c_void_p) -> None:
+        weakref.finalize(owner, self._unused.append, functools.partial(release, pointer))
+        with self._turn:
+            if self._unused:
+                self.synchronize()
+            for _ in range(len(self._unused)):
+                self._unused.pop(0)()
 
     def launch(
         self, function: Handle, blocks: int, words: bytes, stream: int = DEFAULT_STREAM
@@ -135,18 +157,20 @@ class Driver:
         cuda, graph = self._cuda, c_void_p()
         stream = self._make(cuda.cuStreamCreate, _NON_BLOCKING)
         try:
-            self._check(cuda.cuStreamBeginCapture_v2(stream, _CAPTURE_RELAXED))
-            try:
-                work(stream.value or 0)
-            finally:
-                status = cuda.cuStreamEndCapture(stream, graph)
+            with self._turn:
+                self._check(cuda.cuStreamBeginCapture_v2(stream, _CAPTURE_RELAXED))
+                try:
+                    work(stream.value or 0)
+                finally:
+                    status = cuda.cuStreamEndCapture(stream, graph)
             self._check(status)
             pointer = self._make(cuda.cuGraphInstantiateWithFlags, graph, 0)
         finally:
             if graph:
                 cuda.cuGraphDestroy(graph)
             cuda.cuStreamDestroy_v2(stream)
-        executable = Handle(pointer, functools.partial(cuda.cuGraphExecDestroy, pointer))
+        executable = Handle(pointer)
+        self._release_after(executable, cuda.cuGraphExecDestroy, pointer)
         return lambda: self._check(cuda.cuGraphLaunch(executable.pointer, None))
 
     def upload(self, address: int, content: bytes) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import struct
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from oarlock.executor.lowering import Kernel, Launch, Pointer
 # A launch's arguments may fill 4 KiB.
 MOST_WORDS = 511
 # A bound on the distinct kernels of a launch keeps its source quick to compile.
-MOST_KERNELS = 12
+MOST_KERNELS = 16
 
 _PARAMETERS = "i64* table, const i64* words, unsigned block, char* shared, bool is_guarded"
 
@@ -57,11 +58,8 @@ def wave_calls(launches: Sequence[Launch], guarded_bases: Container[int]) -> Ite
     groups: dict[tuple[Kernel, bool], _Group] = {}
     words = 0
     # Blocks start in order, so the slowest go first.
-    for launch in sorted(
-        launches, key=lambda each: (not each.kernel.is_contraction, not each.kernel.inner)
-    ):
-        stores = [op.detail.slot for op in launch.kernel.ops if op.name == "store"]
-        is_guarded = any(launch.pointers[slot].locate()[0] in guarded_bases for slot in stores)
+    for launch in sorted(launches, key=_slowness, reverse=True):
+        is_guarded = any(pointer.locate()[0] in guarded_bases for pointer in launch.stored)
         key = launch.kernel, is_guarded
         is_full = len(groups) == MOST_KERNELS and key not in groups
         if groups and (is_full or words + len(launch.pointers) > MOST_WORDS):
@@ -72,6 +70,10 @@ def wave_calls(launches: Sequence[Launch], guarded_bases: Container[int]) -> Ite
         )
         words += len(launch.pointers)
     yield _call(list(groups.values()))
+
+
+def _slowness(launch: Launch) -> tuple[bool, int]:
+    return launch.kernel.is_contraction, math.prod(launch.kernel.inner)
 
 
 def _call(groups: Sequence[_Group]) -> Call:

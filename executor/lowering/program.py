@@ -135,6 +135,11 @@ class Launch:
     pointers: list[Pointer]
     lines: tuple[SourceLine, ...] = ()
 
+    @property
+    def stored(self) -> list[Pointer]:
+        """The pointers that it writes through."""
+        return [self.pointers[op.detail.slot] for op in self.kernel.ops if op.name == "store"]
+
 
 @dataclass(eq=False)
 class Wave:

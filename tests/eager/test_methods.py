@@ -91,7 +91,7 @@ def test_in_place_forms_keep_gradients_flowing():
 def test_fills_and_conversions():
     x = paddle.zeros([4, 2]).fill_diagonal_(1, wrap=True)
     assert x.tolist() == [[1, 0], [0, 1], [0, 0], [1, 0]]
-    assert x.to("cpu") is x and x.to("cpu", "int32").dtype is x.int().dtype is paddle.int32
+    assert x.to(x.place) is x and x.to("cpu", "int32").dtype is x.int().dtype is paddle.int32
     assert x.copy_(paddle.arange(2)).tolist() == [[0, 1]] * 4
     x.get_tensor().set(X, paddle.CPUPlace())
     assert_same(np.array(x.get_tensor()), X)

@@ -83,6 +83,9 @@ class HostDriver:
 
         return replay
 
+    def shared_words(self, count):
+        return (ctypes.c_uint64 * count)()
+
     def upload(self, address, content):
         ctypes.memmove(address, content, len(content))
 
@@ -146,9 +149,10 @@ class EmulatedGpu(Gpu):
         self.name, self.index, self.xp, self.array_type = "gpu:0", 0, np, DeviceArray
         self.driver = HostDriver()
         self.blas = HostBlas(self.driver)
-        self._allocations = []
+        self.reports, self._allocations = {}, []
 
     def activate(self):
+        self.reports = {}
         return contextlib.nullcontext()
 
     def put(self, array):

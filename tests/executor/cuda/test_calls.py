@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from emulated_gpu import EmulatedGpu, check_compiles, compiled_on
-from random_graphs import Builder
+from random_graphs import REAL_DTYPES, Builder
 
 import oarlock as paddle
 from oarlock.executor import compiler
@@ -53,12 +53,22 @@ def test_arrays_of_another_type_are_refused(gpu):
         lookup_step(gpu)([gpu.put(TABLE[:2]), np.array([0, 0]), np.array(1, "f4")])
 
 
-def test_a_step_is_one_cuda_graph_and_one_wait():
+def test_a_step_is_one_cuda_graph_and_no_copy_back():
     gpu = EmulatedGpu()
     run = lookup_step(gpu)
     for _ in range(3):
-        run([gpu.put(TABLE), np.array([0, 1]), np.array(1, "f4")])
-    assert gpu.driver.counts == {"record": 1, "replay": 3, "launch": 0, "download": 3}
+        (total,) = run([gpu.put(TABLE), np.array([0, 1]), np.array(1, "f4")])
+        assert gpu.item(total) == 15
+    assert gpu.driver.counts == {"record": 1, "replay": 3, "launch": 0, "download": 0}
+
+
+def test_single_numbers_of_every_dtype_reach_the_host(gpu):
+    b = Builder()
+    x = b.input(np.float32(0))
+    run = compile_for_gpu(b.graph(*(b.add(p.cast, x, dtype=each) for each in REAL_DTYPES)), gpu)
+    for number in (-3, 0, 5):
+        expected = [np.array(number).astype(each.numpy).item() for each in REAL_DTYPES]
+        assert [gpu.item(each) for each in run([np.array(number, "f4")])] == expected
 
 
 def test_a_refused_recording_is_said_once(gpu, monkeypatch):

@@ -108,6 +108,15 @@ def test_memory_is_shared_with_cupy(real_gpu):
     assert (x.tolist(), array.tolist()) == ([1, 2, 3], [0, 5])
 
 
+def test_a_number_is_read_anew_after_a_write(real_gpu):
+    total, x = paddle.jit.to_static(lambda x: x.sum(), full_graph=True), paddle.ones([5])
+    for write in (lambda y: y.reshape([1]).add_(x[:1]), lambda y: real_gpu.xp.asarray(y).fill(6)):
+        result = total(x)
+        assert float(result) == 5
+        write(result)
+        assert float(result) == 6
+
+
 def test_a_stream_of_the_callers_does_not_reorder_work(real_gpu):
     with real_gpu.xp.cuda.Stream(non_blocking=True):
         x = paddle.ones([2000, 2000])
