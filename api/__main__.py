@@ -1,4 +1,4 @@
-"""The command line: ``oarlock run script.py`` runs a script written for PaddlePaddle, unedited."""
+"""The command line: ``run`` a PaddlePaddle script unedited, ``show`` a model, or print ``info``."""
 
 from __future__ import annotations
 
@@ -10,11 +10,20 @@ import importlib.util
 import runpy
 import sys
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import oarlock
 from oarlock import _missing
+
+_FORMATS: dict[str, Callable[[Any], str]] = {
+    "text": str,
+    "dot": lambda view: view.to_dot(),
+    "svg": lambda view: view.to_svg(),
+    "llvm": lambda view: view.code("cpu"),
+    "cuda": lambda view: view.code("gpu"),
+}
 
 
 class _PaddleAlias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -62,10 +71,25 @@ def main(argv: Sequence[str] | None = None) -> None:
     runner = commands.add_parser("run", help="run a script, with `paddle` standing for Oarlock")
     runner.add_argument("script", type=Path)
     runner.add_argument("arguments", nargs=argparse.REMAINDER, help="the script's own arguments")
+    viewer = commands.add_parser("show", help="print or draw a saved model, or give its code")
+    viewer.add_argument("file", type=Path)
+    viewer.add_argument("--format", choices=list(_FORMATS), default="text")
+    viewer.add_argument("--size", type=int, default=32, help="what stands for each unknown size")
+    commands.add_parser("info", help="print versions, the processor, threads, GPUs and the cache")
     options = parser.parse_args(argv)
-    if not options.script.is_file():
+    if options.command == "info":
+        print(importlib.import_module("oarlock._information").report())
+    elif options.command == "show":
+        try:
+            text = _FORMATS[options.format](oarlock.jit.show(options.file, size=options.size))
+        except (ValueError, OSError) as error:
+            sys.exit(f"oarlock show: {error}")
+        # DOT and SVG are UTF-8 whatever the terminal's encoding.
+        sys.stdout.buffer.write(f"{text}\n".encode(errors="replace"))
+    elif options.script.is_file():
+        run(options.script, options.arguments)
+    else:
         runner.error(f"there is no file {options.script}")
-    run(options.script, options.arguments)
 
 
 if __name__ == "__main__":

@@ -26,8 +26,7 @@ def _graph_lines(graph: Graph, title: str, names: dict[Value, str]) -> list[str]
     body = []
     for node in graph.nodes:
         body.append(f"{', '.join(map(declare, node.outputs)) or '_'} = {_call(node, names)}")
-        titles = ("body",) if len(node.subgraphs) == 1 else ("if false", "if true")
-        for subgraph, subtitle in zip(node.subgraphs, titles):
+        for subgraph, subtitle in zip(node.subgraphs, subgraph_titles(node)):
             body += ["  " + line for line in _graph_lines(subgraph, subtitle, names)]
     body += [f"update {names[old]} <- {names[new]}" for old, new in graph.updates.items()]
     body.append(f"return {', '.join(names[value] for value in graph.outputs)}".rstrip())
@@ -40,5 +39,20 @@ def _call(node: Node, names: dict[Value, str]) -> str:
         if name not in _IMPLIED:
             shown = item.name if isinstance(item, DType) else getattr(item, "__name__", repr(item))
             arguments.append(f"{name}={shown}")
-    where = f"  # {os.path.basename(node.line.file)}:{node.line.number}" if node.line else ""
-    return f"{node.primitive.name}({', '.join(arguments)}){where}"
+    where = f"  # {place_of(node)}" if node.line else ""
+    return f"{name_of(node)}({', '.join(arguments)}){where}"
+
+
+def name_of(node: Node) -> str:
+    """Return what a node's operation is called."""
+    return "detach" if node.stops_gradient else node.primitive.name
+
+
+def place_of(node: Node) -> str:
+    """Return the file, without its folder, and the line that a node came from."""
+    return f"{os.path.basename(node.line.file)}:{node.line.number}" if node.line else ""
+
+
+def subgraph_titles(node: Node) -> tuple[str, ...]:
+    """Return a title for each of a node's subgraphs."""
+    return ("body",) if len(node.subgraphs) == 1 else ("if false", "if true")

@@ -19,6 +19,7 @@ from oarlock.eager.modes import no_grad
 from oarlock.eager.parameter import Parameter
 from oarlock.eager.tensor import Tensor
 from oarlock.hapi.model_summary import summary
+from oarlock.ir.files.access import FilePath
 from oarlock.metric import Metric
 from oarlock.utils.nested import flatten
 
@@ -281,7 +282,7 @@ class Model:
             sum(x.default is x.empty and x.kind is x.POSITIONAL_OR_KEYWORD for x in found) or None
         )
 
-    def save(self, path: str, training: bool = True) -> None:
+    def save(self, path: FilePath, training: bool = True) -> None:
         """Write ``path.pdparams`` and ``path.pdopt``; unless `training`, export with `jit.save`."""
         if not training:
             oarlock.jit.save(self.network, path, self._inputs or None)
@@ -290,9 +291,11 @@ class Model:
         if self._optimizer is not None:
             oarlock.save(self._optimizer.state_dict(), f"{path}.pdopt")
 
-    def load(self, path: str, skip_mismatch: bool = False, reset_optimizer: bool = False) -> None:
+    def load(
+        self, path: FilePath, skip_mismatch: bool = False, reset_optimizer: bool = False
+    ) -> None:
         """Read what `save` wrote. Unless `skip_mismatch`, every weight must be there, and fit."""
-        path = path.removesuffix(".pdparams").removesuffix(".pdopt")
+        path = os.fspath(path).removesuffix(".pdparams").removesuffix(".pdopt")
         state = oarlock.load(f"{path}.pdparams")
         for name, own in () if skip_mismatch else self.network.state_dict().items():
             if name not in state or list(state[name].shape) != own.shape:

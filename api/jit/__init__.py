@@ -11,6 +11,7 @@ from oarlock.eager.layer import Layer
 from oarlock.ir.errors import TraceError
 from oarlock.ir.graph import Graph
 from oarlock.jit.saving import TranslatedLayer, load, save
+from oarlock.jit.viewing import GraphView, show
 from oarlock.tracer import calls
 from oarlock.tracer.converted import FallbackWarning, StaticFunction, switch
 from oarlock.tracer.explain import report
@@ -18,6 +19,7 @@ from oarlock.tracer.explain import report
 __all__ = [
     "FallbackWarning",
     "Graph",
+    "GraphView",
     "StaticFunction",
     "TraceError",
     "TranslatedLayer",
@@ -26,6 +28,7 @@ __all__ = [
     "load",
     "not_to_static",
     "save",
+    "show",
     "to_static",
 ]
 

@@ -1,0 +1,45 @@
+"""Exporting a model to ONNX. It needs the ``onnx`` extra."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Sequence
+from typing import Any
+
+from oarlock._missing import refuse_others
+from oarlock.ir.files import access
+from oarlock.ir.files.access import FilePath
+from oarlock.jit.saving import refuse_options
+from oarlock.tracer.exporting import capture_model
+
+__all__ = ["export"]
+
+# The operators that the rules use mean the same in each of these.
+_OPSETS = range(18, 22)
+
+
+def export(
+    layer: Any,
+    path: FilePath,
+    input_spec: Sequence[Any] | None = None,
+    opset_version: int = 18,
+    **configs: Any,
+) -> None:
+    """Write what a layer computes in evaluation mode to ``path + ".onnx"``.
+
+    `input_spec` is as for `jit.save`. An operation that has no ONNX form raises
+    `NotImplementedError`, which names the line that used it.
+    """
+    refuse_options("onnx.export()", configs)
+    if opset_version not in _OPSETS:
+        raise NotImplementedError(f"opset_version must be in {list(_OPSETS)}, not {opset_version}.")
+    if importlib.util.find_spec("onnx") is None:
+        raise ModuleNotFoundError("Export needs onnx: pip install 'oarlock[onnx]'.", name="onnx")
+    from oarlock.onnx.model import build_model
+
+    model = build_model(capture_model(layer, input_spec, for_training=False), opset_version)
+    with access.replacing(access.file_name(path, ".onnx")) as file:
+        file.write(model.SerializeToString())
+
+
+__getattr__ = refuse_others(__name__)

@@ -1,0 +1,118 @@
+"""From a captured model to an ONNX model: its inputs, weights, branches and loops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import onnx
+from onnx import helper
+
+import oarlock
+from oarlock.ir import dtypes
+from oarlock.ir import primitives as p
+from oarlock.ir.errors import locate
+from oarlock.ir.files.models import SavedModel
+from oarlock.ir.graph import Graph, Node, TensorType
+from oarlock.ir.passes.dead_code import used_values
+from oarlock.ir.sizes import Dim, Size
+from oarlock.onnx.builder import Builder, describe
+from oarlock.onnx.rules import RULES
+
+# Protocol buffers hold no more.
+MOST_BYTES = 2**31 - 2**24
+_FLAG, _COUNT = TensorType((), dtypes.bool_), TensorType((), dtypes.int64)
+
+
+def build_model(model: SavedModel, opset: int) -> onnx.ModelProto:
+    """Return the evaluation graph, with inputs named as in `input_spec`, and ``output_0``, ..."""
+    graph, names = model.evaluation.graph, [str(value.name) for value in model.inputs]
+    op, used = Builder(taken=names), used_values(graph)
+    results = [op.name(f"output_{position}") for position in range(len(graph.outputs))]
+    given = list(zip(graph.inputs[len(names) :], model.weights))
+    if sum(weight.array.nbytes for value, weight in given if value in used) > MOST_BYTES:
+        raise NotImplementedError("The weights take over 2 GB, which one ONNX file cannot hold.")
+    weights = [op.array(w.array, str(value.name)) if value in used else "" for value, w in given]
+    op.learn_sizes(model.inputs, names)
+    outputs = _translate(op, graph, [*names, *weights, ""])
+    if graph.updates:
+        changed = [value.name for value in graph.updates]
+        raise NotImplementedError(f"The model changes {changed} in place, and ONNX has no state.")
+    op.nodes += [helper.make_node("Identity", [x], [name]) for x, name in zip(outputs, results)]
+    symbols: dict[Size, str] = {
+        size: f"{value.name}_{axis}"
+        for value in model.inputs
+        for axis, size in enumerate(value.type.shape)
+        if isinstance(size, Dim)
+    }
+    main = helper.make_graph(
+        op.nodes,
+        "main",
+        [describe(name, value.type, symbols) for name, value in zip(names, model.inputs)],
+        [describe(name, value.type, symbols) for name, value in zip(results, graph.outputs)],
+        op.initializers,
+    )
+    opsets = [helper.make_opsetid("", opset)]
+    return helper.make_model(
+        main,
+        opset_imports=opsets,
+        # The oldest that will do, so that older runtimes read the file.
+        ir_version=helper.find_min_ir_version_for(opsets),
+        producer_name="oarlock",
+        producer_version=oarlock.__version__,
+    )
+
+
+def _translate(op: Builder, graph: Graph, inputs: Sequence[str]) -> list[str]:
+    names = dict(zip(graph.inputs, inputs, strict=True))
+    for node in graph.nodes:
+        results = _translate_node(op, node, [names[value] for value in node.inputs])
+        names.update(zip(node.outputs, results))
+        if node.new_symbols:
+            op.learn_sizes(node.outputs, results)
+    return [names[value] for value in graph.outputs]
+
+
+def _translate_node(op: Builder, node: Node, operands: list[str]) -> list[str]:
+    if node.primitive is p.cond:
+        return _branch(op, node, operands)
+    if node.primitive is p.while_:
+        return _loop(op, node, operands)
+    is_complex = any(value.type.dtype.kind == "complex" for value in (*node.inputs, *node.outputs))
+    if is_complex or node.primitive not in RULES:
+        name = node.attributes.get("function", node.primitive.name)
+        name = "A random draw" if node.primitive is p.random_bits else f"The operation {name}"
+        message = (
+            f"{name}{' on complex numbers' * is_complex} has no ONNX form. "
+            "Compute it outside the exported model, or use jit.save()."
+        )
+        raise locate(NotImplementedError(message), node.line)
+    return [RULES[node.primitive](op, node, *operands, **node.attributes)]
+
+
+def _subgraph(
+    op: Builder, inputs: dict[str, TensorType], outputs: Sequence[tuple[str, TensorType]]
+) -> onnx.GraphProto:
+    # A result must come from a node of the subgraph itself, and be no other result.
+    results = [describe(op("Identity", name), type, {}) for name, type in outputs]
+    arguments = [describe(name, type, {}) for name, type in inputs.items()]
+    return helper.make_graph(op.nodes, op.name("graph"), arguments, results)
+
+
+def _branch(op: Builder, node: Node, operands: list[str]) -> list[str]:
+    arms = []
+    for graph in node.subgraphs:
+        inner = Builder(op)
+        results = list(zip(_translate(inner, graph, operands[1:]), (v.type for v in node.outputs)))
+        # An arm that only checks has no result, and ONNX wants one.
+        arms.append(_subgraph(inner, {}, results or [(operands[0], _FLAG)]))
+    count = max(1, len(node.outputs))
+    return op.add("If", operands[:1], count, else_branch=arms[0], then_branch=arms[1])
+
+
+def _loop(op: Builder, node: Node, operands: list[str]) -> list[str]:
+    inner, types = Builder(op), [value.type for value in node.outputs]
+    carried = {op.name("carried"): type for type in types}
+    results = _translate(inner, node.subgraphs[0], [*carried, *operands[len(types) :]])
+    inputs = {op.name("trip"): _COUNT, op.name("running"): _FLAG, **carried}
+    body = _subgraph(inner, inputs, [(results[0], _FLAG), *zip(results, types)])
+    return op.add("Loop", ["", operands[0], *operands[: len(types)]], len(types), body=body)

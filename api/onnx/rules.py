@@ -1,0 +1,334 @@
+"""The ONNX form of each primitive that has one."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from oarlock.executor.reference.elementwise import as_scalar
+from oarlock.ir import primitives as p
+from oarlock.ir.dtypes import DType, bool_, int32, int64
+from oarlock.ir.graph import Literal, Node, TensorType
+from oarlock.ir.primitives import Primitive
+from oarlock.ir.sizes import Dim, Shape, Size, is_known, numel
+from oarlock.onnx.builder import Builder
+
+Ints = tuple[int, ...]
+_Rule = TypeVar("_Rule", bound=Callable[..., str])
+
+RULES: dict[Primitive, Callable[..., str]] = {}
+
+
+def rule(*primitives: Primitive) -> Callable[[_Rule], _Rule]:
+    """Register ``rule(builder, node, *operands, **attributes)``, which gives the result's name."""
+
+    def register(function: _Rule) -> _Rule:
+        RULES.update(dict.fromkeys(primitives, function))
+        return function
+
+    return register
+
+
+def _given(node: Node, position: int = 0) -> TensorType:
+    return node.inputs[position].type
+
+
+def _shape(node: Node) -> Shape:
+    return node.outputs[0].type.shape
+
+
+@rule(p.constant)
+def _constant(op: Builder, _: Node, *, literal: Literal) -> str:
+    return op.array(literal.array)
+
+
+@rule(p.full)
+def _full(op: Builder, _: Node, *, shape: Shape, value: Any, dtype: DType) -> str:
+    if isinstance(value, Dim):
+        number = op.cast(op.scalar(value), dtype)
+    else:
+        number = op.number(as_scalar(value, dtype), dtype)
+    return op("Expand", number, op.sizes(shape)) if shape else number
+
+
+@rule(p.iota)
+def _iota(op: Builder, _: Node, *, size: Size) -> str:
+    return op.range(0, size)
+
+
+_OPERATORS = {
+    **{p.negative: "Neg", p.absolute: "Abs", p.sign: "Sign", p.exp: "Exp", p.log: "Log"},
+    **{p.sqrt: "Sqrt", p.sin: "Sin", p.cos: "Cos", p.tanh: "Tanh", p.sigmoid: "Sigmoid"},
+    **{p.erf: "Erf", p.floor: "Floor", p.rint: "Round", p.add: "Add", p.subtract: "Sub"},
+    **{p.multiply: "Mul", p.divide: "Div", p.power: "Pow", p.maximum: "Max", p.minimum: "Min"},
+    **{p.invert: "BitwiseNot", p.bitwise_and: "BitwiseAnd", p.bitwise_or: "BitwiseOr"},
+    **{p.bitwise_xor: "BitwiseXor", p.equal: "Equal", p.less: "Less"},
+    **{p.less_equal: "LessOrEqual", p.matmul: "MatMul"},
+}
+_LOGICAL_OPERATORS = {
+    **dict.fromkeys([p.add, p.maximum, p.bitwise_or], "Or"),
+    **dict.fromkeys([p.multiply, p.minimum, p.bitwise_and], "And"),
+    **{p.invert: "Not", p.bitwise_xor: "Xor", p.equal: "Equal"},
+}
+
+
+@rule(*_OPERATORS)
+def _operator(op: Builder, node: Node, *operands: str) -> str:
+    if _given(node).dtype is not bool_:
+        return op(_OPERATORS[node.primitive], *operands)
+    if node.primitive in _LOGICAL_OPERATORS:
+        return op(_LOGICAL_OPERATORS[node.primitive], *operands)
+    return op(_OPERATORS[node.primitive], *(op.cast(x, int32) for x in operands))
+
+
+@rule(p.not_equal)
+def _not_equal(op: Builder, _: Node, x: str, y: str) -> str:
+    return op("Not", op("Equal", x, y))
+
+
+@rule(p.expm1)
+def _expm1(op: Builder, node: Node, x: str) -> str:
+    # Unlike exp(x) - 1, this keeps its digits near 0.
+    half, one = (op.number(number, _given(node).dtype) for number in (0.5, 1))
+    return op("Mul", op("Tanh", op("Mul", x, half)), op("Add", op("Exp", x), one))
+
+
+@rule(p.log1p)
+def _log1p(op: Builder, node: Node, x: str) -> str:
+    one, infinity = (op.number(number, _given(node).dtype) for number in (1, float("inf")))
+    rounded = op("Add", x, one)
+    # The quotient undoes the rounding of 1 + x.
+    result = op("Mul", op("Log", rounded), op("Div", x, op("Sub", rounded, one)))
+    return op("Where", op("Or", op("Equal", rounded, one), op("Equal", x, infinity)), x, result)
+
+
+@rule(p.remainder)
+def _remainder(op: Builder, node: Node, x: str, y: str) -> str:
+    dtype = _given(node).dtype
+    if dtype.kind == "int":
+        return op("Mod", x, op.nonzero_divisor(y, dtype)[0])
+    rest = op("Mod", x, y, fmod=1)
+    is_opposite = op("Less", op("Mul", rest, op("Sign", y)), op.number(0, dtype))
+    return op("Where", is_opposite, op("Add", rest, y), rest)
+
+
+@rule(p.floor_divide)
+def _floor_divide(op: Builder, node: Node, x: str, y: str) -> str:
+    dtype = _given(node).dtype
+    if dtype.kind == "int":
+        return op.floor_divide(x, y, dtype)
+    quotient = op("Round", op("Div", op("Sub", x, _remainder(op, node, x, y)), y))
+    return op("Where", op("Equal", y, op.number(0, dtype)), op("Div", x, y), quotient)
+
+
+@rule(p.cast)
+def _cast(op: Builder, node: Node, x: str, *, dtype: DType) -> str:
+    return x if node.stops_gradient else op.cast(x, dtype)
+
+
+@rule(p.where)
+def _where(op: Builder, node: Node, test: str, x: str, y: str) -> str:
+    if _given(node, 1).dtype is bool_:
+        return op("Or", op("And", test, x), op("And", op("Not", test), y))
+    return op("Where", test, x, y)
+
+
+@rule(p.check)
+def _check(op: Builder, node: Node, x: str, ok: str, *, error: type, message: str) -> str:
+    x = x if _given(node).shape == _shape(node) else op("Expand", x, op.sizes(_shape(node)))
+    return op.require(x, ok, message)
+
+
+@rule(p.checked_index)
+def _checked_index(
+    op: Builder, _: Node, index: str, *, size: Size, wrap: bool, error: type, what: str
+) -> str:
+    index, zero, end = op.cast(index, int64), op.number(0), op.scalar(size)
+    if wrap:
+        index = op("Where", op("Less", index, zero), op("Add", index, end), index)
+    ok = op("And", op("LessOrEqual", zero, index), op("Less", index, end))
+    return op.require(index, ok, f"The {what} is out of range.")
+
+
+@rule(p.reduce_sum, p.reduce_prod, p.reduce_max, p.reduce_min)
+def _reduce(op: Builder, node: Node, x: str, *, axes: Ints, keepdim: bool) -> str:
+    if not axes:
+        return x
+    operator, dtype = node.primitive.name.title().replace("_", ""), _given(node).dtype
+    result = op(operator, _ordered(op, node, x), op.number(axes), keepdims=int(keepdim))
+    return op.cast(result, bool_) if dtype is bool_ else result
+
+
+def _ordered(op: Builder, node: Node, x: str) -> str:
+    """Return the first operand in a dtype that ONNX can compare."""
+    return op.cast(x, int32) if _given(node).dtype is bool_ else x
+
+
+@rule(p.argmax, p.argmin)
+def _extreme(op: Builder, node: Node, x: str, *, axes: Ints, keepdim: bool) -> str:
+    operator, shape = "ArgMax" if node.primitive is p.argmax else "ArgMin", _given(node).shape
+    x = _ordered(op, node, x)
+    if len(axes) == 1:
+        return op(operator, x, axis=axes[0], keepdims=int(keepdim))
+    kept = [axis for axis in range(len(shape)) if axis not in axes]
+    x = op("Transpose", x, perm=[*kept, *axes]) if shape else x
+    rows = op.reshape(x, (*(shape[axis] for axis in kept), numel(shape[axis] for axis in axes)))
+    return op.reshape(op(operator, rows, axis=-1), _shape(node))
+
+
+@rule(p.sum_to)
+def _sum_to(op: Builder, node: Node, x: str, *, shape: Shape) -> str:
+    wide = _given(node).shape
+    is_same = op("Equal", op.sizes(wide), op.sizes((1,) * (len(wide) - len(shape)) + shape))
+    axes = op.flatten(op("NonZero", op("Not", is_same)))
+    return op.reshape(op("ReduceSum", x, axes, noop_with_empty_axes=1), shape)
+
+
+@rule(p.cumsum)
+def _cumsum(op: Builder, _: Node, x: str, *, axis: int) -> str:
+    return op("CumSum", x, op.number(axis))
+
+
+@rule(p.argsort)
+def _argsort(op: Builder, node: Node, x: str, *, axis: int, descending: bool) -> str:
+    operands = [_ordered(op, node, x), op.sizes([_shape(node)[axis]])]
+    return op.add("TopK", operands, 2, axis=axis, largest=int(descending))[1]
+
+
+@rule(p.reshape)
+def _reshape(op: Builder, _: Node, x: str, *, shape: Shape) -> str:
+    return op.reshape(x, shape)
+
+
+@rule(p.transpose)
+def _transpose(op: Builder, _: Node, x: str, *, axes: Ints) -> str:
+    return op("Transpose", x, perm=list(axes)) if axes else x
+
+
+@rule(p.broadcast)
+def _broadcast(op: Builder, _: Node, x: str, *, shape: Shape) -> str:
+    return op("Expand", x, op.sizes(shape))
+
+
+@rule(p.concat)
+def _concat(op: Builder, _: Node, *parts: str, axis: int) -> str:
+    return op("Concat", *parts, axis=axis)
+
+
+@rule(p.slice_)
+def _slice(op: Builder, node: Node, x: str, *, starts: Shape, steps: Ints, shape: Shape) -> str:
+    for axis, (size, start, step, count) in enumerate(
+        zip(_given(node).shape, starts, steps, shape)
+    ):
+        if step > 0 and is_known((size, start, count)) and count != size:
+            bounds = (op.number([n]) for n in (start, start + count * step, axis, step))
+            x = op("Slice", x, *bounds)
+        elif step < 0:
+            # onnxruntime turns a Gather of a Range into a Slice, which misreads an end of -1.
+            x = op("Gather", x, op("Sub", op.scalar(start), op.range(0, count, -step)), axis=axis)
+        elif (start, step, count) != (0, 1, size):
+            x = op("Gather", x, op.range(start, count, step), axis=axis)
+    return x
+
+
+def _scatter_through(
+    op: Builder, shape: Shape, x: str, updates: str, select: Callable[[str], str], combine: str
+) -> str:
+    """Combine `updates` into the elements of `x` that `select` would read."""
+    places = select(op.reshape(op.range(0, numel(shape)), shape))
+    reduction = {"set": "none", "multiply": "mul"}.get(combine, combine)
+    operands = map(op.flatten, (x, places, updates))
+    return op.reshape(op("ScatterElements", *operands, reduction=reduction), shape)
+
+
+@rule(p.update_slice)
+def _update_slice(op: Builder, node: Node, x: str, value: str, **place: Any) -> str:
+    select = functools.partial(_slice, op, node, shape=_given(node, 1).shape, **place)
+    return _scatter_through(op, _shape(node), x, value, select, "set")
+
+
+@rule(p.windows)
+def _windows(op: Builder, node: Node, x: str, *, window: Shape, **steps: Ints) -> str:
+    return _gather_windows(op, x, _shape(node), **steps)
+
+
+def _gather_windows(op: Builder, x: str, shape: Shape, *, strides: Ints, dilations: Ints) -> str:
+    count = len(strides)
+    lead = len(shape) - 2 * count
+    for axis in reversed(range(count)):
+        firsts = op.range(0, shape[lead + axis], strides[axis])
+        offsets = op.range(0, shape[lead + count + axis], dilations[axis])
+        places = op("Add", op("Unsqueeze", firsts, op.number([1])), offsets)
+        x = op("Gather", x, places, axis=lead + axis)
+    order = [*range(lead), *range(lead, len(shape), 2), *range(lead + 1, len(shape), 2)]
+    return op("Transpose", x, perm=order)
+
+
+@rule(p.overlap_add)
+def _overlap_add(op: Builder, node: Node, x: str, *, shape: Shape, **steps: Ints) -> str:
+    zeros = _full(op, node, shape=shape, value=0, dtype=_given(node).dtype)
+    select = functools.partial(_gather_windows, op, shape=_given(node).shape, **steps)
+    return _scatter_through(op, shape, zeros, x, select, "add")
+
+
+@rule(p.gather)
+def _gather(op: Builder, node: Node, x: str, *indices: str) -> str:
+    if len(indices) < 2:
+        return op("Gather", x, *indices) if indices else x
+    selected = (_given(node, 1) if node.primitive is p.scatter else node.outputs[0].type).shape
+    common = op.sizes(selected[: len(selected) - len(_given(node).shape) + len(indices)])
+    columns = [op("Unsqueeze", op("Expand", index, common), op.number([-1])) for index in indices]
+    return op("GatherND", x, op("Concat", *columns, axis=-1))
+
+
+@rule(p.scatter)
+def _scatter(op: Builder, node: Node, x: str, updates: str, *indices: str, combine: str) -> str:
+    return _scatter_through(
+        op, _shape(node), x, updates, lambda places: _gather(op, node, places, *indices), combine
+    )
+
+
+def _pad_sides(op: Builder, x: str, padding: list[tuple[Size, Size]]) -> str:
+    lows, highs = zip(*padding)
+    return op("Pad", x, op.sizes((0, 0, *lows, 0, 0, *highs)))
+
+
+@rule(p.conv)
+def _conv(op: Builder, _: Node, x: str, w: str, *, padding: Any, groups: int, **steps: Any) -> str:
+    pads = [size for side in zip(*padding) for size in side]
+    if is_known(pads):
+        return op("Conv", x, w, pads=pads, group=groups, **steps)
+    return op("Conv", _pad_sides(op, x, padding), w, group=groups, **steps)
+
+
+@rule(p.conv_input_gradient)
+def _conv_transpose(
+    op: Builder,
+    node: Node,
+    y: str,
+    w: str,
+    *,
+    shape: Shape,
+    padding: Any,
+    groups: int,
+    **steps: Any,
+) -> str:
+    geometry = zip(
+        _given(node).shape[2:], _given(node, 1).shape[2:], steps["strides"], steps["dilations"]
+    )
+    reached = [(count - 1) * s + (window - 1) * d + 1 for count, window, s, d in geometry]
+    # Negative padding crops.
+    sides = [(-low, size + low - end) for size, (low, _), end in zip(shape[2:], padding, reached)]
+    return _pad_sides(op, op("ConvTranspose", y, w, group=groups, **steps), sides)
+
+
+@rule(p.nonzero)
+def _nonzero(op: Builder, _: Node, mask: str, *, new_sizes: Shape) -> str:
+    return op("Squeeze", op("NonZero", mask), op.number([0]))
+
+
+@rule(p.read_size)
+def _read_size(op: Builder, node: Node, x: str, *, new_sizes: Shape) -> str:
+    op.define_size(*node.new_symbols, scalar=x)
+    return x

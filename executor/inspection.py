@@ -1,0 +1,66 @@
+"""What the back ends make of a graph, without compiling it and without a GPU."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from oarlock.executor.lowering import Launch, Program, all_steps, lower
+from oarlock.ir.errors import SourceLine
+from oarlock.ir.graph import Graph, Node
+from oarlock.ir.specialise import specialise
+
+
+def _lowered(graph: Graph, size: int, for_gpu: bool) -> Program:
+    graph = specialise(graph, dict.fromkeys(graph.free_symbols, size))
+    if not graph.has_known_sizes:
+        raise ValueError("Sizes in this graph depend on its data, so its code is made as it runs.")
+    if for_gpu:
+        from oarlock.executor.cuda.target import lower_for_gpu
+
+        return lower_for_gpu(graph)
+    from oarlock.executor.cpu.machine import host
+    from oarlock.executor.cpu.table import cpu_target
+
+    return lower(graph, cpu_target(host()))
+
+
+def fused_kernels(graph: Graph, size: int, *, for_gpu: bool) -> dict[Node, list[int]]:
+    """Return the numbers of the launches that compute each node, if unknown sizes are `size`."""
+    nodes: list[Node] = []
+
+    # Passes keep a node's line, and a launch lists its lines. So each node gets one of its own.
+    def numbered(graph: Graph) -> Graph:
+        copies = []
+        for node in graph.nodes:
+            attributes, inner = node.attributes, tuple(map(numbered, node.subgraphs))
+            if inner:
+                own = {"body": inner[0]} if "body" in attributes else {"branches": inner}
+                attributes = attributes | own
+            copies.append(replace(node, attributes=attributes, line=SourceLine("", len(nodes), "")))
+            nodes.append(node)
+        return Graph(graph.inputs, copies, graph.outputs, graph.updates)
+
+    steps = all_steps(_lowered(numbered(graph), size, for_gpu).steps)
+    kernels: dict[Node, list[int]] = {}
+    launches = (step for step in steps if isinstance(step, Launch) and step.lines)
+    for number, launch in enumerate(launches):
+        for line in launch.lines:
+            kernels.setdefault(nodes[line.number], []).append(number)
+    return kernels
+
+
+def generated_code(graph: Graph, size: int, *, for_gpu: bool) -> str:
+    """Return the LLVM IR or the CUDA C of a graph's kernels, if unknown sizes are `size`."""
+    program = _lowered(graph, size, for_gpu)
+    if for_gpu:
+        from oarlock.executor.cuda.compiled import calls_of
+
+        calls = [call for wave in calls_of(program).values() for call in wave]
+        return "\n\n".join(dict.fromkeys(call.source for call in calls))
+    from oarlock.executor.cpu.machine import host
+    from oarlock.executor.cpu.table import render
+    from oarlock.executor.cpu.threads import thread_count
+    from oarlock.executor.cpu.writer import module_text
+
+    kernels = enumerate(program.kernels)
+    return module_text([render(k, f"k{i}", host(), thread_count()).function for i, k in kernels])
