@@ -329,7 +329,7 @@ class Layer:
 
         An entry that is missing, or has another shape, is skipped with a warning.
         """
-        missing, used = [], set()
+        missing, used, loads = [], set(), []
         for path, tensor in Layer.state_dict(self, use_hook=False).items():
             key = path if use_structured_name else tensor.name
             value = conversion.to_tensor(state_dict[key]) if key in state_dict else None
@@ -338,8 +338,11 @@ class Layer:
                 warnings.warn(f"Not loading {key} of shape {tensor.shape}: {found}.", stacklevel=2)
                 missing.append(path)
             else:
-                tensor.set_value(value.astype(tensor.dtype))
+                loads.append((tensor, value.astype(tensor.dtype)))
                 used.add(key)
+        # Last, so that an entry that raises leaves the layer as it was.
+        for tensor, value in loads:
+            tensor.set_value(value)
         return missing, [key for key in state_dict if key not in used]
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Any:

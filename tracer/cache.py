@@ -132,7 +132,7 @@ def _read_call(
     trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     """Guard the arguments first, since they are what most often changes, and then the function."""
-    script, read, names = trace.script, trace.outside.read, parameter_names(function)
+    script, read, names = trace.script, trace.outside.read, _parameter_names(function)
     keywords = f"list(kwargs) == {script.constant(list(kwargs))}" if kwargs else "not kwargs"
     script.require(f"len(args) == {len(args)} and {keywords}", "which arguments are given")
     given = tuple(
@@ -148,7 +148,7 @@ def _read_call(
     return read("function", function, path), given, named
 
 
-def parameter_names(function: Any) -> Sequence[str]:
+def _parameter_names(function: Any) -> Sequence[str]:
     """Return the names of the arguments that a call of `function` gives by position."""
     code = getattr(function, "__code__", None) if inspect.isroutine(function) else None
     skipped = isinstance(function, types.MethodType)

@@ -40,7 +40,7 @@ def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs | None = None) 
     kwargs = kwargs or {}
     if isinstance(function, types.MethodType):
         owner, outer = function.__self__, trace.layer
-        trace.layer = trace.layer_paths.of(owner) if issubclass(type(owner), Layer) else outer
+        trace.layer = trace.layer_paths.of(owner) if isinstance(owner, Layer) else outer
         try:
             return call(trace, function.__func__, (owner, *args), kwargs)
         finally:

@@ -27,7 +27,6 @@ from oarlock.static.branching import settled
 from oarlock.static.input_spec import InputSpec
 from oarlock.static.regions import Region
 from oarlock.tracer import calls, containers, kinds
-from oarlock.tracer.cache import parameter_names
 from oarlock.tracer.converted import StaticFunction
 from oarlock.tracer.input_numbers import InputNumber
 from oarlock.tracer.outside import Known
@@ -97,9 +96,9 @@ def _declare_arguments(target: Any, specs: Sequence[Any] | None) -> tuple[list[V
         inputs.append(Value(TensorType(shape, spec.dtype), name))
         return Place(len(inputs) - 1)
 
-    is_method = inspect.ismethod(function) and converted is not function
-    names = list(parameter_names(inspect.unwrap(function)))
-    names = names[is_method and names[:1] == ["self"] :] + ["x"] * len(specs)
+    parameters = inspect.signature(function).parameters.values()
+    names = [each.name for each in parameters if each.kind is not each.VAR_POSITIONAL]
+    names += ["x"] * len(specs)
     return inputs, [
         _map_tree(spec, lambda leaf, name=name: declare(leaf, name))  # type: ignore[misc]
         for spec, name in zip(specs, names)

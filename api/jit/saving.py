@@ -61,13 +61,16 @@ class TranslatedLayer(Layer):
 
     def __init__(self, model: SavedModel) -> None:
         super().__init__()
-        self._model, self._call_model = model, model_function(model)
+        # Unusual names, because the model's own members are attributes too.
+        self._saved_model, self._saved_call = model, model_function(model)
         self._input_spec = [
             InputSpec([-1 if isinstance(n, Dim) else n for n in v.type.shape], v.type.dtype, v.name)
             for v in model.inputs
         ]
-        self._compiled = StaticFunction(self._replay, None, full_graph=False)
-        self._paths = [self._add_weight(i, weight) for i, weight in enumerate(model.weights)]
+        self._saved_function = StaticFunction(self._replay, None, full_graph=False)
+        self._saved_paths: list[str] = []
+        for position, weight in enumerate(model.weights):
+            self._saved_paths.append(self._add_weight(position, weight))
 
     def _add_weight(self, position: int, weight: Weight) -> str:
         tensor = dispatch.from_array(
@@ -91,16 +94,25 @@ class TranslatedLayer(Layer):
                 owner.register_buffer(_unused(owner, name), tensor, persistable=bool(weight.keys))
         return paths[0]
 
-    def forward(self, *inputs: Any) -> Any:  # type: ignore[override]
+    def forward(self, *inputs: Any) -> Any:
         """Take the tensors of `input_spec`, one by one or nested as they were."""
-        return self._compiled(*inputs)
+        return self._saved_function(*inputs)
 
     def _replay(self, *inputs: Any) -> Any:
-        weights = [self.get_parameter(path) for path in self._paths]
-        return self._call_model(self.training, weights, inputs)
+        weights = [_member(self, path) for path in self._saved_paths]
+        return self._saved_call(self.training, weights, inputs)
+
+
+def _member(owner: Layer, path: str) -> Any:
+    # Not by attribute: a member named like a method, such as "train", is only in these tables.
+    *parents, name = path.split(".")
+    for parent in parents:
+        owner = owner._sub_layers[parent]
+    return owner._parameters[name] if name in owner._parameters else owner._buffers[name]
 
 
 def _unused(owner: Layer, name: str) -> str:
-    is_free = name and name != "_paths" and not hasattr(owner, name)
+    is_needed = not name or (name.startswith("_") and hasattr(owner, name))
+    is_free = name not in vars(owner) and not is_needed
     access.require(is_free, f"a layer cannot have a member named {name[:100]!r}.")
     return name

@@ -77,8 +77,9 @@ def _graph_of(target: Any) -> Graph:
     if isinstance(target, (str, os.PathLike)):
         return models.read_model(models.find_model(target)).evaluation.graph
     if isinstance(target, TranslatedLayer):
-        chosen = target._model.training if target.training else target._model.evaluation
-        return (target._model.evaluation if isinstance(chosen, str) else chosen).graph
+        model = target._saved_model
+        chosen = model.training if target.training else model.evaluation
+        return (model.evaluation if isinstance(chosen, str) else chosen).graph
     if isinstance(target, Program):
         graph = bind_flag(target.graph(), TRAINING, target._recorder.is_training)
         # Whatever nothing else reads may be fetched.

@@ -26,6 +26,8 @@ _FLAG, _COUNT = TensorType((), dtypes.bool_), TensorType((), dtypes.int64)
 def build_model(model: SavedModel, opset: int) -> onnx.ModelProto:
     """Return the evaluation graph, with inputs named as in `input_spec`, and ``output_0``, ..."""
     graph, names = model.evaluation.graph, [str(value.name) for value in model.inputs]
+    if not graph.outputs:
+        raise ValueError("The model returns no tensor, and an ONNX model needs an output.")
     op, used = Builder(taken=names), used_values(graph)
     results = [op.name(f"output_{position}") for position in range(len(graph.outputs))]
     given = list(zip(graph.inputs[len(names) :], model.weights))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -101,6 +102,20 @@ def _log1p(op: Builder, node: Node, x: str) -> str:
     # The quotient undoes the rounding of 1 + x.
     result = op("Mul", op("Log", rounded), op("Div", x, op("Sub", rounded, one)))
     return op("Where", op("Or", op("Equal", rounded, one), op("Equal", x, infinity)), x, result)
+
+
+@rule(p.atan2)
+def _atan2(op: Builder, node: Node, y: str, x: str) -> str:
+    zero, one, pi = (op.number(number, _given(node).dtype) for number in (0, 1, math.pi))
+
+    def has_sign_bit(z: str) -> str:
+        return op("Or", op("Less", z, zero), op("Less", op("Div", one, z), zero))
+
+    # Equal sizes come first, because 0 / 0 and infinity / infinity are NaN.
+    rise, run = op("Abs", y), op("Abs", x)
+    angle = op("Atan", op("Where", op("Equal", rise, run), op("Sign", rise), op("Div", rise, run)))
+    angle = op("Where", has_sign_bit(x), op("Sub", pi, angle), angle)
+    return op("Where", has_sign_bit(y), op("Neg", angle), angle)
 
 
 @rule(p.remainder)
@@ -266,7 +281,7 @@ def _gather_windows(op: Builder, x: str, shape: Shape, *, strides: Ints, dilatio
 
 
 @rule(p.overlap_add)
-def _overlap_add(op: Builder, node: Node, x: str, *, shape: Shape, **steps: Ints) -> str:
+def _overlap_add(op: Builder, node: Node, x: str, *, shape: Shape, **steps: Any) -> str:
     zeros = _full(op, node, shape=shape, value=0, dtype=_given(node).dtype)
     select = functools.partial(_gather_windows, op, shape=_given(node).shape, **steps)
     return _scatter_through(op, shape, zeros, x, select, "add")
@@ -330,5 +345,5 @@ def _nonzero(op: Builder, _: Node, mask: str, *, new_sizes: Shape) -> str:
 
 @rule(p.read_size)
 def _read_size(op: Builder, node: Node, x: str, *, new_sizes: Shape) -> str:
-    op.define_size(*node.new_symbols, scalar=x)
+    op.define_size(min(node.new_symbols), x)
     return x

@@ -135,7 +135,7 @@ class GraphReader:
     def _node(self, data: Data, inputs: list[Value], symbols: frozenset[str]) -> Node:
         name = typed(data["op"], str)
         require(name in p.ALL, f"it uses {name[:40]!r}, an operation that this version lacks.")
-        primitive, attributes = p.ALL[name], {}
+        primitive, attributes = p.ALL[name], dict[str, Any]()
 
         def subgraph(data: Data) -> Graph:
             operands = inputs[primitive is p.cond :]

@@ -93,6 +93,8 @@ def write_model(path: FilePath, model: SavedModel) -> None:
     for key in document["complex"]:
         arrays[key] = np.stack([arrays[key].real, arrays[key].imag], -1)
     text = json.dumps(document, separators=(",", ":"))
+    # Better to fail now, while the model is still in memory, than when it is loaded.
+    _model(json.loads(text), dict(arrays))
     metadata = {"format": FORMAT, "version": str(VERSION), "model": text}
     metadata["checksum"] = checksum(text, arrays)
     write_weights(access.file_name(path, SUFFIX), arrays, metadata)
@@ -110,7 +112,7 @@ def checksum(text: str, arrays: Mapping[str, np.ndarray]) -> str:
 def find_model(path: FilePath) -> str:
     """Return the file that `path` means: with the suffix, or else one to explain a mistake by."""
     own, given = access.file_name(path, SUFFIX), os.fspath(path)
-    candidates = (own, given, f"{given}.pdmodel", f"{given}.json")
+    candidates = (own, given, f"{given}.pdmodel", f"{given}.json", f"{given}.pdparams")
     return next((name for name in candidates if os.path.isfile(name)), own)
 
 
@@ -158,10 +160,9 @@ def _model(document: Data, arrays: dict[str, np.ndarray]) -> SavedModel:
         return Computation(graph, _tree(data["results"], len(graph.outputs)))
 
     arguments = typed(_tree(document["arguments"], len(inputs)), list)
-    training = evaluation = computation(document["evaluation"])
-    if "training" in document:
-        training = document["training"]
-        training = training if isinstance(training, str) else computation(training)
+    evaluation, training = computation(document["evaluation"]), document.get("training")
+    if not isinstance(training, str):
+        training = evaluation if training is None else computation(training)
     return SavedModel(inputs, arguments, weights, evaluation, training)
 
 

@@ -169,7 +169,9 @@ class _Machine:
             case "STACK_GLOBAL":
                 return self._global(".".join(items))
             case "REDUCE":
-                return self._functions[typed(items[0], _Global)](*typed(items[1], tuple))
+                arguments = typed(items[1], tuple)
+                self._spend(sum(len(x) for x in arguments if isinstance(x, (list, tuple))))
+                return self._functions[typed(items[0], _Global)](*arguments)
             case "BUILD":
                 unfinished = typed(self.stack.pop(), _Unfinished)
                 unfinished.value = unfinished.finish(*typed(items[0], tuple))
@@ -185,9 +187,12 @@ class _Machine:
             )
         return _Global(known)
 
-    def _bytes(self, data: bytes | str) -> bytes:
-        self._bytes_left -= len(typed(data, bytes, str))
+    def _spend(self, count: int) -> None:
+        self._bytes_left -= count
         require(self._bytes_left >= 0, "it makes more data than it holds.")
+
+    def _bytes(self, data: bytes | str) -> bytes:
+        self._spend(len(typed(data, bytes, str)))
         return data.encode("latin-1") if isinstance(data, str) else data
 
     def _array(self, _: int, shape: Any, dtype: Any, is_fortran: bool, data: Any) -> np.ndarray:

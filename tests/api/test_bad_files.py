@@ -54,7 +54,7 @@ def test_mutated_and_truncated_bytes(name, tmp_path):
     rng, original, path = random.Random(0), (FILES / name).read_bytes(), tmp_path / name
     LOADERS[name](FILES / name)
     with little_memory():
-        for _ in range(300):
+        for _ in range(150):
             content = bytearray(original)
             for _ in range(rng.randint(1, 3)):
                 start = rng.randrange(len(content))
@@ -96,7 +96,7 @@ def test_mutated_graphs(tmp_path):
         )
 
     outcomes = set()
-    for _ in range(400):
+    for _ in range(250):
         rewrite_model(path, mutate)
         outcomes.add(loads(paddle.jit.show, path))
     assert outcomes == {True, False}

@@ -60,6 +60,21 @@ def test_a_state_that_does_not_fit_changes_nothing():
         make_run(optimizer.Momentum)[1].set_state_dict(state)
 
 
+def test_a_layer_loads_nothing_if_an_entry_raises():
+    layer = nn.Linear(1, 1)
+    before = layer.weight.item()
+    with pytest.raises(TypeError):
+        layer.set_state_dict({"weight": [[5.0]], "bias": "text"})
+    assert layer.weight.item() == before
+
+
+def test_a_parameter_that_paddle_cut_into_pieces_is_joined():
+    pieces = {"w": {"OriginShape": (2, 2), "slices": ["w@@.0", "w@@.1"]}}
+    state = {"w@@.0": np.arange(3), "w@@.1": np.array([3]), "UnpackBigParamInfor@@": pieces}
+    loaded = paddle.load(io.BytesIO(pickle.dumps(state | {NAMES: {"w": "linear_0.w_0"}}, 2)))
+    assert {key: x.tolist() for key, x in loaded.items()} == {"w": [[0, 1], [2, 3]]}
+
+
 def test_the_layout_is_paddles():
     def stored(item):
         paddle.save(item, file := io.BytesIO())

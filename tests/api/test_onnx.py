@@ -37,6 +37,7 @@ def arithmetic(x):
     return [
         *(x % -0.7, x // 0.3, whole // -4, whole % 5, whole & 6, ~whole, x.round(), x.abs() ** 1.5),
         *(paddle.log1p(x.abs() * 1e-6) * 1e6, paddle.expm1(x * 1e-6) * 1e6, F.softplus(x)),
+        *(paddle.atan2(x.round(), x.flip(1).round()), x.tanh().acos()),
         *(paddle.where(x > 0, x > 1, x < -1), (x > 0).any(1), (x > 0) < (x > 1), x != 0),
     ]
 

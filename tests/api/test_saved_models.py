@@ -58,19 +58,20 @@ def test_a_loaded_model_compiles_and_can_be_copied_and_saved_again(round_trip, m
         copy.deepcopy(round_trip(model, InputSpec([None, 3]))), InputSpec([None, 3])
     )
     assert_same(loaded(batch(3, [3])), model(batch(3, [3])))
-    assert loaded._compiled._runner.cache.history[0].capture.executable.is_compiled
+    assert loaded._saved_function._runner.cache.history[0].capture.executable.is_compiled
 
 
 class Stopping(nn.Layer):
     def __init__(self):
         super().__init__()
-        self.student, self.teacher, self.frozen = (nn.Linear(3, 3) for _ in range(3))
+        self._model, self.frozen = nn.Linear(3, 3), nn.Linear(3, 3)
+        self.teachers = nn.LayerDict({"train": nn.Linear(3, 3)})
         self.frozen.requires_grad_(False)
 
     def forward(self, x):
-        y = self.student(self.frozen(x))
+        y = self._model(self.frozen(x))
         with paddle.no_grad():
-            target = self.teacher(y)
+            target = self.teachers["train"](y)
         z = y + (y.round() - y).detach() + x.detach().T.T
         z[:, 0] = y[:, 1].detach()
         return z * target * (y.detach() if x.mean() > 0 else y)
@@ -105,6 +106,9 @@ def test_nested_arguments_constants_and_sizes_from_data(round_trip):
 
 
 def test_what_is_not_saved_is_reported(round_trip):
+    class Doubling(paddle.autograd.PyLayer):
+        forward = backward = staticmethod(lambda context, x: x * 2)
+
     class Counting(nn.Layer):
         calls = 0
 
@@ -118,6 +122,8 @@ def test_what_is_not_saved_is_reported(round_trip):
         loaded.train()(paddle.ones([1]))
     with pytest.raises(jit.TraceError, match=r"(?s)x.item\(\).*needs the tensor's data"):
         round_trip(lambda x: x.item(), InputSpec([1]))
+    with pytest.warns(UserWarning, match="no gradient passes through a PyLayer"):
+        assert round_trip(Doubling.apply, InputSpec([1]))(paddle.ones([1])).item() == 2
     with pytest.raises(ValueError, match="needs input_spec"):
         jit.save(Counting(), "unused")
 
