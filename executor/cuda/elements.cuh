@@ -42,7 +42,7 @@ template <class T> DEVICE T* locate(const i64* table, i64 word) {
 // Narrow floats as memory holds them. Converting to one rounds, with ties to even.
 struct Half {
   unsigned short bits;
-  DEVICE Half(float value) : bits(float_to_half(value)) {}
+  DEVICE Half(float value) : bits(value != value ? 0x7E00 : float_to_half(value)) {}
   DEVICE operator float() const { return half_to_float(bits); }
 };
 struct BFloat16 {

@@ -16,7 +16,7 @@ from oarlock.ir.graph import Graph, Node, Value
 from oarlock.ir.passes.rewriter import Rewriter, shape_of
 
 # From this many multiplications on, cuBLAS gains more than fusing and sharing a launch do.
-LEAST_BLAS_PRODUCTS = 2**28
+LEAST_BLAS_PRODUCTS = 2**27
 # It has tensor cores for float16 and bfloat16.
 LEAST_NARROW_BLAS_PRODUCTS = 2**22
 

@@ -137,6 +137,14 @@ def test_running_out_of_memory_changes_nothing(convert, real_gpu):
     assert weight.tolist() == [1] * 4
 
 
+@pytest.mark.parametrize("convert", [lambda f: f, paddle.jit.to_static], ids=["eager", "compiled"])
+def test_more_elements_than_32_bits_count(convert, real_gpu):
+    x = paddle.ones([2**15, 2**16 + 1], "int8")
+    x[-1, -1] = 5
+    doubled, largest = convert(lambda x: (x + x, x.max(axis=1)))(x)
+    assert (doubled[-1, -2:].tolist(), largest[-2:].tolist()) == ([2, 10], [1, 5])
+
+
 def test_asking_about_the_gpu(real_gpu):
     gpus, before = paddle.device.cuda, paddle.device.cuda.memory_allocated()
     x = paddle.ones([2**20])

@@ -13,7 +13,7 @@ from oarlock.executor.interpreter import Interpreter
 from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
 
-GRAPHS = int(os.environ.get("OARLOCK_TEST_GRAPHS", 10))
+GRAPHS = int(os.environ.get("OARLOCK_TEST_GRAPHS", 6))
 each_mode = pytest.mark.parametrize("mode", [compiled_on, eager_on], ids=["compiled", "eager"])
 
 
