@@ -6,10 +6,10 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from oarlock.eager import arithmetic, basic, conversion, numbers
+from oarlock.eager import arithmetic, basic, conversion, numbers, unique_name
 from oarlock.eager.functional import activations
 from oarlock.eager.functions import PUBLIC
-from oarlock.eager.parameter import create_parameter
+from oarlock.eager.parameter import as_attr, new_parameter
 from oarlock.eager.recorder import call_user_code
 from oarlock.eager.tensor import Tensor
 from oarlock.ir.sizes import numel
@@ -136,15 +136,15 @@ def fc(
     """
     inputs = [x] if isinstance(x, Tensor) else list(x)
     attrs = weight_attr if isinstance(weight_attr, (list, tuple)) else [weight_attr] * len(inputs)
-    products = []
+    owner, products = name or unique_name.generate("fc"), []
     for each, attr in zip(inputs, attrs, strict=True):
         features = int(numel(each.sizes[num_flatten_dims:]))
-        weight = create_parameter([features, size], each.dtype, attr=attr)
+        weight = new_parameter(owner, [features, size], each.dtype, as_attr(attr), False, None)
         rows = basic.reshape(each, (*each.sizes[:num_flatten_dims], features))
         products.append(arithmetic.matmul(rows, weight))
     result = functools.reduce(arithmetic.add, products)
     if bias_attr is not False:
-        result = result + create_parameter([size], result.dtype, attr=bias_attr, is_bias=True)
+        result = result + new_parameter(owner, [size], result.dtype, as_attr(bias_attr), True, None)
     if activation is None:
         return result
     function = getattr(activations, activation, None) or PUBLIC.get(activation)
