@@ -2,6 +2,8 @@
 
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,16 +12,24 @@ import pytest
 import oarlock as paddle
 
 ROOT = Path(__file__).parent.parent
-PAGES = ["README.md", "docs/to_static.md", "docs/static.md"]
+PAGES = [
+    "README.md",
+    "docs/to_static.md",
+    "docs/static.md",
+    "docs/distributed.md",
+    "docs/formats.md",
+]
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_code_in_the_manual_runs(page, tmp_path, monkeypatch):
+    if "distributed" in page:
+        pytest.importorskip("mpi4py", reason="needs the extra 'mpi'")
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     assert blocks
     monkeypatch.chdir(tmp_path)
     Path("page.py").write_text("\n".join(blocks), "utf-8")
-    runpy.run_path(str(tmp_path / "page.py"))
+    subprocess.run([sys.executable, "-W", "error", "page.py"], check=True)
 
 
 def test_the_example_learns_alike_both_ways():

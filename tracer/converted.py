@@ -47,6 +47,8 @@ class Runner:
         self.cache = TraceCache(compile_at_once=not is_automatic)
         # The runners of what this function calls while it runs eagerly, by code or by layer.
         self.callees: weakref.WeakKeyDictionary[Any, Runner] = weakref.WeakKeyDictionary()
+        # What the arguments of the latest trace were like, for an export that is given no specs.
+        self.latest_specs: list[Any] | None = None
         self._has_warned = is_automatic
 
     def run(self, function: Any, args: _Args, kwargs: _Kwargs) -> Any:
@@ -66,6 +68,7 @@ class Runner:
             return function(*args, **kwargs)
         if cache.is_hopeless and not self.full_graph:
             return self._run_eagerly(cache.entries[0], function, args, kwargs)
+        self.latest_specs = _specs_of(args, kwargs)
         entry = cache.trace(function, args, kwargs, cause)
         if isinstance(entry.refusal, Interrupted):
             # If the eager call raises too, there is nothing to remember.
@@ -134,6 +137,13 @@ class Runner:
         if is_worthwhile and mode.recorder is None and switch.is_on:
             return self.run(callee, args, kwargs)
         return callee(*args, **kwargs)
+
+
+def _specs_of(args: _Args, kwargs: _Kwargs) -> list[Any] | None:
+    args = args[1:] if args and isinstance(args[0], Layer) else args
+    if kwargs or not all(isinstance(item, Tensor) or kinds.is_value(item) for item in args):
+        return None
+    return [InputSpec(x.shape, x.dtype) if isinstance(x, Tensor) else x for x in args]
 
 
 def _holds_tensors(item: Any, depth: int = 3) -> bool:

@@ -75,7 +75,7 @@ def _declare_arguments(target: Any, specs: Sequence[Any] | None) -> tuple[list[V
     function = target.forward if isinstance(target, Layer) else target
     converted = getattr(function, "__func__", function)
     if specs is None and isinstance(converted, StaticFunction):
-        specs = converted._input_spec
+        specs = converted._input_spec or converted._runner.latest_specs
     specs = getattr(target, "_input_spec", None) if specs is None else specs
     if not isinstance(specs, (list, tuple)):
         raise ValueError(

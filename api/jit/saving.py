@@ -35,7 +35,8 @@ def save(
     """Write a layer or a function, with its weights, to ``path + ".oarlock"``.
 
     `input_spec` has an `InputSpec`, an example or a constant for each argument; by default, it is
-    the one given to `to_static`. What cannot be captured whole raises `TraceError`.
+    the one given to `to_static`, or else the exact shapes of the latest trace. What cannot be
+    captured whole raises `TraceError`.
     """
     refuse_options("jit.save()", configs)
     models.write_model(path, capture_model(layer, input_spec))

@@ -183,3 +183,10 @@ def test_the_commands(tmp_path, capsys):
         main(["show", str(tmp_path / "absent")])
     main(["info"])
     assert {"numpy", "features", "threads", "gpu", "cache"} <= set(capsys.readouterr().out.split())
+
+
+def test_without_specs_the_latest_trace_gives_the_shapes(tmp_path):
+    net, x = jit.to_static(nn.Linear(3, 2)), paddle.rand([4, 3])
+    want = net(x)
+    jit.save(net, tmp_path / "net")
+    np.testing.assert_allclose(jit.load(tmp_path / "net")(x).numpy(), want.numpy(), rtol=1e-6)
