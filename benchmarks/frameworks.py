@@ -114,7 +114,7 @@ class Paddle(Framework):
                 parameter.stop_gradient = model.optimizer is None
                 return self.add_parameter(f"p{len(self.parameters())}", parameter)
 
-            def forward(self, *batch: Any) -> Any:
+            def forward(self, batch: Any) -> Any:
                 return model.loss(framework, lambda name, *_: self.table[name], *batch)
 
         network = Network()
@@ -122,12 +122,13 @@ class Paddle(Framework):
         if mode == "layer":
             network = paddle.jit.to_static(network)
         if model.optimizer is None:
-            return paddle.jit.to_static(network, full_graph=True) if mode == "step" else network
+            forward = paddle.jit.to_static(network, full_graph=True) if mode == "step" else network
+            return lambda *batch: forward(batch)
         kind = paddle.optimizer.Adam if model.optimizer == "adam" else paddle.optimizer.SGD
         optimizer = kind(LEARNING_RATE, parameters=network.parameters())
 
         def train(*batch: Any) -> Any:
-            loss = network(*batch)
+            loss = network(batch)
             loss.backward()
             optimizer.step()
             optimizer.clear_grad()
