@@ -9,7 +9,7 @@ import numpy as np
 
 from oarlock.executor.devices import Array, Device
 from oarlock.ir import primitives as p
-from oarlock.ir.graph import Attributes, TensorType
+from oarlock.ir.graph import Attributes, TensorType, Value
 from oarlock.ir.primitives import Primitive
 
 _T = TypeVar("_T")
@@ -37,6 +37,14 @@ class Storage:
             with self.device.activate():
                 self.data, self.shared = self.data.copy(), False
         return self.data
+
+    def share(self, data: Array) -> Array:
+        """Return `data`, which is the array or a view of it, so that no later write changes it."""
+        if self.exported and not isinstance(data, Value):
+            with self.device.activate():
+                return data.copy()
+        self.shared = not self.exported
+        return data
 
     def note_name(self, name: str, tensor: Any) -> None:
         """Hear that a tensor on this storage got a name, by which a program may fetch it."""

@@ -77,12 +77,7 @@ class Tensor:
     def _share(self) -> Array:
         """Return the array, or graph value, to keep: no later write will change it."""
         storage = self._storage
-        data = storage.data if self._view is None else self._view.read(storage)
-        if storage.exported and not isinstance(data, Value):
-            with storage.device.activate():
-                return data.copy()
-        storage.shared = not storage.exported
-        return data
+        return storage.share(storage.data if self._view is None else self._view.read(storage))
 
     def _array(self, request: str) -> Array:
         """Return the array, on its device, for a request such as ``float()``."""

@@ -113,9 +113,7 @@ class Branch:
         ]
         node = _CondNode(regions, inputs, self._device)
         for index, position in enumerate(tracked):
-            edge = merger.leaves[position].edge
-            assert edge is not None
-            edge.node, edge.index, edge.retains = node, index, False
+            merger.leaves[position].attach(node, index)
 
 
 def branch(test: Tensor, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:

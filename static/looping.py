@@ -61,7 +61,7 @@ def record_loop(
         if not merger.has_widened and all(starts[position][1] for position in tracked):
             break
         for position in tracked:
-            _attach(merger.leaves[position].edge, _EarlierTrips(recorder), 0)
+            merger.leaves[position].attach(_EarlierTrips(recorder), 0)
         state, earlier = merged, merger
     else:
         raise recorder.refusal("The variables of this loop on a tensor keep changing their types.")
@@ -92,7 +92,7 @@ def record_loop(
     entries = {starts[i][1]: initial[starts[i]][1] for i in tracked}
     node = _WhileNode(region, entries, [results[1], *operands], device)
     for index, position in enumerate(tracked):
-        _attach(merger.leaves[position].edge, node, index)
+        merger.leaves[position].attach(node, index)
     for slot, content in merged.values():
         recorder.write(slot, content)
     return True
@@ -133,11 +133,6 @@ def _stand_in(item: Any) -> tuple[Value | None, Edge | None]:
     if isinstance(item, Tensor):
         return item._storage.data, item._history()
     return item if isinstance(item, Value) else None, item if isinstance(item, Edge) else None
-
-
-def _attach(edge: Edge | None, node: tape.TapeNode, index: int) -> None:
-    assert edge is not None
-    edge.node, edge.index, edge.retains = node, index, False
 
 
 class _EarlierTrips(tape.TapeNode):

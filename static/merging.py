@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from oarlock.eager import numbers
 from oarlock.eager.numbers import GraphNumber
-from oarlock.eager.tape import Cleared, Edge, MaybeGradient
+from oarlock.eager.tape import Cleared, Edge, MaybeGradient, TapeNode
 from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import Device
 from oarlock.ir import primitives as p
@@ -31,7 +31,7 @@ class Partial(NamedTuple):
     """
 
     value: Any
-    holds: GraphNumber
+    holds: Any  # A `GraphNumber`; while one side is being merged, it may be a bool.
     is_else_missing: bool
 
 
@@ -45,6 +45,11 @@ class Leaf:
     value: Value | None = None
     edge: Edge | None = None
     tensor: Tensor | None = None
+
+    def attach(self, node: TapeNode, index: int) -> None:
+        """Make the edge lead to a result of `node`."""
+        assert self.edge is not None
+        self.edge.node, self.edge.index, self.edge.retains = node, index, False
 
 
 class Merger:
@@ -142,14 +147,14 @@ class Merger:
         return self._child(*(side if side is _ANY else side[position] for side in (a, b)))
 
     def _partial(self, a: Any, b: Any) -> Any:
-        sides = [x if isinstance(x, Partial) else Partial(x, _TRUE, True) for x in (a, b)]
+        sides = [x if isinstance(x, Partial) else Partial(x, True, True) for x in (a, b)]
         values = [side.value for side in sides]
         if not _can_pair(*values):
             dropped = min((0, 1), key=lambda side: _richness(values[side]))
             if values[dropped] is not MISSING and not _is_simple(values[dropped]):
                 return _unlike(*values)
             is_missing = values[dropped] is MISSING and sides[dropped].is_else_missing
-            sides[dropped] = Partial(_ANY, _FALSE, is_missing)
+            sides[dropped] = Partial(_ANY, False, is_missing)
         left, right = sides
         value = self._child(left.value, right.value)
         if isinstance(value, Unusable):
@@ -318,8 +323,6 @@ class Merger:
 
 # Stands for a side whose content nobody will read.
 _ANY: Any = object()
-_TRUE: Any = True
-_FALSE: Any = False
 
 
 def changed_slots(*scopes: Scope) -> dict[Hashable, tuple[Slot, Any]]:

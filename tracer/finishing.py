@@ -192,7 +192,7 @@ class Finisher:
         if memory.view_variable is not None:
             return f"{memory.view_variable}.{method}()"
         if method == "_share":
-            return self._script.call(_share, memory.variable)
+            return f"{memory.variable}.share({memory.variable}.data)"
         return f"{memory.variable}.own()" if method == "own" else f"{memory.variable}.data"
 
     def _run(self, executable: Executable) -> None:
@@ -212,13 +212,6 @@ def _trimmed(graph: Graph, *, keep_checks: bool = True) -> Graph:
     graph = eliminate_dead_code(graph, keep_checks=keep_checks)
     used = used_values(graph).union(graph.updates)
     return Graph([v for v in graph.inputs if v in used], graph.nodes, graph.outputs, graph.updates)
-
-
-def _share(storage: Storage) -> Array:
-    if storage.exported:
-        return storage.data.copy()
-    storage.shared = True
-    return storage.data
 
 
 def _write_view(x: Tensor, array: Array) -> None:

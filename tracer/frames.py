@@ -105,6 +105,7 @@ def choose(
     except FATAL:
         raise
     except Exception:
+        # First, so that the negation below is recorded outside the arm.
         trace.abandon_scopes(entry.depth)
         entry.rule_out(trace, test if survivor is if_true else ~test)
     else:
