@@ -4,23 +4,34 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Protocol
 
 from oarlock.executor.devices import Array, Device
-from oarlock.executor.interpreter import Interpreter, control_kernel, node_kernel, write_updates
+from oarlock.executor.interpreter import (
+    Interpreter,
+    Receipt,
+    control_kernel,
+    node_kernel,
+    write_updates,
+)
 from oarlock.executor.reference.table import debugging
 from oarlock.ir.errors import locate
 from oarlock.ir.graph import Graph
 from oarlock.ir.passes.dead_code import used_values
 from oarlock.ir.specialise import found_sizes, specialise
 
-Run = Callable[[Sequence[Array]], list[Array]]
-
 # A graph that is not compiled at once is interpreted this many times first.
 CALLS_BEFORE_COMPILING = 8
 # How many sets of sizes a graph keeps code for, and how many of the first are compiled at once.
 SPECIALISATIONS_KEPT = 64
 SPECIALISATIONS_COMPILED_AT_ONCE = 4
+
+
+class Run(Protocol):
+    """What runs a graph: see `Executable`."""
+
+    def __call__(self, arrays: Sequence[Array], receipt: Receipt = None) -> list[Array]: ...
 
 
 class Executable:
@@ -30,6 +41,7 @@ class Executable:
     that is not updated may also be a NumPy array. An updated input must be C-contiguous, writable
     and overlap no other input: it is overwritten in place, and only if the run does not fail.
     The outputs are new C-contiguous arrays. A failed check raises what the interpreter raises.
+    An interrupted run writes all its updates or none, and a `Receipt` tells which.
     """
 
     def __init__(self, graph: Graph, device: Device, *, compile_at_once: bool = True) -> None:
@@ -52,15 +64,15 @@ class Executable:
     def _interpreter(self) -> Interpreter:
         return Interpreter(self.graph, self.device)
 
-    def _warm_up(self, arrays: Sequence[Array]) -> list[Array]:
+    def _warm_up(self, arrays: Sequence[Array], receipt: Receipt = None) -> list[Array]:
         if self._calls_left > 0:
             self._calls_left -= 1
-            return self._interpreter(arrays)
+            return self._interpreter(arrays, receipt)
         from oarlock.executor.compiler import compile_graph
 
         self.run = compile_graph(self.graph, self.device)
         self.is_compiled = True
-        return self.run(arrays)
+        return self.run(arrays, receipt)
 
 
 class Specialisations:
@@ -108,14 +120,14 @@ class _Staged:
         else:
             self._kernel = node_kernel(node, device)
 
-    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
+    def __call__(self, arrays: Sequence[Array], receipt: Receipt = None) -> list[Array]:
         # A loop, not a recursion: a graph may find many sizes.
         stage, known = self, [self._device.put(array) for array in arrays]
         while True:
             rest, known = stage._advance(known)
             if not isinstance(rest.run, _Staged):
                 with self._device.activate():
-                    return write_updates(self._graph, arrays, rest.run(known))
+                    return write_updates(self._graph, arrays, rest.run(known), receipt)
             stage = rest.run
 
     def _advance(self, arrays: list[Array]) -> tuple[Executable, list[Array]]:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from oarlock.executor.devices import CPU, Array, Device
 from oarlock.executor.reference import Kernel, bind_kernel
 from oarlock.ir import primitives as p
 from oarlock.ir.errors import locate
 from oarlock.ir.graph import Graph, Node, Value
+
+# A list to which a run adds its outputs, if and only if it has written all its updates. An
+# exception such as Ctrl-C's can come at any moment, even between a return and its caller.
+Receipt = list[list[Array]] | None
 
 
 class Interpreter:
@@ -38,19 +43,36 @@ class Interpreter:
                 del known[value]
         return [known[value] for value in self._graph.results]
 
-    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
+    def __call__(self, arrays: Sequence[Array], receipt: Receipt = None) -> list[Array]:
         with self._device.activate():
             arrays = [self._device.put(array) for array in arrays]
             results = [result.copy() for result in self.evaluate(arrays)]
-            return write_updates(self._graph, arrays, results)
+            return write_updates(self._graph, arrays, results, receipt)
 
 
-def write_updates(graph: Graph, arrays: Sequence[Array], results: list[Array]) -> list[Array]:
+def see_through(work: Callable[..., None], *args: Any) -> None:
+    """Call `work`, which is harmless to repeat. If Ctrl-C interrupts it, finish it first."""
+    try:
+        work(*args)
+    except BaseException:
+        work(*args)
+        raise
+
+
+def write_updates(
+    graph: Graph, arrays: Sequence[Array], results: list[Array], receipt: Receipt
+) -> list[Array]:
     """Copy the updates among `results` into their inputs, and return the outputs."""
-    given = dict(zip(graph.inputs, arrays))
-    for updated, result in zip(graph.updates, results[len(graph.outputs) :]):
-        given[updated][...] = result
-    return results[: len(graph.outputs)]
+    given, outputs = dict(zip(graph.inputs, arrays)), results[: len(graph.outputs)]
+
+    def write() -> None:
+        for updated, result in zip(graph.updates, results[len(outputs) :]):
+            given[updated][...] = result
+        if receipt is not None:
+            receipt[:] = [outputs]
+
+    see_through(write)
+    return outputs
 
 
 def node_kernel(node: Node, device: Device) -> Kernel:

@@ -18,7 +18,7 @@ from oarlock.executor.cpu.runtime import Frame, Status, Step, runtime
 from oarlock.executor.cpu.table import Table, cpu_target
 from oarlock.executor.cpu.threads import POOL, thread_count
 from oarlock.executor.devices import CPU, Array
-from oarlock.executor.interpreter import Interpreter, node_kernel
+from oarlock.executor.interpreter import Interpreter, Receipt, node_kernel, see_through
 from oarlock.executor.lowering import ARENA, CONSTANTS, Library, Pointer, View, lower
 from oarlock.ir.graph import Graph
 
@@ -50,11 +50,11 @@ class CompiledGraph:
         ]
         self._expected = np.array(expected, np.int64)
         # This kind of call keeps the GIL, and raises any exception that the native code leaves.
-        signature = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, *[ctypes.py_object] * 2)
+        signature = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, *[ctypes.py_object] * 3)
         self._enter = signature(runtime()["enter"])
         self._idle: list[_Workspace] = []
 
-    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
+    def __call__(self, arrays: Sequence[Array], receipt: Receipt = None) -> list[Array]:
         outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
         if self._uses_threads and not POOL.is_started:
             POOL.start()
@@ -65,7 +65,9 @@ class CompiledGraph:
         enter = self._enter_timed if ACTIVE else self._enter
         try:
             # A list of our own keeps the arrays alive, whatever other threads do to the caller's.
-            status = enter(workspace.address, [*arrays], outputs)
+            status = enter(
+                workspace.address, [*arrays], outputs, [] if receipt is None else receipt
+            )
         except _LibraryError:
             status = Status.FAILED
         finally:
@@ -73,11 +75,11 @@ class CompiledGraph:
         if not status:
             return outputs
         if status == Status.UNFIT:
-            return self._call_on_copies(arrays)
+            return self._call_on_copies(arrays, receipt)
         # No input has changed, so the interpreter meets the same failure and can describe it.
-        return Interpreter(self.graph)(arrays)
+        return Interpreter(self.graph)(arrays, receipt)
 
-    def _call_on_copies(self, arrays: Sequence[Array]) -> list[Array]:
+    def _call_on_copies(self, arrays: Sequence[Array], receipt: Receipt) -> list[Array]:
         """Run on contiguous, aligned copies of those arrays that are not."""
         if len(arrays) != len(self.program.inputs):
             raise ValueError(
@@ -94,11 +96,16 @@ class CompiledGraph:
             fitting.append((array if is_fit else array.copy()).view(dtype.numpy))
         if not all(arrays[i].flags.writeable for i in self.program.updated):
             raise ValueError("The graph updates an array that is read-only.")
-        outputs = self(fitting)
-        for i in self.program.updated:
-            if not np.may_share_memory(arrays[i], fitting[i]):
-                arrays[i][...] = fitting[i]
-        return outputs
+
+        def copy_back() -> None:
+            for i in self.program.updated:
+                if not np.may_share_memory(arrays[i], fitting[i]):
+                    arrays[i][...] = fitting[i]
+
+        try:
+            return self(fitting, receipt)
+        finally:
+            see_through(copy_back)
 
     def _new_workspace(self) -> _Workspace:
         program = self.program
@@ -116,15 +123,13 @@ class CompiledGraph:
         frame[Frame.BASES + CONSTANTS] = self._constants.ctypes.data
         return _Workspace(ctypes.c_void_p(frame.ctypes.data), frame, (arena, scratch, callbacks))
 
-    def _enter_timed(
-        self, address: ctypes.c_void_p, inputs: list[Array], outputs: list[Array]
-    ) -> int:
+    def _enter_timed(self, address: ctypes.c_void_p, *lists: list[Any]) -> int:
         """Run on a copy of the table, in which the runtime adds up each step's time."""
         frame: Any = ctypes.cast(address, ctypes.POINTER(ctypes.c_int64))
         words, start = self._words.copy(), time.perf_counter()
         frame[Frame.TABLE], frame[Frame.IS_TIMED] = words.ctypes.data, True
         try:
-            status = self._enter(address, inputs, outputs)
+            status = self._enter(address, *lists)
         finally:
             frame[Frame.TABLE], frame[Frame.IS_TIMED] = self._words.ctypes.data, False
         launches = [

@@ -226,9 +226,9 @@ def _walk(share: Function) -> Function:
 
 
 def _enter(walk: Function) -> Function:
-    """Take a frame and the lists of inputs and outputs. The caller holds the GIL."""
-    code = Function("enter", "i64", "ptr", "ptr", "ptr")
-    frame, (inputs, outputs) = _Record(code.parameters[0]), code.parameters[1:]
+    """Take a frame, the lists of inputs and outputs, and a `Receipt`. The caller holds the GIL."""
+    code = Function("enter", "i64", "ptr", "ptr", "ptr", "ptr")
+    frame, (inputs, outputs, receipt) = _Record(code.parameters[0]), code.parameters[1:]
     count = frame.get(Frame.INPUTS)
     first = frame.at(Frame.BASES + FIRST_INPUT)
 
@@ -264,6 +264,8 @@ def _enter(walk: Function) -> Function:
     with code.when(has_pool.get()):
         pool.release(Pool.IS_BUSY, 0)
     code.call("void", "PyEval_RestoreThread", thread_state)
+    with code.when(status.equals(Status.DONE)):
+        code.call("i32", "PyList_Append", receipt, outputs)
     code.leave(status)
     return code
 

@@ -25,7 +25,7 @@ from oarlock.executor.cuda.launches import Call, wave_calls
 from oarlock.executor.cuda.reports import SLOTS, Report, add_reports
 from oarlock.executor.cuda.target import lower_for_gpu
 from oarlock.executor.devices import Array
-from oarlock.executor.interpreter import Interpreter, node_kernel
+from oarlock.executor.interpreter import Interpreter, Receipt, node_kernel, see_through
 from oarlock.executor.lowering import (
     ARENA,
     FIRST_INPUT,
@@ -97,23 +97,23 @@ class CompiledGraph:
         self._moves: Counter[int] = Counter()
         self._actions: list[Action] | None = None
 
-    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
-        device = self._device
+    def __call__(self, arrays: Sequence[Array], receipt: Receipt = None) -> list[Array]:
+        device, receipt = self._device, [] if receipt is None else receipt
         with device.activate(), self._lock:
             if self._actions is None or len(arrays) != len(self.program.inputs):
                 self._check_types(arrays)
             outputs = [device.empty(shape, dtype) for shape, dtype in self._outputs]
             copies = self._refresh_table(arrays, outputs)
-            if self._run():
-                for position in copies and copies.keys() & self.program.updated:
-                    arrays[position][...] = copies[position]
+            if self._start():
+                see_through(self._conclude, arrays, copies, outputs, receipt)
+            if receipt:
                 device.reports = {
                     id(outputs[i]): (outputs[i], Report(self._slots, slot, self._ticket))
                     for slot, i in enumerate(self._reported, 1)
                 }
                 return outputs
         # No input has changed, so the interpreter meets the same failure and can describe it.
-        return Interpreter(self.graph, device)(arrays)
+        return Interpreter(self.graph, device)(arrays, receipt)
 
     def _refresh_table(self, arrays: Sequence[Array], outputs: Sequence[Array]) -> dict[int, Array]:
         """Tell the GPU of this run's arrays. Return the copies of those that it cannot use."""
@@ -134,8 +134,8 @@ class CompiledGraph:
         self._driver.upload(self._table_address, struct.pack(f"{len(words)}Q", *words))
         return copies
 
-    def _run(self) -> bool:
-        """Give the GPU its work, and return whether all checks passed. It may still be busy."""
+    def _start(self) -> bool:
+        """Give the GPU its work. Return False if a check is already known to have failed."""
         if self._frozen:
             self._follow_moves()
         if self._actions is None:
@@ -145,10 +145,23 @@ class CompiledGraph:
                 action()
         except _RunFailed:
             return False
-        if not self._can_fail:
-            return True
-        flag = Report(self._slots, 0, self._ticket).read()
-        return not any(flag or self._driver.download(self._table_address, 8))
+        return True
+
+    def _conclude(
+        self,
+        arrays: Sequence[Array],
+        copies: dict[int, Array],
+        outputs: list[Array],
+        receipt: list[list[Array]],
+    ) -> None:
+        """Fill the receipt if all checks pass. The GPU may still be busy."""
+        if self._can_fail:
+            flag = Report(self._slots, 0, self._ticket).read()
+            if any(flag or self._driver.download(self._table_address, 8)):
+                return
+        for position in copies and copies.keys() & self.program.updated:
+            arrays[position][...] = copies[position]
+        receipt[:] = [outputs]
 
     def _check_types(self, arrays: Sequence[Array]) -> None:
         found = [(array.shape, array.dtype) for array in arrays]

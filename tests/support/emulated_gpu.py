@@ -184,10 +184,13 @@ class EmulatedGpu(Gpu):
 def with_host_arrays(run, device):
     """Return `run` for NumPy arrays, which get their updates back even if it raises."""
 
-    def call(arrays):
+    def call(arrays, receipt=None):
         moved = [device.put(array) for array in arrays]
         try:
-            return [np.array(CPU.put(output)) for output in run(moved)]
+            outputs = [np.array(CPU.put(output)) for output in run(moved)]
+            if receipt is not None:
+                receipt.append(outputs)
+            return outputs
         finally:
             for array, copy in zip(arrays, moved):
                 array[...] = CPU.put(copy)

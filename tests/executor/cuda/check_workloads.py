@@ -21,9 +21,9 @@ def step_graph(work, builder):
     calls = []
 
     def note_calls(graph, device):
-        def run(arrays):
+        def run(arrays, receipt):
             calls.append((graph, [array.copy() for array in arrays]))
-            return Interpreter(graph)(arrays)
+            return Interpreter(graph)(arrays, receipt)
 
         return run
 
