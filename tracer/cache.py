@@ -20,7 +20,6 @@ MOST_TRACES = 32
 TRACES_COMPILED_AT_ONCE = 4
 # A function that was never captured is not traced again after failing this often.
 _MOST_FRUITLESS_TRACES = 4
-REFUSED = -2
 
 
 class Entry(NamedTuple):
@@ -119,9 +118,7 @@ class TraceCache:
             refusal = Interrupted(
                 *trace.refusal(f"The trace ended at {type(error).__name__}: {error}").args
             )
-        script.take_actions()
-        script.do(f"return {REFUSED}")
-        return Entry(script.compile(), script.subjects, cause, None, refusal)
+        return Entry(script.compile_refusal(), script.subjects, cause, None, refusal)
 
 
 class Interrupted(TraceError):

@@ -20,8 +20,9 @@ from oarlock.ir.errors import is_own_module, locate, user_line
 from oarlock.ir.graph import Graph
 from oarlock.static.input_spec import InputSpec
 from oarlock.tracer import calls, kinds
-from oarlock.tracer.cache import MOST_TRACES, REFUSED, Entry, Interrupted, TraceCache
+from oarlock.tracer.cache import MOST_TRACES, Entry, Interrupted, TraceCache
 from oarlock.tracer.fallback import intercepting
+from oarlock.tracer.script import REFUSED
 
 _Args = tuple[Any, ...]
 _Kwargs = dict[str, Any]

@@ -22,9 +22,6 @@ from oarlock.tracer.script import Replay
 from oarlock.tracer.stand_ins import OutsideEdge, StandIn
 from oarlock.tracer.trace import Trace
 
-# What the script returns when a check in the graph fails. It has then changed nothing.
-RUN_FAILED = -1
-
 
 class Capture(NamedTuple):
     """A call, captured."""
@@ -70,15 +67,12 @@ class Finisher:
 
         graph = Graph(trace.inputs, trace.scopes[0].nodes, outliving.outputs, updates)
         executable = Executable(_trimmed(graph), self._device, compile_at_once=compile_at_once)
-        if boundary is not None:
-            arrays = [self._input(value, "_share") for value in boundary.region.graph.inputs]
-            script.do(f"inputs = [{', '.join(arrays)}]")
-        self._run(executable)
-        for statement in (*defining, *building, *self._effects, f"return ({returned},)"):
+        run = self._run(executable, boundary)
+        for statement in (*defining, *building, *self._effects):
             script.do(statement)
         trace.outside.guard_distinctness()
         trace.tensors.forget()
-        return Capture(script.compile(), executable, boundary)
+        return Capture(script.compile(run, returned), executable, boundary)
 
     def _repeat_tensor_changes(self) -> None:
         stand_ins, done = self._trace.tensors.all, 0
@@ -195,17 +189,17 @@ class Finisher:
             return f"{memory.variable}.share({memory.variable}.data)"
         return f"{memory.variable}.own()" if method == "own" else f"{memory.variable}.data"
 
-    def _run(self, executable: Executable) -> None:
-        graph, script = executable.graph, self._script
+    def _run(self, executable: Executable, boundary: Boundary | None) -> list[str]:
+        """Return the statements that run the graph, and keep its inputs for a backward pass."""
+        graph, statements = executable.graph, []
+        if boundary is not None:
+            arrays = [self._input(value, "_share") for value in boundary.region.graph.inputs]
+            statements.append(f"inputs = [{', '.join(arrays)}]")
         if not graph.nodes and not graph.results:
-            return
+            return [*statements, "receipt.append([])"]
         arrays = [self._input(v, "own" if v in graph.updates else "_read") for v in graph.inputs]
-        script.do("try:")
-        script.do(f"    outputs = {script.constant(executable)}.run([{', '.join(arrays)}])")
-        script.do("except Exception as error:")
-        # An error that names a line of the user's comes from the values; any other is a fault.
-        script.do(f"    if hasattr(error, 'line'): return {RUN_FAILED}")
-        script.do("    raise")
+        name = self._script.constant(executable)
+        return [*statements, f"{name}.run([{', '.join(arrays)}], receipt)"]
 
 
 def _trimmed(graph: Graph, *, keep_checks: bool = True) -> Graph:

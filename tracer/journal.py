@@ -17,6 +17,7 @@ from oarlock.static.slots import MISSING, Slot, Variable
 from oarlock.tracer import kinds
 from oarlock.tracer.input_numbers import InputNumber
 from oarlock.tracer.outside import Known
+from oarlock.tracer.script import Script
 
 if TYPE_CHECKING:
     from oarlock.tracer.trace import Trace
@@ -287,15 +288,20 @@ class Items:
 
     def replay(self, express: Express) -> list[str]:
         """Return the statements that repeat the writes."""
-        constant, target = self._trace.script.constant, self._known.variable
-        extend = constant(set.update if self.base is set else self.base.extend)
+        script, target = self._trace.script, self._known.variable
+        extend = script.constant(set.update if self.base is set else self.base.extend)
         if self._copy is None:
             added = settled(self._trace, self._added.get())
-            return [f"{extend}({target}, {express(added)})"] if added else []
+            return [f"{extend}({target}, {_once(script, express(added))})"] if added else []
         if list(map(id, self._copy)) == list(map(id, self._before)):
             return []
-        items = express(tuple(self._copy))
-        return [f"{constant(self.base.clear)}({target})", f"{extend}({target}, {items})"]
+        items = _once(script, express(tuple(self._copy)))
+        return [script.call(self.base.clear, target), f"{extend}({target}, {items})"]
+
+
+def _once(script: Script, items: str) -> str:
+    """Return the name of an iterator, so that a statement that uses it up is harmless to repeat."""
+    return script.let(f"iter({items})")
 
 
 class ContentSlot(Slot):
@@ -383,6 +389,7 @@ class Journal:
         statements = [
             line for shadow in list(self._shadows.values()) for line in shadow.replay(express)
         ]
-        for args, options in self._printed.get():
-            statements.append(f"print(*{express(args)}, **dict({express(options)}))")
+        if self._printed.get():
+            printed = _once(self._trace.script, express(self._printed.get()))
+            statements.append(f"for shown, options in {printed}: print(*shown, **dict(options))")
         return statements

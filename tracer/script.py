@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from oarlock.static.slots import MISSING
 
-# Takes (function, args, kwargs). Gives (result,), or the number of the guard that failed.
+# Takes (function, args, kwargs). Gives (result,); or else has changed nothing, and gives the number
+# of the guard that failed, or one of the two below.
 Replay = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
+RUN_FAILED = -1  # A check in the graph failed.
+REFUSED = -2  # The trace could not finish.
+
+_FILE = "<oarlock replay>"
 _HEADER = ["def replay(function, args, kwargs):", "    try:"]
+# A guard that raises has failed.
+_GUARDS_END = [
+    "except Exception as error:",
+    f"    return error.__traceback__.tb_lineno - {len(_HEADER) + 1}",
+]
 
 
 class Script:
@@ -60,11 +71,11 @@ class Script:
         self.subjects.append(subject)
 
     def do(self, statement: str) -> None:
-        """Add a statement that runs once every guard has passed."""
+        """Add a statement that runs after the graph."""
         self._actions.append(statement)
 
     def let(self, expression: str) -> str:
-        """Evaluate `expression` once every guard has passed, and return its variable."""
+        """Evaluate `expression` after the graph, and return its variable."""
         name = f"v{next(self._serials)}"
         self.do(f"{name} = {expression}")
         return name
@@ -74,16 +85,48 @@ class Script:
         actions, self._actions = self._actions, []
         return actions
 
-    def compile(self) -> Replay:
-        """Return the function."""
-        lines = [
-            *_HEADER,
-            *(f"        {line}" for line in self._guards or ["pass"]),
-            "    except Exception as error:",
-            f"        return error.__traceback__.tb_lineno - {len(_HEADER) + 1}",
-            *(f"    {line}" for line in self._actions),
-        ]
+    def compile_refusal(self) -> Replay:
+        """Return a function that only says whether the guards pass."""
+        return self._compile([f"return {REFUSED}"])
+
+    def compile(self, run: Sequence[str], result: str) -> Replay:
+        """Return the function. `run` fills ``receipt``, and the actions then see ``outputs``.
+
+        Once the run has changed a tensor, every action happens: if Ctrl-C interrupts one, they go
+        on from there. So repeating the action that was just done must be harmless.
+        """
+        actions = ["[outputs] = receipt", *self._actions]
+        opening = ["receipt = []", "try:", *_indented(run)]
+        first_line = len(_HEADER) + len(self._guards) + len(_GUARDS_END) + len(opening) + 1
+        resume = self.constant(functools.partial(_resume, actions, first_line))
+        return self._compile(
+            [
+                *opening,
+                *_indented(actions),
+                f"    return ({result},)",
+                "except BaseException as error:",
+                f"    if receipt: {resume}(error, globals() | locals())",
+                # An error that names a line of the user's comes from the values, and is no fault.
+                f"    elif hasattr(error, 'line'): return {RUN_FAILED}",
+                "    raise",
+            ]
+        )
+
+    def _compile(self, body: Sequence[str]) -> Replay:
+        lines = [*_HEADER, *_indented([*_indented(self._guards), *_GUARDS_END, *body])]
         namespace = {"__name__": __name__, **self._constants}
-        exec(compile("\n".join(lines), "<oarlock replay>", "exec"), namespace)
+        exec(compile("\n".join(lines), _FILE, "exec"), namespace)
         # Taken out, so that the function and its globals form no cycle and are freed at once.
         return namespace.pop("replay")
+
+
+def _indented(lines: Sequence[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def _resume(
+    actions: Sequence[str], first_line: int, error: BaseException, variables: dict[str, Any]
+) -> None:
+    assert error.__traceback__ is not None
+    interrupted = max(error.__traceback__.tb_lineno - first_line, 0)
+    exec(compile("\n".join(actions[interrupted:]), _FILE, "exec"), variables)

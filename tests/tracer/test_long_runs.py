@@ -1,7 +1,10 @@
 """Converted functions among threads, over long lives, at their limits, and while debugging."""
 
 import concurrent.futures
+import contextlib
 import gc
+import itertools
+import sys
 import weakref
 
 import pytest
@@ -84,3 +87,45 @@ def test_the_first_nan_is_named_once_the_flag_is_set(mode):
     finally:
         paddle.set_flags({"FLAGS_check_nan_inf": False})
     assert run(paddle.zeros([1])).isnan()
+
+
+@contextlib.contextmanager
+def ctrl_c_at(moment):
+    """Raise KeyboardInterrupt at this line or return, counted from the start of the block."""
+    moments = itertools.count()
+
+    def watch(frame, event, _):
+        if event != "exception" and next(moments) == moment:
+            raise KeyboardInterrupt
+        return watch
+
+    gc.disable()  # Python ignores an exception in a finalizer.
+    sys.settrace(watch)
+    try:
+        yield
+    finally:
+        sys.settrace(None)
+        gc.enable()
+
+
+@pytest.mark.parametrize("policy", ["always", "never"])
+def test_ctrl_c_at_any_moment_leaves_a_step_done_or_not_begun(policy, monkeypatch, capsys):
+    monkeypatch.setenv("OARLOCK_COMPILE", policy)
+    first, second, log, state = paddle.zeros([]), paddle.zeros([]), [], {"count": 0}
+
+    @paddle.jit.to_static(full_graph=True)
+    def step():
+        first.add_(paddle.ones([]))
+        second.add_(paddle.ones([]))
+        log.append(first.clone())
+        state["count"] += 1
+        print("done")
+
+    step()
+    for moment in itertools.count():
+        step()
+        with contextlib.suppress(KeyboardInterrupt), ctrl_c_at(moment):
+            step()
+            break
+        assert int(first) == int(second) == int(log[-1]) == len(log) == state["count"]
+    assert len(log) > moment + 10 and len(log) - capsys.readouterr().out.count("done") <= 1
