@@ -94,7 +94,7 @@ def __getattr__(name: str) -> _Any:
         return globals()[name]
     if name.isidentifier() and name[0] != "_" and _importlib_util.find_spec(f"oarlock.{name}"):
         return _importlib.import_module(f"oarlock.{name}")
-    raise AttributeError(_missing.message(f"paddle.{name}"))
+    raise AttributeError(_missing.message(f"paddle.{name}", __all__))
 
 
 def __dir__() -> list[str]:

@@ -1,5 +1,6 @@
 """Gradients: backward passes, matrices of derivatives, and operations with their own rule."""
 
+from oarlock._missing import refuse_others
 from oarlock.eager.autograd import backward, grad
 from oarlock.eager.derivatives import hessian, jacobian
 from oarlock.eager.modes import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
@@ -11,3 +12,6 @@ __all__ = [
     "Function", "PyLayer", "PyLayerContext", "backward", "enable_grad", "grad", "hessian",
     "is_grad_enabled", "jacobian", "no_grad", "set_grad_enabled",
 ]  # fmt: skip
+
+
+refuse_others(__name__)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from oarlock._missing import refuse_others
 from oarlock.eager.functional.arguments import require_choice
 from oarlock.optimizer import lr
 
@@ -93,12 +94,14 @@ class ProgBarLogger(Callback):
             print(title)
 
     def _step(self, step: int, logs: Any = None) -> None:
+        """Count a batch, and show the progress if that is due."""
         self._done = step + 1
         # A bar is redrawn in place, which only a terminal can do.
         if self._done % self.log_freq == 0 and (self.verbose != 1 or sys.stdout.isatty()):
             self._show(logs)
 
     def _end(self, logs: Any = None) -> None:
+        """Show the last batch's progress."""
         if self._shown != self._done:
             self._show(logs)
         if self.verbose == 1:
@@ -249,3 +252,6 @@ class ReduceLROnPlateau(_Watcher):
             self._resting, self.wait = self.cooldown, 0
             if self.verbose:
                 print(f"Reducing the learning rate to {optimizer.get_lr()}.")
+
+
+refuse_others(__name__)

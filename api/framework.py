@@ -6,4 +6,4 @@ from oarlock.eager.recorder import in_dynamic_mode
 
 __all__ = ["ParamAttr", "in_dynamic_mode"]
 
-__getattr__ = refuse_others(__name__)
+refuse_others(__name__)

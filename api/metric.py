@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from oarlock._missing import refuse_others
 from oarlock.eager.conversion import as_tensor
 from oarlock.eager.tensor import Tensor
 
@@ -161,3 +162,6 @@ class Auc(Metric):
 
     def name(self) -> str:
         return self._name
+
+
+refuse_others(__name__)

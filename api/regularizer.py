@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from oarlock._missing import refuse_others
 from oarlock.eager.tensor import Tensor
 
-__all__ = ["L1Decay", "L2Decay"]
+__all__ = ["L1Decay", "L2Decay", "WeightDecayRegularizer"]
 
 
 class WeightDecayRegularizer:
@@ -33,3 +34,6 @@ class L2Decay(WeightDecayRegularizer):
 
     def penalty_gradient(self, weight: Tensor) -> Tensor:
         return weight * self._coeff
+
+
+refuse_others(__name__)

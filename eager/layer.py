@@ -370,6 +370,30 @@ class Layer:
         """Convert floating-point parameters and buffers to `dtype`."""
         return self.to(dtype=dtype)
 
+    def cpu(self: _Self) -> _Self:
+        """Move parameters and buffers to the CPU."""
+        return self.to(device="cpu")
+
+    def cuda(self: _Self) -> _Self:
+        """Move parameters and buffers to the GPU."""
+        return self.to(device="gpu")
+
+    def float(self: _Self) -> _Self:
+        """Convert floating-point parameters and buffers to float32."""
+        return self.to(dtype="float32")
+
+    def double(self: _Self) -> _Self:
+        """Convert floating-point parameters and buffers to float64."""
+        return self.to(dtype="float64")
+
+    def half(self: _Self) -> _Self:
+        """Convert floating-point parameters and buffers to float16."""
+        return self.to(dtype="float16")
+
+    def bfloat16(self: _Self) -> _Self:
+        """Convert floating-point parameters and buffers to bfloat16."""
+        return self.to(dtype="bfloat16")
+
     def extra_repr(self) -> str:
         """Return the settings that ``repr`` shows."""
         return ""
@@ -385,26 +409,10 @@ class Layer:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, **{kind: Members(self, state[kind]) for kind in _KINDS})
 
+    float16 = half
     set_dict = load_dict = set_state_dict
     register_forward_hook = register_forward_post_hook
     register_parameter = add_parameter
     add_module = register_module = add_sublayer
     get_submodule = get_parameter = get_buffer = get_sublayer
     set_submodule = set_sublayer
-
-
-def _conversion(name: str, **target: str) -> None:
-    def method(self: Layer) -> Layer:
-        return self.to(**target)  # type: ignore[arg-type]
-
-    method.__name__, method.__doc__ = name, f"Return ``self.to({next(iter(target.values()))!r})``."
-    setattr(Layer, name, method)
-
-
-_conversion("cpu", device="cpu")
-_conversion("cuda", device="gpu")
-_conversion("float", dtype="float32")
-_conversion("double", dtype="float64")
-_conversion("half", dtype="float16")
-_conversion("float16", dtype="float16")
-_conversion("bfloat16", dtype="bfloat16")

@@ -18,8 +18,8 @@ class Members(dict[str, Any]):
     @runs_user_code
     def __init__(self, owner: object, members: Mapping[str, Any] | None = None) -> None:
         self._owner = owner
-        for name in members or ():
-            self[name] = members[name]  # type: ignore[index]
+        for name, value in (members or {}).items():
+            self[name] = value
 
     @runs_user_code
     def __setitem__(self, name: str, value: Any) -> None:

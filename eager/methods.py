@@ -14,7 +14,7 @@ from oarlock.eager.functions import LINALG, PUBLIC, creation, in_place, matrices
 from oarlock.eager.functions.calling import method
 from oarlock.eager.functions.helpers import ShapeLike, as_dtype_or, coordinates, loose_sizes
 from oarlock.eager.modes import ModeContext
-from oarlock.eager.places import PlaceLike, as_device
+from oarlock.eager.places import Place, PlaceLike, as_device
 from oarlock.eager.recorder import assign_field
 from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import CPU
@@ -70,7 +70,7 @@ def is_cuda(self: Tensor) -> bool:
 
 
 @_property
-def device(self: Tensor) -> places.Place:
+def device(self: Tensor) -> Place:
     """The device that holds the data."""
     return self.place
 
@@ -114,9 +114,7 @@ def to(
     for target in (*targets, other):
         if isinstance(target, Tensor):
             device, dtype = target._device, target.dtype
-        elif isinstance(target, places.Place) or str(target).lower().startswith(
-            ("cpu", "gpu", "cuda")
-        ):
+        elif isinstance(target, Place) or str(target).lower().startswith(("cpu", "gpu", "cuda")):
             device = target
         elif target is not None and not isinstance(target, bool):
             dtype = target
@@ -253,17 +251,23 @@ def _set_requires_grad(self: Tensor, wanted: bool) -> None:
     requires_grad_(self, wanted)
 
 
+def _requires_grad(self: Tensor) -> bool:
+    """The opposite of `stop_gradient`."""
+    return not self.stop_gradient
+
+
 def _cast_method(dtype: str) -> Callable[[Tensor], Tensor]:
-    return lambda self: basic.cast(self, dtypes.as_dtype(dtype))
+    def cast(self: Tensor) -> Tensor:
+        return basic.cast(self, dtypes.as_dtype(dtype))
+
+    cast.__doc__ = f"Return this tensor as {dtype}; itself if it is already so."
+    return cast
 
 
 _OTHERS: dict[str, Any] = {
     **{name: _cast_method(dtype) for name, dtype in _CASTS.items()},
     "data": property(views.alias, _set_data, doc="This tensor's memory, without its history."),
-    "requires_grad": property(
-        lambda self: not self.stop_gradient,
-        _set_requires_grad,
-    ),
+    "requires_grad": property(_requires_grad, _set_requires_grad),
     "ndimension": dim,
     "new_empty": new_zeros,
     "repeat": PUBLIC["tile"],

@@ -25,4 +25,4 @@ __all__ = [
     "is_float16_supported",
 ]
 
-__getattr__ = refuse_others(__name__)
+refuse_others(__name__)

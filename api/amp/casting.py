@@ -11,6 +11,7 @@ from oarlock.eager.layer import Layer
 from oarlock.eager.modes import ModeContext
 from oarlock.ir import dtypes
 from oarlock.nn import normalization
+from oarlock.utils.nested import listed
 
 
 def auto_cast(
@@ -35,10 +36,6 @@ def auto_cast(
     return autocast.context(dtype, level.upper() != "O2", white, black)
 
 
-def _as_list(items: Any) -> list[Any]:
-    return [] if items is None else list(items) if isinstance(items, (list, tuple)) else [items]
-
-
 def decorate(
     models: Any,
     optimizers: Any = None,
@@ -57,7 +54,7 @@ def decorate(
     require_choice("dtype", dtype, ("float16", "bfloat16"))
     if master_grad:
         raise NotImplementedError("A gradient has its parameter's dtype. Leave master_grad=False.")
-    excluded = _as_list(excluded_layers)
+    excluded = listed(excluded_layers)
     norms = normalization._BatchNorm, normalization._InstanceNorm, normalization.LayerNorm
     classes = (*norms, *(item for item in excluded if isinstance(item, type)))
 
@@ -76,11 +73,11 @@ def decorate(
         }
 
     if level == "O2":
-        for model in _as_list(models):
+        for model in listed(models):
             convert(model)
             if save_dtype is not None:
                 model.register_state_dict_hook(as_saved)
-        for optimizer in _as_list(optimizers):
+        for optimizer in listed(optimizers):
             optimizer._multi_precision = master_weight is not False
     return models if optimizers is None else (models, optimizers)
 

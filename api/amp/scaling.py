@@ -11,6 +11,7 @@ from oarlock.eager.functions.creation import full
 from oarlock.eager.functions.joining import stack
 from oarlock.eager.modes import no_grad
 from oarlock.eager.tensor import Tensor
+from oarlock.optimizer import Optimizer
 
 _SETTINGS = (
     "incr_ratio",
@@ -47,14 +48,14 @@ class GradScaler:
         self._scale = full([], init_loss_scaling, "float32")
         self._incr_count, self._decr_count = full([], 0, "int64"), full([], 0, "int64")
         # For each optimizer unscaled since the last update, whether its gradients were finite.
-        self._is_finite: dict[Any, Tensor] = {}
-        self._stepped: list[Any] = []
+        self._is_finite: dict[Optimizer, Tensor] = {}
+        self._stepped: list[Optimizer] = []
 
     def scale(self, var: Tensor) -> Tensor:
         """Return the loss `var`, in at least float32, times the scale."""
         return updates.widen(var) * self._scale if self._enable else var
 
-    def unscale_(self, optimizer: Any) -> None:
+    def unscale_(self, optimizer: Optimizer) -> None:
         """Divide the gradients by the scale now, so that they can be looked at or clipped."""
         if not self._enable:
             return
@@ -71,7 +72,7 @@ class GradScaler:
                     )
         self._is_finite[optimizer] = is_finite
 
-    def step(self, optimizer: Any) -> None:
+    def step(self, optimizer: Optimizer) -> None:
         """Unscale the gradients, and take the optimizer's step if all of them are finite."""
         if not self._enable:
             optimizer.step()
@@ -109,7 +110,7 @@ class GradScaler:
         updates.store(self._incr_count, select(grows, 0, good))
         updates.store(self._decr_count, select(shrinks, 0, bad))
 
-    def minimize(self, optimizer: Any, loss: Tensor | None = None) -> None:
+    def minimize(self, optimizer: Optimizer, loss: Tensor | None = None) -> None:
         """Call `step` and then `update`."""
         self.step(optimizer)
         self.update()
@@ -131,6 +132,38 @@ class GradScaler:
         self._init_loss_scaling = new_init_loss_scaling
         self._scale.set_value(float(new_init_loss_scaling))
 
+    def get_incr_ratio(self) -> float:
+        """Return the factor by which the scale grows."""
+        return self._incr_ratio
+
+    def set_incr_ratio(self, new_incr_ratio: float) -> None:
+        """Choose the factor by which the scale grows."""
+        self._incr_ratio = new_incr_ratio
+
+    def get_decr_ratio(self) -> float:
+        """Return the factor by which the scale shrinks."""
+        return self._decr_ratio
+
+    def set_decr_ratio(self, new_decr_ratio: float) -> None:
+        """Choose the factor by which the scale shrinks."""
+        self._decr_ratio = new_decr_ratio
+
+    def get_incr_every_n_steps(self) -> int:
+        """Return how many finite steps in a row make the scale grow."""
+        return self._incr_every_n_steps
+
+    def set_incr_every_n_steps(self, new_incr_every_n_steps: int) -> None:
+        """Choose how many finite steps in a row make the scale grow."""
+        self._incr_every_n_steps = new_incr_every_n_steps
+
+    def get_decr_every_n_nan_or_inf(self) -> int:
+        """Return how many overflows in a row make the scale shrink."""
+        return self._decr_every_n_nan_or_inf
+
+    def set_decr_every_n_nan_or_inf(self, new_decr_every_n_nan_or_inf: int) -> None:
+        """Choose how many overflows in a row make the scale shrink."""
+        self._decr_every_n_nan_or_inf = new_decr_every_n_nan_or_inf
+
     def state_dict(self) -> dict[str, Any]:
         """Return the scale, the settings and the counts of steps; nothing if it is disabled."""
         state = {name: getattr(self, f"_{name}") for name in _SETTINGS}
@@ -145,12 +178,3 @@ class GradScaler:
             self._decr_count.set_value(state_dict["decr_count"])
             for name in _SETTINGS:
                 setattr(self, f"_{name}", state_dict[name])
-
-
-def _add_accessors(setting: str) -> None:
-    setattr(GradScaler, f"get_{setting}", lambda self: getattr(self, f"_{setting}"))
-    setattr(GradScaler, f"set_{setting}", lambda self, new: setattr(self, f"_{setting}", new))
-
-
-for _setting in _SETTINGS[:4]:
-    _add_accessors(_setting)

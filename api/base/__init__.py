@@ -1,5 +1,6 @@
 """Names from earlier versions of Paddle that programs and test suites still use."""
 
+from oarlock._missing import refuse_others
 from oarlock.base import core, dygraph
 from oarlock.eager.places import CPUPlace, CUDAPlace
 from oarlock.eager.settings import get_flags, set_flags
@@ -30,3 +31,6 @@ __all__ = [
     "scope_guard",
     "set_flags",
 ]
+
+
+refuse_others(__name__)

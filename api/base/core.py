@@ -1,5 +1,6 @@
 """What programs ask of Paddle's C++ core."""
 
+from oarlock._missing import refuse_others
 from oarlock.device import is_compiled_with_cuda, is_compiled_with_rocm
 from oarlock.eager.places import CPUPlace, CUDAPlace, Place
 from oarlock.static import Scope
@@ -22,3 +23,6 @@ def is_bfloat16_supported(place: Place) -> bool:
 
 
 is_float16_supported = is_bfloat16_supported
+
+
+refuse_others(__name__)

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
+from oarlock._missing import refuse_others
 from oarlock.eager import places
 from oarlock.static.program import activated
 
@@ -19,3 +20,6 @@ def guard(place: places.PlaceLike = None) -> Iterator[None]:
             yield
     finally:
         places.set_device(outer)
+
+
+refuse_others(__name__)

@@ -1,5 +1,6 @@
 """Choosing a device, and asking which there are."""
 
+from oarlock._missing import refuse_others
 from oarlock.device import cuda
 from oarlock.eager.places import PlaceLike, as_device, get_device, set_device
 
@@ -32,3 +33,6 @@ def get_available_device() -> list[str]:
 def synchronize(device: PlaceLike = None) -> None:
     """Wait until the work given to `device`, or to the default one, is done."""
     as_device(device).synchronize()
+
+
+refuse_others(__name__)

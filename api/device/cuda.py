@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from oarlock._missing import refuse_others
 from oarlock.eager.modes import defaults
 from oarlock.eager.places import PlaceLike, as_device
 from oarlock.executor.devices import CPU, gpu
@@ -74,3 +75,6 @@ def empty_cache() -> None:
     """Give the default GPU's unused memory back to the driver, if there is a GPU."""
     if device_count():
         _ask_pool(None, "free_all_blocks")
+
+
+refuse_others(__name__)

@@ -21,26 +21,23 @@ from oarlock.eager.tensor import Tensor
 from oarlock.hapi.model_summary import summary
 from oarlock.ir.files.access import FilePath
 from oarlock.metric import Metric
-from oarlock.utils.nested import flatten
+from oarlock.optimizer import Optimizer
+from oarlock.utils.nested import flatten, listed
 
 Callbacks = Callback | Sequence[Callback] | None
 Logs = dict[str, Any]
 
 
-def _listed(items: Any) -> list[Any]:
-    return [] if items is None else list(items) if isinstance(items, (list, tuple)) else [items]
-
-
 def _tensors(items: Any) -> list[Tensor]:
-    return [conversion.as_tensor(item) for item in _listed(items)]
+    return [conversion.as_tensor(item) for item in listed(items)]
 
 
-def _loader(data: Any, batch_size: int, num_workers: int, **options: bool) -> Iterable[Any]:
+def _loader(data: Any, batch_size: int, num_workers: int, **options: Any) -> Iterable[Any]:
     if not isinstance(data, io.Dataset):
         return data
     if isinstance(data, io.IterableDataset):
         options["shuffle"] = False
-    return io.DataLoader(data, batch_size=batch_size, num_workers=num_workers, **options)  # type: ignore[arg-type]
+    return io.DataLoader(data, batch_size=batch_size, num_workers=num_workers, **options)
 
 
 def _length(batches: Iterable[Any]) -> int | None:
@@ -54,7 +51,7 @@ class _Audience:
     """The callbacks of one run, with the usual ones added."""
 
     def __init__(self, model: Model, given: Callbacks, *usual: Callback, **params: Any) -> None:
-        self._members = _listed(given)
+        self._members = listed(given)
         kinds = [type(member) for member in self._members]
         self._members[:0] = [
             x for x in usual if not any(issubclass(kind, type(x)) for kind in kinds)
@@ -79,58 +76,59 @@ class Model:
         if not recorder.in_dynamic_mode():
             raise NotImplementedError("Model compiles its own steps. Use it in eager mode.")
         self.network, self.stop_training = network, False
-        self._inputs = list(inputs.values()) if isinstance(inputs, dict) else _listed(inputs)
-        self._labels = _listed(labels)
+        self._inputs = list(inputs.values()) if isinstance(inputs, dict) else listed(inputs)
+        self._labels = listed(labels)
         self.prepare()
 
     def prepare(
         self,
-        optimizer: Any = None,
+        optimizer: Optimizer | None = None,
         loss: Callable[..., Any] | None = None,
         metrics: Metric | Sequence[Metric] | None = None,
         amp_configs: str | dict[str, Any] | None = None,
     ) -> None:
         """Choose how to train. `amp_configs` is a level, or settings of `amp`'s cast and scaler."""
-        self._optimizer, self._loss, self._metrics = optimizer, loss, _listed(metrics)
+        self._optimizer, self._loss, self._metrics = optimizer, loss, listed(metrics)
         scaling = (
             {"level": amp_configs or "O0"}
             if not isinstance(amp_configs, dict)
             else dict(amp_configs)
         )
         names = ("level", "dtype", "custom_white_list", "custom_black_list")
-        self._casting = {
+        self._casting: dict[str, Any] = {
             "level": "O1",
             **{name: scaling.pop(name) for name in names if name in scaling},
         }
         self._scaler = amp.GradScaler(self._casting["level"] != "O0", **scaling)
         if self._casting["level"] == "O2":
             amp.decorate(self.network, optimizer, "O2", self._casting.get("dtype", "float16"))
-        steps = self._train_step, self._eval_step, self._outputs
-        self._train, self._eval, self._predict = (
-            oarlock.jit.to_static(step, full_graph=False) for step in steps
-        )
+        self._train = oarlock.jit.to_static(self._train_step)
+        self._eval = oarlock.jit.to_static(self._eval_step)
+        self._predict = oarlock.jit.to_static(self._outputs)
 
     def _outputs(self, inputs: list[Tensor]) -> list[Tensor]:
-        with amp.auto_cast(**self._casting):  # type: ignore[arg-type]
-            return _listed(self.network(*inputs))
+        with amp.auto_cast(**self._casting):
+            return listed(self.network(*inputs))
 
     def _eval_step(
         self, inputs: list[Tensor], labels: list[Tensor]
     ) -> tuple[list[Tensor], list[Tensor]]:
         outputs = self._outputs(inputs)
-        return [] if self._loss is None else _listed(self._loss(*outputs, *labels)), outputs
+        return [] if self._loss is None else listed(self._loss(*outputs, *labels)), outputs
 
-    def _train_step(self, inputs: list[Tensor], labels: list[Tensor], update: bool) -> Any:
+    def _train_step(
+        self, inputs: list[Tensor], labels: list[Tensor], update: bool
+    ) -> tuple[list[Tensor], list[Tensor]]:
         losses, outputs = self._eval_step(inputs, labels)
         self._scaler.scale(sum(losses[1:], losses[0])).backward()
-        if update:
+        if update and self._optimizer is not None:
             self._scaler.minimize(self._optimizer)
             self._optimizer.clear_grad()
         return [loss.detach() for loss in losses], [output.detach() for output in outputs]
 
     def _measured(self, losses: list[Tensor], outputs: list[Tensor], labels: list[Tensor]) -> Any:
         values = [
-            x.update(*map(np.asarray, _listed(x.compute(*outputs, *labels)))) for x in self._metrics
+            x.update(*map(np.asarray, listed(x.compute(*outputs, *labels)))) for x in self._metrics
         ]
         arrays = [loss.numpy() for loss in losses]
         return (arrays, values) if values else arrays
@@ -141,14 +139,14 @@ class Model:
             raise RuntimeError("Training needs an optimizer and a loss. Give them to prepare().")
         self.network.train()
         labels = _tensors(labels)
-        return self._measured(*self._train(_tensors(inputs), labels, update), labels)  # type: ignore[call-arg]
+        return self._measured(*self._train(_tensors(inputs), labels, update), labels)
 
     def eval_batch(self, inputs: Any, labels: Any = None) -> Any:
         """Like `train_batch`, in evaluation mode and with no step."""
         self.network.eval()
         labels = _tensors(labels)
         with no_grad():
-            return self._measured(*self._eval(_tensors(inputs), labels), labels)  # type: ignore[call-arg]
+            return self._measured(*self._eval(_tensors(inputs), labels), labels)
 
     def predict_batch(self, inputs: Any) -> list[np.ndarray]:
         """Return the network's outputs in evaluation mode."""
@@ -157,7 +155,7 @@ class Model:
             return [output.numpy() for output in self._predict(_tensors(inputs))]
 
     def _metric_names(self) -> list[str]:
-        return [name for metric in self._metrics for name in _listed(metric.name())]
+        return [name for metric in self._metrics for name in listed(metric.name())]
 
     def _run(
         self,
@@ -182,7 +180,7 @@ class Model:
                 result = self.eval_batch(fields[:count], fields[count:])
             if self._loss is not None:
                 logs["loss"] = [float(x.mean()) for x in (result[0] if self._metrics else result)]
-            values = [x for metric in self._metrics for x in _listed(metric.accumulate())]
+            values = [x for metric in self._metrics for x in listed(metric.accumulate())]
             logs.update(zip(self._metric_names(), values), step=step, batch_size=len(fields[0]))
             audience.tell(f"{phase}_batch_end", step, logs)
         return logs

@@ -44,4 +44,4 @@ __all__ = [
     "random_split",
 ]
 
-__getattr__ = refuse_others(__name__)
+refuse_others(__name__)

@@ -1,20 +1,12 @@
 """Converting functions and layers, so that they run as compiled graphs."""
 
-from __future__ import annotations
-
-import functools
-import inspect
-from collections.abc import Sequence
-from typing import Any
-
-from oarlock.eager.layer import Layer
+from oarlock._missing import refuse_others
 from oarlock.ir.errors import TraceError
 from oarlock.ir.graph import Graph
+from oarlock.jit.converting import enable_to_static, explain, not_to_static, to_static
 from oarlock.jit.saving import TranslatedLayer, load, save
 from oarlock.jit.viewing import GraphView, show
-from oarlock.tracer import calls
-from oarlock.tracer.converted import FallbackWarning, StaticFunction, switch
-from oarlock.tracer.explain import report
+from oarlock.tracer.converted import FallbackWarning, StaticFunction
 
 __all__ = [
     "FallbackWarning",
@@ -32,60 +24,4 @@ __all__ = [
     "to_static",
 ]
 
-
-def to_static(
-    function: Any = None,
-    input_spec: Sequence[Any] | None = None,
-    build_strategy: Any = None,
-    backend: Any = None,
-    *,
-    full_graph: bool | None = False,
-) -> Any:
-    """Convert a function, a method or (in place) a layer. It is also a decorator.
-
-    The result gives the eager values, gradients and effects. What cannot be captured runs eagerly,
-    with one warning; with `full_graph`, it raises `TraceError` instead. Arguments are checked
-    against `input_spec`. `build_strategy` and `backend` are hints, and are ignored.
-    """
-    if function is None:
-        return functools.partial(to_static, input_spec=input_spec, full_graph=full_graph)
-    if isinstance(function, Layer):
-        function.forward = to_static(function.forward, input_spec, full_graph=full_graph)  # type: ignore[method-assign]
-        return function
-    if isinstance(function, (staticmethod, classmethod)):
-        return type(function)(to_static(function.__func__, input_spec, full_graph=full_graph))
-    if not callable(function):
-        raise TypeError(f"to_static() takes a function or a layer, not {type(function).__name__}.")
-    if isinstance(function, StaticFunction):
-        function = function.dygraph_function
-    return StaticFunction(function, input_spec, bool(full_graph))
-
-
-def not_to_static(func: Any = None) -> Any:
-    """Mark a function that always runs eagerly, as then does a converted function that calls it."""
-    if func is None:
-        return not_to_static
-    calls.EAGER_CODE.add(inspect.unwrap(getattr(func, "__func__", func)).__code__)
-    return func
-
-
-def enable_to_static(enable_to_static_bool: bool) -> None:
-    """Switch conversion on or off. While it is off, converted functions run eagerly."""
-    switch.is_on = bool(enable_to_static_bool)
-
-
-def explain(function: Any, /, *args: Any, **kwargs: Any) -> None:
-    """Call a function or a layer converted, and print what was captured, what was not, and why.
-
-    For one that was converted before, the report covers all its calls so far.
-    """
-    target = function.forward if isinstance(function, Layer) else function
-    converted = getattr(target, "__func__", target)
-    if not isinstance(converted, StaticFunction):
-        function = converted = to_static(target)
-    try:
-        function(*args, **kwargs)
-    except TraceError:
-        if not converted._runner.cache.history:
-            raise
-    print(report(converted._runner))
+refuse_others(__name__)

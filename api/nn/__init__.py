@@ -23,25 +23,32 @@ from oarlock.nn.recurrent_cells import *
 from oarlock.nn.transformer import *
 
 # Paddle also takes PyTorch's spellings.
-Module, ModuleDict, ModuleList, SiLU = Layer, LayerDict, LayerList, Silu
-for _family in (
-    "Conv",
-    "AdaptiveMaxPool",
-    "LPPool",
-    "CircularPad",
-    "ConstantPad",
-    "ReflectionPad",
-    "ReplicationPad",
-):
-    globals().update(
-        {
-            f"{_family}{n}d": globals()[f"{_family}{n}D"]
-            for n in "123"
-            if f"{_family}{n}D" in globals()
-        }
-    )
+AdaptiveMaxPool1d = AdaptiveMaxPool1D
+AdaptiveMaxPool2d = AdaptiveMaxPool2D
+AdaptiveMaxPool3d = AdaptiveMaxPool3D
+CircularPad1d = CircularPad1D
+CircularPad2d = CircularPad2D
+CircularPad3d = CircularPad3D
+ConstantPad1d = ConstantPad1D
+ConstantPad2d = ConstantPad2D
+ConstantPad3d = ConstantPad3D
+Conv1d = Conv1D
+Conv2d = Conv2D
+Conv3d = Conv3D
+LPPool1d = LPPool1D
+LPPool2d = LPPool2D
+Module = Layer
+ModuleDict = LayerDict
+ModuleList = LayerList
+ReflectionPad1d = ReflectionPad1D
+ReflectionPad2d = ReflectionPad2D
+ReflectionPad3d = ReflectionPad3D
+ReplicationPad1d = ReplicationPad1D
+ReplicationPad2d = ReplicationPad2D
+ReplicationPad3d = ReplicationPad3D
+SiLU = Silu
 
 __all__ = ["Layer", "Parameter", "dynamic_decode", "functional", "initializer", "utils"]
 __all__ += [name for name in dir() if name[0].isupper() and name not in __all__]
 
-__getattr__ = refuse_others(__name__)
+refuse_others(__name__)

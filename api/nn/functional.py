@@ -1,5 +1,6 @@
 """The functions behind the layers, for use without a layer."""
 
+from oarlock import sigmoid, tanh, tanh_
 from oarlock._missing import refuse_others
 from oarlock.eager.functional.activations import (
     celu,
@@ -141,9 +142,7 @@ from oarlock.eager.functional.rearranging import (
     temporal_shift,
 )
 from oarlock.eager.functional.resampling import affine_grid, grid_sample, interpolate, upsample
-from oarlock.eager.functions import PUBLIC, calling
-
-sigmoid, tanh, tanh_ = PUBLIC["sigmoid"], PUBLIC["tanh"], PUBLIC["tanh_"]
+from oarlock.eager.functions import calling
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -278,7 +277,6 @@ __all__ = [
 
 # Each also takes the other spellings of its arguments, and names the user's line in errors.
 for _name in __all__:
-    globals()[_name] = calling.as_public(globals()[_name])
-    globals()[_name].__module__, globals()[_name].__qualname__ = __name__, _name
+    globals()[_name] = calling.as_public(globals()[_name], __name__, _name)
 
-__getattr__ = refuse_others(__name__)
+refuse_others(__name__)

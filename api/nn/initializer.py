@@ -37,4 +37,4 @@ __all__ = [
     "set_global_initializer",
 ]
 
-__getattr__ = refuse_others(__name__)
+refuse_others(__name__)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from oarlock._missing import refuse_others
 from oarlock.eager import basic, recorder, updates
 from oarlock.eager.functions.creation import zeros
 from oarlock.eager.functions.joining import concat, stack
@@ -181,3 +182,6 @@ def spectral_norm(
     layer.register_forward_pre_hook(_SpectralNorm(name, dim, n_power_iterations, eps))
     object.__setattr__(layer, name, weight.detach().clone())
     return layer
+
+
+refuse_others(__name__)

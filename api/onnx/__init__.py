@@ -42,4 +42,4 @@ def export(
         file.write(model.SerializeToString())
 
 
-__getattr__ = refuse_others(__name__)
+refuse_others(__name__)

@@ -26,4 +26,4 @@ __all__ = [
     "lr",
 ]
 
-__getattr__ = refuse_others(__name__)
+refuse_others(__name__)

@@ -6,4 +6,4 @@ from oarlock.utils.nested import flatten, map_structure
 
 __all__ = ["flatten", "map_structure", "unique_name"]
 
-__getattr__ = refuse_others(__name__)
+refuse_others(__name__)

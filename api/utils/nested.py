@@ -8,6 +8,11 @@ from typing import Any
 __all__ = ["flatten", "map_structure"]
 
 
+def listed(items: Any) -> list[Any]:
+    """Return None, one item, or a list or tuple of items, as a list."""
+    return [] if items is None else list(items) if isinstance(items, (list, tuple)) else [items]
+
+
 def map_structure(func: Callable[..., Any], *structure: Any) -> Any:
     """Return the structure of the arguments, with `func` of their leaves at each place."""
     first = structure[0]

@@ -1,5 +1,9 @@
 """The numbering of layers' and parameters' names."""
 
+from oarlock._missing import refuse_others
 from oarlock.eager.unique_name import generate, guard, switch
 
 __all__ = ["generate", "guard", "switch"]
+
+
+refuse_others(__name__)

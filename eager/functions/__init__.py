@@ -41,8 +41,8 @@ def _exported(*modules: ModuleType) -> _Table:
     return {name: getattr(module, name) for module in modules for name in module.__all__}
 
 
-def _public(plain: _Table) -> _Table:
-    return {name: calling.as_public(function) for name, function in plain.items()}
+def _public(module: str, plain: _Table) -> _Table:
+    return {name: calling.as_public(function, module, name) for name, function in plain.items()}
 
 
 _plain: _Table = _exported(
@@ -58,12 +58,9 @@ _plain: _Table = _exported(
 }
 
 # The names of `oarlock`, and those of `oarlock.linalg`.
-PUBLIC = _public(_plain | in_place.derive(_plain))
-LINALG = {
-    **_public(_exported(decompositions, solving)),
-    **_public({name: getattr(norms, name) for name in ("cond", "matrix_norm", "vector_norm")}),
-    **{
-        name: PUBLIC[name]
-        for name in ("cross", "diagonal", "matmul", "matrix_transpose", "norm", "vecdot")
-    },
-}
+PUBLIC = _public("oarlock", _plain | in_place.derive(_plain))
+LINALG = _public(
+    "oarlock.linalg",
+    _exported(decompositions, solving)
+    | {name: getattr(norms, name) for name in ("cond", "matrix_norm", "vector_norm")},
+) | {name: PUBLIC[name] for name in "cross diagonal matmul matrix_transpose norm vecdot".split()}

@@ -37,8 +37,11 @@ _ALIASES = {
 }
 
 
-def as_public(plain: Callable[..., Any]) -> Callable[..., Any]:
-    """Return `plain` taking ``out=`` and other spellings, and naming the user's line in errors."""
+def as_public(plain: Callable[..., Any], module: str, name: str) -> Callable[..., Any]:
+    """Return `plain` taking ``out=`` and other spellings, and naming the user's line in errors.
+
+    `module` and `name` say where users, and so `pickle`, find the result.
+    """
 
     @functools.cache
     def parameters() -> frozenset[str]:
@@ -53,6 +56,7 @@ def as_public(plain: Callable[..., Any]) -> Callable[..., Any]:
         except (ValueError, TypeError, IndexError) as error:
             raise locate(error, user_line()) from None
 
+    function.__module__, function.__name__, function.__qualname__ = module, name, name
     return function
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -20,10 +20,10 @@ from oarlock.ir.dtypes import DType, DTypeLike
 from oarlock.ir.sizes import Shape, Size
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-# None, one axis, or several.
-Axes = Any
-# Sizes of any sort (see `operands.as_shape`).
-ShapeLike = Any
+# One axis, or several.
+Axes = int | Sequence[int | Tensor] | Tensor | np.ndarray
+# One size, or several (see `operands.as_shape`).
+ShapeLike = Size | Sequence[Size | Tensor] | Tensor | np.ndarray
 
 
 def as_dtype_or(dtype: DTypeLike | None, default: DType) -> DType:
@@ -64,7 +64,7 @@ def in_float(formula: _Function) -> _Function:
         result = formula(widened(x), *args, **kwargs)
         return basic.cast(result, x.dtype) if x.dtype.is_narrow else result
 
-    return function  # type: ignore[return-value]
+    return cast(_Function, function)
 
 
 def loose_sizes(position: int) -> Callable[[_Function], _Function]:
@@ -77,7 +77,9 @@ def loose_sizes(position: int) -> Callable[[_Function], _Function]:
                 args = (*args[:position], args[position:])
             return plain(*args, **kwargs)
 
-        return function  # type: ignore[return-value]
+        # For the stubs, which then declare both forms.
+        vars(function)["loose_position"] = position
+        return cast(_Function, function)
 
     return decorate
 

@@ -32,7 +32,7 @@ __all__ = ["cdist", "dist", "norm", "pdist", "renorm"]
 def vector_norm(
     x: Tensor,
     p: float = 2.0,
-    axis: Axes = None,
+    axis: Axes | None = None,
     keepdim: bool = False,
     name: str | None = None,
     *,
@@ -89,7 +89,7 @@ def matrix_norm(
 def norm(
     x: Tensor,
     p: float | str | None = None,
-    axis: Axes = None,
+    axis: Axes | None = None,
     keepdim: bool = False,
     dtype: DTypeLike | None = None,
     name: str | None = None,
@@ -98,7 +98,7 @@ def norm(
     x = basic.cast(x, as_dtype_or(dtype, x.dtype))
     if p == "nuc" or (axis is not None and len(as_ints(axis)) == 2):
         return matrix_norm(
-            x, "fro" if p is None else p, (-2, -1) if axis is None else axis, keepdim
+            x, "fro" if p is None else p, (-2, -1) if axis is None else as_ints(axis), keepdim
         )
     return vector_norm(x, 2 if p in (None, "fro") else float(p), axis, keepdim)
 

@@ -22,13 +22,13 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _reduce(primitive: Primitive, x: Tensor, axis: Axes, keepdim: bool) -> Tensor:
+def _reduce(primitive: Primitive, x: Tensor, axis: Axes | None, keepdim: bool) -> Tensor:
     return apply(primitive, x, axes=as_axes(axis, x.ndim), keepdim=bool(keepdim))
 
 
 def sum(
     x: Tensor,
-    axis: Axes = None,
+    axis: Axes | None = None,
     dtype: DTypeLike | bool | None = None,
     keepdim: bool = False,
     name: str | None = None,
@@ -43,7 +43,7 @@ def sum(
 
 def mean(
     x: Tensor,
-    axis: Axes = None,
+    axis: Axes | None = None,
     keepdim: bool = False,
     name: str | None = None,
     *,
@@ -59,7 +59,7 @@ def mean(
 
 def prod(
     x: Tensor,
-    axis: Axes = None,
+    axis: Axes | None = None,
     keepdim: bool = False,
     dtype: DTypeLike | None = None,
     name: str | None = None,
@@ -69,12 +69,16 @@ def prod(
     return _reduce(p.reduce_prod, basic.cast(x, dtype), axis, keepdim)
 
 
-def max(x: Tensor, axis: Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+def max(
+    x: Tensor, axis: Axes | None = None, keepdim: bool = False, name: str | None = None
+) -> Tensor:
     """Return the largest element. Ties share the gradient."""
     return _reduce(p.reduce_max, x, axis, keepdim)
 
 
-def min(x: Tensor, axis: Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+def min(
+    x: Tensor, axis: Axes | None = None, keepdim: bool = False, name: str | None = None
+) -> Tensor:
     """Return the smallest element. Ties share the gradient."""
     return _reduce(p.reduce_min, x, axis, keepdim)
 
@@ -84,7 +88,7 @@ amax, amin = max, min
 
 def argmax(
     x: Tensor,
-    axis: Axes = None,
+    axis: Axes | None = None,
     keepdim: bool = False,
     dtype: DTypeLike = "int64",
     name: str | None = None,
@@ -95,7 +99,7 @@ def argmax(
 
 def argmin(
     x: Tensor,
-    axis: Axes = None,
+    axis: Axes | None = None,
     keepdim: bool = False,
     dtype: DTypeLike = "int64",
     name: str | None = None,
@@ -105,25 +109,29 @@ def argmin(
 
 
 def count_nonzero(
-    x: Tensor, axis: Axes = None, keepdim: bool = False, name: str | None = None
+    x: Tensor, axis: Axes | None = None, keepdim: bool = False, name: str | None = None
 ) -> Tensor:
     """Return the number of nonzero elements."""
     return sum(basic.cast(x, dtypes.bool_), axis, keepdim=keepdim)
 
 
-def any(x: Tensor, axis: Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+def any(
+    x: Tensor, axis: Axes | None = None, keepdim: bool = False, name: str | None = None
+) -> Tensor:
     """Return whether some element is nonzero."""
     return count_nonzero(x, axis, keepdim) != 0
 
 
-def all(x: Tensor, axis: Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+def all(
+    x: Tensor, axis: Axes | None = None, keepdim: bool = False, name: str | None = None
+) -> Tensor:
     """Return whether every element is nonzero."""
     return count_nonzero(~basic.cast(x, dtypes.bool_), axis, keepdim) == 0
 
 
 def nansum(
     x: Tensor,
-    axis: Axes = None,
+    axis: Axes | None = None,
     dtype: DTypeLike | None = None,
     keepdim: bool = False,
     name: str | None = None,
@@ -133,14 +141,16 @@ def nansum(
 
 
 @in_float
-def nanmean(x: Tensor, axis: Axes = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+def nanmean(
+    x: Tensor, axis: Axes | None = None, keepdim: bool = False, name: str | None = None
+) -> Tensor:
     """Return the mean, ignoring NaN."""
     return nansum(x, axis, keepdim=keepdim) / count_nonzero(x == x, axis, keepdim)
 
 
 @in_float
 def logsumexp(
-    x: Tensor, axis: Axes = None, keepdim: bool = False, name: str | None = None
+    x: Tensor, axis: Axes | None = None, keepdim: bool = False, name: str | None = None
 ) -> Tensor:
     """Return ``log(sum(exp(x)))``, without overflow."""
     axes = as_axes(axis, x.ndim)
@@ -154,7 +164,7 @@ def logsumexp(
 @in_float
 def var(
     x: Tensor,
-    axis: Axes = None,
+    axis: Axes | None = None,
     unbiased: bool | None = None,
     keepdim: bool = False,
     name: str | None = None,
@@ -174,7 +184,7 @@ def var(
 @in_float
 def std(
     x: Tensor,
-    axis: Axes = None,
+    axis: Axes | None = None,
     unbiased: bool | None = None,
     keepdim: bool = False,
     name: str | None = None,

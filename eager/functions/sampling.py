@@ -106,7 +106,7 @@ def randn_like(
 
 
 def normal(
-    mean: Operand = 0.0, std: Operand = 1.0, shape: ShapeLike = None, name: str | None = None
+    mean: Operand = 0.0, std: Operand = 1.0, shape: ShapeLike | None = None, name: str | None = None
 ) -> Tensor:
     """Return normal draws: of `shape`, or of the shape of `mean` and `std` if they are tensors."""
     tensors = [value for value in (mean, std) if isinstance(value, Tensor)]
@@ -120,7 +120,7 @@ def normal(
 
 
 def log_normal(
-    mean: Operand = 1.0, std: Operand = 2.0, shape: ShapeLike = None, name: str | None = None
+    mean: Operand = 1.0, std: Operand = 2.0, shape: ShapeLike | None = None, name: str | None = None
 ) -> Tensor:
     """Return draws whose logarithm is `normal`."""
     return elementwise.exp(normal(mean, std, shape))

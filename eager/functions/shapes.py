@@ -102,7 +102,7 @@ def unflatten(x: Tensor, axis: int, shape: ShapeLike, name: str | None = None) -
     return basic.reshape(x, replaced(x.sizes, axis, *_inferred(as_shape(shape), x.sizes[axis])))
 
 
-def squeeze(x: Tensor, axis: Axes = None, name: str | None = None) -> Tensor:
+def squeeze(x: Tensor, axis: Axes | None = None, name: str | None = None) -> Tensor:
     """Return a view without those of the given axes that have size 1."""
     axes = [as_axis(i, x.ndim) for i in as_ints(() if axis is None else axis)] or range(x.ndim)
     return basic.reshape(x, [n for i, n in enumerate(x.sizes) if n != 1 or i not in axes])
@@ -201,11 +201,11 @@ def rot90(x: Tensor, k: int = 1, axes: Sequence[int] = (0, 1), name: str | None 
     """Return a copy turned `k` quarters, from the first of `axes` towards the second."""
     if len(as_axes(axes, x.ndim)) != 2:
         raise ValueError(f"rot90 needs two axes, not {list(axes)}.")
-    flipped = flip(x, [(), axes[1], axes, axes[0]][k % 4])
+    flipped = flip(x, [(), axes[1:], axes, axes[:1]][k % 4])
     return transpose(flipped, dim0=axes[0], dim1=axes[1]) if k % 2 else flipped
 
 
-def roll(x: Tensor, shifts: Any, axis: Axes = None, name: str | None = None) -> Tensor:
+def roll(x: Tensor, shifts: Any, axis: Axes | None = None, name: str | None = None) -> Tensor:
     """Return a copy shifted along axes, with what leaves at one end entering at the other."""
     if axis is None:
         return basic.reshape(roll(flatten(x), shifts, 0), x.sizes)
@@ -282,7 +282,10 @@ def narrow(input: Tensor, dim: int, start: Any, length: Any) -> Tensor:
 
 
 def crop(
-    x: Tensor, shape: ShapeLike = None, offsets: ShapeLike = None, name: str | None = None
+    x: Tensor,
+    shape: ShapeLike | None = None,
+    offsets: ShapeLike | None = None,
+    name: str | None = None,
 ) -> Tensor:
     """Return a copy of the box of `shape` at `offsets`. A size of -1 reaches to the end."""
     starts = (0,) * x.ndim if offsets is None else as_shape(offsets)

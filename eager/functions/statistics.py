@@ -53,7 +53,7 @@ def _ranked(
     return rows, ordering.argsort(rows), elementwise.maximum(count - 1, 0), is_nan
 
 
-def _median(x: Tensor, axis: Axes, keepdim: bool, mode: str, ignore_nan: bool) -> Any:
+def _median(x: Tensor, axis: Axes | None, keepdim: bool, mode: str, ignore_nan: bool) -> Any:
     if mode not in ("avg", "min"):
         raise ValueError(f"mode must be 'avg' or 'min', not {mode!r}.")
     if mode == "avg":
@@ -71,14 +71,22 @@ def _median(x: Tensor, axis: Axes, keepdim: bool, mode: str, ignore_nan: bool) -
 
 
 def median(
-    x: Tensor, axis: Axes = None, keepdim: bool = False, mode: str = "avg", name: str | None = None
+    x: Tensor,
+    axis: Axes | None = None,
+    keepdim: bool = False,
+    mode: str = "avg",
+    name: str | None = None,
 ) -> Any:
     """Return the median. Mode 'min' takes the lower middle and, along one axis, its position."""
     return _median(x, axis, keepdim, mode, False)
 
 
 def nanmedian(
-    x: Tensor, axis: Axes = None, keepdim: bool = False, mode: str = "avg", name: str | None = None
+    x: Tensor,
+    axis: Axes | None = None,
+    keepdim: bool = False,
+    mode: str = "avg",
+    name: str | None = None,
 ) -> Any:
     """Return the `median`, ignoring NaN."""
     return _median(x, axis, keepdim, mode, True)
@@ -89,7 +97,7 @@ _INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
 
 @in_float
 def _quantile(
-    x: Tensor, q: Any, axis: Axes, keepdim: bool, interpolation: str, ignore_nan: bool
+    x: Tensor, q: Any, axis: Axes | None, keepdim: bool, interpolation: str, ignore_nan: bool
 ) -> Tensor:
     if interpolation not in _INTERPOLATIONS:
         raise ValueError(f"interpolation must be one of {_INTERPOLATIONS}, not {interpolation!r}.")
@@ -120,7 +128,7 @@ def _quantile(
 def quantile(
     x: Tensor,
     q: Any,
-    axis: Axes = None,
+    axis: Axes | None = None,
     keepdim: bool = False,
     interpolation: str = "linear",
     name: str | None = None,
@@ -130,7 +138,11 @@ def quantile(
 
 
 def nanquantile(
-    x: Tensor, q: Any, axis: Axes = None, keepdim: bool = False, interpolation: str = "linear"
+    x: Tensor,
+    q: Any,
+    axis: Axes | None = None,
+    keepdim: bool = False,
+    interpolation: str = "linear",
 ) -> Tensor:
     """Return the `quantile`, ignoring NaN."""
     return _quantile(x, q, axis, keepdim, interpolation, True)

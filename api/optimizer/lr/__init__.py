@@ -3,6 +3,7 @@
 Where they can, the formulas avoid branches, each outcome of which `to_static` would trace anew.
 """
 
+from oarlock._missing import refuse_others
 from oarlock.optimizer.lr.cycles import (
     CosineAnnealingDecay,
     CosineAnnealingWarmRestarts,
@@ -46,3 +47,6 @@ __all__ = [
     "ReduceOnPlateau",
     "StepDecay",
 ]
+
+
+refuse_others(__name__)
