@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from oarlock.executor.devices import CPU, Device
 from oarlock.executor.reference.table import debugging
@@ -89,6 +89,10 @@ class ModeContext:
         return cast(_Function, with_mode)
 
 
+@overload
+def no_grad(func: None = None) -> ModeContext: ...
+@overload
+def no_grad(func: _Function) -> _Function: ...
 @runs_user_code
 def no_grad(func: Callable[..., Any] | None = None) -> Any:
     """Return a context, also usable as a decorator, in which no gradients are tracked."""

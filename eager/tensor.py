@@ -17,6 +17,12 @@ from oarlock.ir.dtypes import DType
 from oarlock.ir.graph import TensorType, Value
 from oarlock.ir.sizes import Shape, is_known, numel, show_shape
 
+if TYPE_CHECKING:
+    # A stub of the methods that `eager.methods` adds.
+    from oarlock.eager.added_methods import AddedMethods
+else:
+    AddedMethods = object
+
 _Self = TypeVar("_Self", bound="Tensor")
 _Operator = Callable[["Tensor", Any], "Tensor"]
 _name_serials = itertools.count()
@@ -36,7 +42,7 @@ def _operators(name: str) -> tuple[_Operator, _Operator]:
     return _operator(name), _operator(name, reflected=True)
 
 
-class Tensor:
+class Tensor(AddedMethods):
     """An array with a dtype, a place and a gradient. Make one with `to_tensor`.
 
     Most tensor functions are also methods: ``x.sum()`` is ``sum(x)``.
@@ -312,10 +318,6 @@ class Tensor:
 
     def __invert__(self) -> Tensor:
         return arithmetic.bitwise_not(self)
-
-    if TYPE_CHECKING:
-        # The methods that `eager.methods` adds.
-        def __getattr__(self, name: str) -> Any: ...
 
 
 # These build on `Tensor`, and its methods call them.
