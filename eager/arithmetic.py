@@ -14,7 +14,12 @@ Operand = object
 
 
 def _binary(primitive: Primitive, x: Operand, y: Operand, at_least: str = "bool") -> Tensor:
-    return dispatch.apply_many(primitive, operands.promote(x, y, at_least=at_least), {})[0]
+    if isinstance(x, Tensor) and x._type.dtype.kind == "float":
+        # The commonest operands need no promotion.
+        if isinstance(y, Tensor) and y._type.dtype is x._type.dtype:
+            return dispatch.apply_binary(primitive, x, y)
+    left, right = operands.promote(x, y, at_least=at_least)
+    return dispatch.apply_binary(primitive, left, right)
 
 
 def add(x: Operand, y: Operand, name: str | None = None, *, alpha: Operand = None) -> Tensor:
@@ -160,6 +165,8 @@ def matmul(
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = operands.promote(x, y)
     x, y = autocast.cast_inputs("matmul", x, y)
+    if len(x._type.shape) == len(y._type.shape) > 1 and not (transpose_x or transpose_y):
+        return dispatch.apply_binary(p.matmul, x, y)
     if not builtins.min(x.ndim, y.ndim):
         raise ValueError("matmul needs operands with at least one axis. Use * for a 0-d tensor.")
     left = basic.matrix_transpose(x) if transpose_x and x.ndim > 1 else x

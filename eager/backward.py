@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from oarlock.eager.modes import ModeContext
 from oarlock.eager.recorder import assign_field, call_user_code
 from oarlock.eager.tape import Cleared, Edge, FinalHook, Gradient, MaybeGradient, TapeNode
 from oarlock.eager.tensor import Tensor
+
+_NOTHING: dict[Edge, Gradient] = {}
 
 
 def propagate(
@@ -38,42 +41,53 @@ def propagate(
         if any(map(is_needed, node.edges)):
             useful.add(node)
 
-    arrived: dict[TapeNode | None, dict[Edge, Gradient]] = {}
+    arrived: dict[TapeNode | None, dict[Edge, Gradient]] = defaultdict(dict)
     found: dict[Edge, Gradient] = {}
     final_hooks: dict[int, Any] = {}
 
     def send(edge: Edge, gradient: Gradient) -> None:
-        inbox = found if edge in boundary else arrived.setdefault(edge.node, {})
+        inbox = found if edge in boundary else arrived[edge.node]
         inbox[edge] = add_gradients(inbox[edge], gradient) if edge in inbox else gradient
 
-    def settle(node: TapeNode | None) -> dict[Edge, Gradient]:
-        inbox = arrived.pop(node, {})
-        for edge, gradient in inbox.items():
-            for hook in edge.hooks:
-                if isinstance(hook, FinalHook):
-                    final_hooks[id(hook)] = hook
-                else:
-                    inbox[edge] = gradient = _hooked(hook, gradient)
-            if targets is None and edge.retains:
-                _accumulate(edge, gradient)
-            elif targets is not None and edge in targets:
-                found[edge] = gradient
-        return inbox
+    def settle(edge: Edge, gradient: Gradient) -> Gradient:
+        for hook in edge.hooks:
+            if isinstance(hook, FinalHook):
+                final_hooks[id(hook)] = hook
+            else:
+                gradient = _hooked(hook, gradient)
+        if targets is None and edge.retains:
+            _accumulate(edge, gradient)
+        elif targets is not None and edge in targets:
+            found[edge] = gradient
+        return gradient
 
     with ModeContext("grad_enabled", create_graph), ModeContext("autocast", None):
         for edge, gradient in roots:
             if is_needed(edge):
                 send(edge, gradient)
         for node in reversed(order):
-            inbox = settle(node)
-            needed = list(map(is_needed, node.edges))
-            if inbox and any(needed):
-                for source, part, wanted in zip(node.edges, _through(node, inbox, needed), needed):
+            grads: dict[int, Any] = {}
+            results, are_sure = {}, True
+            for edge, gradient in arrived.pop(node, _NOTHING).items():
+                if edge.hooks or edge.retains or targets is not None:
+                    gradient = settle(edge, gradient)
+                index = edge.index
+                grads[index] = add_gradients(grads[index], gradient) if index in grads else gradient
+                results[index] = edge
+                are_sure = are_sure and isinstance(gradient, Tensor)
+            needed = tuple(map(is_needed, node.edges))
+            if grads and True in needed:
+                if are_sure:
+                    parts = node.backward(grads, results, needed)
+                else:
+                    parts = _through_if_present(node, grads, results, needed)
+                for source, part, wanted in zip(node.edges, parts, needed):
                     if wanted and source is not None and part is not None:
                         send(source, part)
                 if not retain_graph:
-                    node.release({edge.index for edge in inbox})
-        settle(None)
+                    node.release(results)
+        for edge, gradient in arrived.pop(None, _NOTHING).items():
+            settle(edge, gradient)
         for hook in final_hooks.values() if targets is None else ():
             call_user_code(hook)
     return found
@@ -108,6 +122,8 @@ def tape_order(
 
 def add_gradients(a: Gradient, b: Gradient) -> Gradient:
     """Return the sum, which is present if either is."""
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        return arithmetic.add(a, b)
     total = gradient_value(a) + gradient_value(b)
     if isinstance(a, MaybeGradient) and isinstance(b, MaybeGradient):
         return MaybeGradient(total, a.present | b.present)
@@ -126,19 +142,11 @@ def assume_present(gradient: Gradient) -> Tensor:
     return basic.check(*gradient, RuntimeError, "The branch that ran gave this tensor no gradient.")
 
 
-def _through(
-    node: TapeNode, inbox: dict[Edge, Gradient], needed: list[bool]
+def _through_if_present(
+    node: TapeNode, grads: dict[int, Gradient], results: dict[int, Edge], needed: Sequence[bool]
 ) -> Sequence[Gradient | None]:
-    grads: dict[int, Gradient] = {}
-    for edge, gradient in inbox.items():
-        if len(inbox) == 1 and isinstance(gradient, Tensor):
-            return node.backward({edge.index: gradient}, {edge.index: edge}, needed)
-        index = edge.index
-        grads[index] = add_gradients(grads[index], gradient) if index in grads else gradient
-    results = {edge.index: edge for edge in inbox}
+    """Return what ``node.backward`` would, for gradients of which some may be absent."""
     sure = {index: grad for index, grad in grads.items() if isinstance(grad, Tensor)}
-    if len(sure) == len(grads):
-        return node.backward(sure, results, needed)
     if node.runs_user_code:
         return node.backward({i: assume_present(g) for i, g in grads.items()}, results, needed)
     # A backward pass is linear, so each gradient that may be absent can go through on its own.

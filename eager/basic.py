@@ -17,7 +17,7 @@ from oarlock.executor.devices import Array, Device
 from oarlock.executor.reference.elementwise import as_scalar
 from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DType, int64
-from oarlock.ir.graph import TensorType
+from oarlock.ir.graph import Attributes, TensorType
 from oarlock.ir.sizes import Dim, Shape, Size, is_known, numel
 from oarlock.ir.specialise import broadcast_axes
 
@@ -85,15 +85,20 @@ def matrix_transpose(x: Tensor) -> Tensor:
 
 def narrow(x: Tensor, axis: int, start: Size, count: Size, step: int = 1) -> Tensor:
     """Return a view of `count` positions along one axis."""
-    starts, steps, shape = [0] * x.ndim, [1] * x.ndim, list(x.sizes)
-    steps[axis], shape[axis] = step, count
-    return views.view(
-        x,
-        p.slice_,
-        starts=(*starts[:axis], start, *starts[axis + 1 :]),
-        steps=tuple(steps),
-        shape=tuple(shape),
-    )
+    return views.view(x, p.slice_, **_along(x._type.shape, axis, start, count, step))
+
+
+def section(x: Tensor, axis: int, start: Size, count: Size) -> Tensor:
+    """Return what `narrow` does, but in a storage of its own."""
+    return dispatch.apply_many(p.slice_, (x,), _along(x._type.shape, axis, start, count, 1))[0]
+
+
+@functools.lru_cache(1024)
+def _along(shape: Shape, axis: int, start: Size, count: Size, step: int) -> Attributes:
+    starts, steps, counts = [0] * len(shape), [1] * len(shape), list(shape)
+    steps[axis], counts[axis] = step, count
+    place = (*starts[:axis], start, *starts[axis + 1 :])
+    return {"starts": place, "steps": tuple(steps), "shape": tuple(counts)}
 
 
 def reverse(x: Tensor, axis: int) -> Tensor:

@@ -2,31 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from oarlock.eager import tape
 from oarlock.eager.modes import defaults, mode
+from oarlock.eager.plans import ALIASING, known_plan, plan_for
+from oarlock.eager.recorder import Recorder
 from oarlock.eager.storage import Storage
 from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import Array, Device
-from oarlock.executor.reference import Kernel, bind_kernel
 from oarlock.ir import dtypes
-from oarlock.ir import primitives as p
 from oarlock.ir.errors import locate, user_line
 from oarlock.ir.graph import Attributes, TensorType, Value
 from oarlock.ir.primitives import Primitive
-from oarlock.ir.shape_rules import infer
 
-# Their kernels return views of their operands.
-_ALIASING = frozenset([p.reshape, p.transpose, p.broadcast, p.slice_, p.windows])
-_PLANS_KEPT = 8192
-_plans: dict[Hashable, tuple[Kernel, list[TensorType]]] = {}
+_MISTAKES = (ValueError, TypeError, IndexError, ArithmeticError)
 
 
 def apply(primitive: Primitive, *operands: Tensor, **attributes: Any) -> Tensor:
     """Return the result of a primitive that has operands and one result."""
     return apply_many(primitive, operands, attributes)[0]
+
+
+def apply_binary(primitive: Primitive, x: Tensor, y: Tensor) -> Tensor:
+    """Return ``apply(primitive, x, y)`` for an elementwise primitive or a matmul, in half the time.
+
+    Most eager operations are these, on tensors that are no views.
+    """
+    a, b, device = x._storage.data, y._storage.data, x._storage.device
+    is_plain = x._view is y._view is mode.recorder is None and y._storage.device is device
+    plan = known_plan((primitive, device, x._type, y._type)) if is_plain else None
+    if plan is None or type(a) is Value or type(b) is Value:
+        return apply_many(primitive, (x, y), {})[0]
+    try:
+        result = Tensor._new(Storage(plan.kernel(a, b), device), plan.results[0])
+    except _MISTAKES as error:
+        raise locate(error, user_line()) from None
+    if not (x._stop_gradient and y._stop_gradient) and mode.grad_enabled:
+        tape.note(primitive, (x, y), {}, [result], plan)
+    return result
 
 
 def create(primitive: Primitive, device: Device | None = None, **attributes: Any) -> Tensor:
@@ -41,21 +56,55 @@ def apply_many(
     device: Device | None = None,
 ) -> list[Tensor]:
     """Return the results of any primitive but `cond` and `while`."""
+    if mode.recorder is not None:
+        return _record(mode.recorder, primitive, operands, attributes, device)
+    # Every eager operation comes through here, so the common case makes few calls.
+    device = device or operands[0]._storage.device
+    may_alias, may_be_tracked = primitive in ALIASING, False
+    arrays, types = [], []
     try:
-        recorder = mode.recorder
-        if recorder is None:
-            results = _compute(primitive, operands, attributes, device)
-        else:
-            device = device or common_device(operands)
-            values = recorder.record(primitive, [*map(recorder.read, operands)], attributes, device)
-            results = [Tensor._new(recorder.new_storage(v, device), v.type) for v in values]
-    except (ValueError, TypeError, IndexError, ArithmeticError) as error:
+        for x in operands:
+            storage = x._storage
+            if storage.device is not device:
+                common_device(operands)
+            if type(storage.data) is Value:
+                raise recorded_value_error()
+            if x._view is None and not may_alias:
+                arrays.append(storage.data)
+            else:
+                arrays.append(x._share() if may_alias else x._read())
+            types.append(x._type)
+            may_be_tracked = may_be_tracked or not x._stop_gradient or x._view is not None
+        plan = plan_for(primitive, types, attributes, device)
+        found = plan.kernel(*arrays)
+    except _MISTAKES as error:
         raise locate(error, user_line()) from None
-    for operand in operands:
-        if not operand._stop_gradient or operand._view is not None:
-            if mode.grad_enabled:
-                tape.note(primitive, operands, attributes, results)
-            break
+    if type(found) is list or primitive.family == "sizes":
+        results = [from_array(a, device) for a in (found if type(found) is list else [found])]
+        if may_be_tracked and mode.grad_enabled:
+            tape.note(primitive, operands, attributes, results)
+        return results
+    results = [Tensor._new(Storage(found, device, may_alias), plan.results[0])]
+    if may_be_tracked and mode.grad_enabled:
+        tape.note(primitive, operands, attributes, results, plan)
+    return results
+
+
+def _record(
+    recorder: Recorder,
+    primitive: Primitive,
+    operands: Sequence[Tensor],
+    attributes: Attributes,
+    device: Device | None,
+) -> list[Tensor]:
+    try:
+        device = device or common_device(operands)
+        values = recorder.record(primitive, [*map(recorder.read, operands)], attributes, device)
+    except _MISTAKES as error:
+        raise locate(error, user_line()) from None
+    results = [Tensor._new(recorder.new_storage(value, device), value.type) for value in values]
+    if mode.grad_enabled and any(not x._stop_gradient or x._view is not None for x in operands):
+        tape.note(primitive, operands, attributes, results)
     return results
 
 
@@ -69,56 +118,6 @@ def common_device(operands: Sequence[Tensor]) -> Device:
                 "Move one with .to(), .cuda() or .cpu()."
             )
     return device
-
-
-def plan(
-    primitive: Primitive, types: Sequence[TensorType], attributes: Attributes, device: Device
-) -> tuple[Kernel, list[TensorType]]:
-    """Return the bound reference kernel and the result types, from a cache."""
-    key: tuple[Any, ...] = (primitive, device, *types)
-    if attributes:
-        key += (*attributes.items(), type(attributes.get("value")))
-    found = _plans.get(key)
-    if found is None:
-        results = infer(primitive, types, attributes)
-        found = bind_kernel(primitive, types, attributes, results, device), results
-        # Not a literal, which it would keep alive; nor a float zero, which equals -0.0.
-        value = attributes.get("value")
-        is_lasting = "literal" not in attributes and "new_sizes" not in attributes
-        if is_lasting and (type(value) is int or value != 0):
-            if len(_plans) >= _PLANS_KEPT:
-                _plans.clear()
-            _plans[key] = found
-    return found
-
-
-def forget_plans() -> None:
-    """Have kernels bound anew, because a setting that they depend on has changed."""
-    _plans.clear()
-
-
-def _compute(
-    primitive: Primitive, operands: Sequence[Tensor], attributes: Attributes, device: Device | None
-) -> list[Tensor]:
-    # Every eager operation comes through here, so the common case makes few calls.
-    may_alias = primitive in _ALIASING
-    device = device or operands[0]._storage.device
-    arrays, types = [], []
-    for x in operands:
-        storage = x._storage
-        if storage.device is not device:
-            common_device(operands)
-        if isinstance(storage.data, Value):
-            raise recorded_value_error()
-        arrays.append(x._share() if may_alias else storage.data if x._view is None else x._read())
-        types.append(x._type)
-    kernel, result_types = plan(primitive, types, attributes, device)
-    results = kernel(*arrays)
-    if type(results) is list:
-        return [from_array(array, device) for array in results]
-    if primitive.family == "sizes":
-        return [from_array(results, device)]
-    return [Tensor._new(Storage(results, device, may_alias), result_types[0])]
 
 
 def from_array(array: Array, device: Device, *, shared: bool = False) -> Tensor:

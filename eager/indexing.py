@@ -32,6 +32,10 @@ class _Selection(NamedTuple):
 
 def get_item(x: Tensor, index: Any) -> Tensor:
     """Return ``x[index]``."""
+    shape = x._type.shape
+    if type(index) is int and shape and type(shape[0]) is int and -shape[0] <= index < shape[0]:
+        # A loop over the first axis deserves a short way.
+        return basic.reshape(basic.narrow(x, 0, index % shape[0], 1), shape[1:])
     source, indices, position = _select(*_apply_basic(x, index))
     if not indices:
         return source

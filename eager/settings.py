@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oarlock.eager import conversion, generator
-from oarlock.eager.dispatch import forget_plans
 from oarlock.eager.modes import forbid_tracing
 from oarlock.eager.places import PlaceLike, as_device
+from oarlock.eager.plans import forget_plans
 from oarlock.executor.reference.table import debugging
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DTypeLike

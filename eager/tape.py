@@ -8,10 +8,13 @@ import itertools
 from collections.abc import Callable, Collection, Container, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from oarlock.eager.flattening import flatten
+from oarlock.eager.modes import mode
+from oarlock.eager.plans import BackwardKernel, Plan
 from oarlock.eager.storage import Storage
 from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import Array, Device
-from oarlock.ir.graph import Attributes, TensorType
+from oarlock.ir.graph import Attributes, TensorType, Value
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.specialise import Sizes, substitute, substitute_attributes
 
@@ -158,7 +161,7 @@ def released_error() -> RuntimeError:
 class PrimitiveNode(TapeNode):
     """One primitive. `types` and `kept` list its operands and then its results."""
 
-    __slots__ = ("primitive", "attributes", "types", "kept", "device")
+    __slots__ = ("primitive", "attributes", "types", "kept", "device", "plan")
 
     def __init__(
         self,
@@ -168,6 +171,7 @@ class PrimitiveNode(TapeNode):
         types: Sequence[TensorType],
         kept: Sequence[Array] | None,
         device: Device,
+        plan: Plan | None = None,
     ) -> None:
         self.edges = edges
         self.serial = next_serial()
@@ -176,12 +180,43 @@ class PrimitiveNode(TapeNode):
         self.types = types
         self.kept = kept
         self.device = device
+        self.plan = plan  # If it ran eagerly, and has one result.
 
     def backward(
         self, grads: dict[int, Tensor], results: dict[int, Edge], needed: Sequence[bool]
     ) -> Sequence[Gradient | None]:
         if self.kept is None:
             raise released_error()
+        # While nothing watches the rule, and from its second use, its bare kernels run instead.
+        plan, device, types = self.plan, self.device, self.types
+        if plan is None or mode.grad_enabled or mode.recorder is not None:
+            return self._by_rule(grads, results, needed, self.kept)
+        grad, needed = grads[0], tuple(needed)
+        array, kernel = grad._share(), plan.backward.get(needed) or self._flattened(plan, needed)
+        fits = grad._type == types[-1] and grad._storage.device is device
+        if kernel is None or not fits or type(array) is Value:
+            return self._by_rule(grads, results, needed, self.kept)
+        gradients = kernel(array, self.kept)
+        for position, array in enumerate(gradients):
+            if array is not None:
+                gradients[position] = Tensor._new(Storage(array, device, True), types[position])
+        return gradients
+
+    def _flattened(self, plan: Plan, needed: tuple[bool, ...]) -> BackwardKernel | None:
+        def rule(grad: Tensor, kept: Sequence[Value]) -> Sequence[Tensor | None]:
+            return self._by_rule({0: grad}, {}, needed, kept)
+
+        is_known = needed in plan.backward
+        plan.backward[needed] = flatten(rule, self.types, self.device) if is_known else None
+        return plan.backward[needed]
+
+    def _by_rule(
+        self,
+        grads: dict[int, Tensor],
+        results: dict[int, Edge],
+        needed: Sequence[bool],
+        kept: Sequence[Array],
+    ) -> list[Tensor | None]:
         count, device, rule = len(self.edges), self.device, GRADIENT_RULES[self.primitive]
         assert rule is not None
         edges, given = list(self.edges), []
@@ -189,11 +224,11 @@ class PrimitiveNode(TapeNode):
             edges.append(results.get(index) or self._edge_to(index))
             given.append(basic.conj(grads[index]) if index in grads else None)
         tensors = []
-        for data, type, edge in zip(self.kept, self.types, edges):
+        for data, type, edge in zip(kept, self.types, edges):
             tensors.append(Tensor._new(Storage(data, device, True), type, edge))
         grad, out = (given, tensors[count:]) if len(given) > 1 else (given[0], tensors[count])
         parts = rule.function(grad, out, *tensors[:count], **self.attributes)
-        gradients: list[Gradient | None] = [None] * count
+        gradients: list[Tensor | None] = [None] * count
         for position, part in enumerate(parts):
             if needed[position] and part is not None:
                 gradient, type = part if isinstance(part, Tensor) else part(), self.types[position]
@@ -232,25 +267,32 @@ def fit_gradient(gradient: Tensor, type: TensorType) -> Tensor:
 
 
 def note(
-    primitive: Primitive, operands: Sequence[Tensor], attributes: Attributes, results: list[Tensor]
+    primitive: Primitive,
+    operands: Sequence[Tensor],
+    attributes: Attributes,
+    results: list[Tensor],
+    plan: Plan | None = None,
 ) -> None:
     """Put an operation on the tape, if a gradient can flow through it."""
-    rule = GRADIENT_RULES[primitive]
-    if rule is None or (len(results) == 1 and not results[0]._type.dtype.is_differentiable):
+    rule, first = GRADIENT_RULES[primitive], results[0]
+    if rule is None or (len(results) == 1 and not first._type.dtype.is_differentiable):
         return
-    # Every tracked operation comes through here, so one loop does the work of several.
-    edges, types, kept = [], [], []
+    # Every tracked operation comes through here, and a loop costs less than a comprehension.
+    edges, kept = [], []
     for x in operands:
         edges.append(x._history())
-        types.append(x._type)
     if not any(edges):
         return
     for x in operands:
         kept.append(x._share() if rule.keeps_operands else None)
     for x in results:
-        types.append(x._type)
         kept.append(x._share() if rule.keeps_results else None)
-    attach(PrimitiveNode(primitive, attributes, edges, types, kept, x._storage.device), results)
+    types = plan.types if plan else [x._type for x in (*operands, *results)]
+    node = PrimitiveNode(primitive, attributes, edges, types, kept, first._storage.device, plan)
+    if len(results) == 1:
+        first._edge, first._stop_gradient = Edge(node, 0, first._type), False
+    else:
+        attach(node, results)
 
 
 def attach(node: TapeNode, results: Sequence[Tensor]) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from oarlock.eager import dispatch, tape
 from oarlock.eager.modes import mode
+from oarlock.eager.plans import plan_for
 from oarlock.eager.recorder import assign_field
 from oarlock.eager.storage import Step, Steps, Storage, embed, follow
 from oarlock.eager.tensor import Tensor
@@ -73,9 +74,10 @@ def view(x: Tensor, primitive: Primitive, **attributes: Any) -> Tensor:
     """
     parent, storage = x._view, x._storage
     try:
-        kernel, (result_type,) = dispatch.plan(primitive, (x._type,), attributes, storage.device)
+        plan = plan_for(primitive, (x._type,), attributes, storage.device)
     except (ValueError, IndexError) as error:
         raise locate(error, user_line()) from None
+    (result_type,) = plan.results
     is_contiguous = parent is None or parent.is_contiguous
     if primitive is not p.reshape:
         is_contiguous = is_contiguous and _keeps_order(primitive, x._type, attributes)
@@ -86,9 +88,9 @@ def view(x: Tensor, primitive: Primitive, **attributes: Any) -> Tensor:
     if mode.recorder is not None:
         mode.recorder.born(result)
     elif not isinstance(storage.data, Value):
-        new.array, new.source = kernel(x._read()), storage.data
+        new.array, new.source = plan.kernel(x._read()), storage.data
     if mode.grad_enabled:
-        tape.note(primitive, (x,), attributes, [result])
+        tape.note(primitive, (x,), attributes, [result], None if new.source is None else plan)
         new.base = x if parent is None or parent.base is None else parent.base
         new.base_edge = new.base._edge
     return result

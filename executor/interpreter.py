@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from oarlock.executor.devices import CPU, Array, Device
 from oarlock.executor.reference import Kernel, bind_kernel
 from oarlock.ir import primitives as p
-from oarlock.ir.errors import locate
-from oarlock.ir.graph import Graph, Node, Value
+from oarlock.ir.errors import SourceLine, locate
+from oarlock.ir.graph import Graph, Node
+
+_Picker = Callable[[list[Array]], Sequence[Array]]
+# A kernel, its operands, the place of its first result, the places it frees, and the user's line.
+_Step = tuple[Kernel, _Picker, int, list[int], SourceLine | None]
 
 # A list to which a run adds its outputs, if and only if it has written all its updates. An
 # exception such as Ctrl-C's can come at any moment, even between a return and its caller.
@@ -22,32 +27,57 @@ class Interpreter:
     def __init__(self, graph: Graph, device: Device = CPU) -> None:
         self._graph = graph
         self._device = device
-        self._kernels = [node_kernel(node, device) for node in graph.nodes]
+        # Each value has a place in a list. Small constants are computed now.
+        places = {value: place for place, value in enumerate(graph.inputs)}
+        self._rest: list[Array] = []
+        self._steps: list[_Step] = []
         last_reader = {value: node for node in graph.nodes for value in node.inputs}
         kept = set(graph.results)
-        self._dying = [
-            {value for value in node.inputs if last_reader[value] is node and value not in kept}
-            for node in graph.nodes
-        ]
+        for node in graph.nodes:
+            kernel, start = node_kernel(node, device), len(graph.inputs) + len(self._rest)
+            places.update((value, start + i) for i, value in enumerate(node.outputs))
+            if node.primitive is p.full and not node.outputs[0].type.shape:
+                self._rest.append(kernel())
+                continue
+            self._rest += [None] * len(node.outputs)
+            operands = [places[value] for value in node.inputs]
+            dying = [places[v] for v in node.inputs if last_reader[v] is node and v not in kept]
+            self._steps.append((kernel, _picker(operands), start, dying, node.line))
+        self._pick_results = _picker([places[value] for value in graph.results])
 
     def evaluate(self, arrays: Sequence[Array]) -> list[Array]:
-        """Return `graph.results`, which may be views of each other and of the inputs."""
-        known: dict[Value, Array] = dict(zip(self._graph.inputs, arrays, strict=True))
-        for node, kernel, dying in zip(self._graph.nodes, self._kernels, self._dying):
+        """Return `graph.results`, which may be views of each other and of the inputs.
+
+        Nothing may write to them.
+        """
+        if len(arrays) != (count := len(self._graph.inputs)):
+            raise ValueError(f"The graph takes {count} arrays, not {len(arrays)}.")
+        known = [*arrays, *self._rest]
+        for kernel, pick, start, dying, line in self._steps:
             try:
-                results = kernel(*[known[value] for value in node.inputs])
+                results = kernel(*pick(known))
             except Exception as error:
-                raise locate(error, node.line) from None
-            known.update(zip(node.outputs, results if isinstance(results, list) else [results]))
-            for value in dying:
-                del known[value]
-        return [known[value] for value in self._graph.results]
+                raise locate(error, line) from None
+            if type(results) is list:
+                known[start : start + len(results)] = results
+            else:
+                known[start] = results
+            for place in dying:
+                known[place] = None
+        return [*self._pick_results(known)]
 
     def __call__(self, arrays: Sequence[Array], receipt: Receipt = None) -> list[Array]:
         with self._device.activate():
             arrays = [self._device.put(array) for array in arrays]
             results = [result.copy() for result in self.evaluate(arrays)]
             return write_updates(self._graph, arrays, results, receipt)
+
+
+def _picker(places: Sequence[int]) -> _Picker:
+    """Return a fast function that gives the items of a list at these places, however many."""
+    if len(places) > 1:
+        return operator.itemgetter(*places)
+    return operator.itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
 
 
 def see_through(work: Callable[..., None], *args: Any) -> None:

@@ -97,7 +97,7 @@ def split(x: Tensor, num_or_sections: Any, axis: Any = 0, name: str | None = Non
             x, basic.full((), excess, dtypes.int64, x._device) == 0, ValueError, message
         )
     starts = itertools.accumulate((0, *counts))
-    return [basic.copy(basic.narrow(x, axis, start, count)) for start, count in zip(starts, counts)]
+    return [basic.section(x, axis, start, count) for start, count in zip(starts, counts)]
 
 
 def _part_count(count: Any) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.executor.devices import Array
-from oarlock.executor.reference.table import Kernel, kernel
+from oarlock.executor.reference.table import kernel, ufunc_kernel
 from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DType
 from oarlock.ir.graph import Literal
@@ -52,21 +52,17 @@ def _iota(xp: Any, *, size: int) -> Array:
     return xp.arange(size, dtype=np.int64)
 
 
-def _ufunc(name: str) -> Kernel:
-    return lambda xp, *arrays: getattr(xp, name)(*arrays)
-
-
 for _primitive in (
     *(p.negative, p.absolute, p.sign, p.exp, p.expm1, p.log, p.log1p, p.sqrt, p.sin, p.cos),
     *(p.tanh, p.floor, p.rint, p.invert, p.add, p.subtract, p.multiply, p.divide),
     *(p.floor_divide, p.remainder, p.maximum, p.minimum, p.bitwise_and, p.bitwise_or),
     *(p.bitwise_xor, p.equal, p.not_equal, p.less, p.less_equal),
 ):
-    kernel(_primitive)(_ufunc(_primitive.name))
-kernel(p.conj)(_ufunc("conjugate"))
-kernel(p.atan2)(_ufunc("arctan2"))
-kernel(p.shift_left)(_ufunc("left_shift"))
-kernel(p.shift_right)(_ufunc("right_shift"))
+    ufunc_kernel(_primitive, _primitive.name)
+ufunc_kernel(p.conj, "conjugate")
+ufunc_kernel(p.atan2, "arctan2")
+ufunc_kernel(p.shift_left, "left_shift")
+ufunc_kernel(p.shift_right, "right_shift")
 
 
 @kernel(p.where, exact=True)

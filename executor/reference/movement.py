@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,8 @@ def _broadcast(xp: Any, x: Array, *, shape: Ints) -> Array:
     return xp.broadcast_to(x, shape)
 
 
-def _slices(starts: Sequence[int], steps: Ints, counts: Ints) -> tuple[Any, ...]:
+@functools.lru_cache(1024)
+def _slices(starts: Ints, steps: Ints, counts: Ints) -> tuple[Any, ...]:
     slices = []
     for start, step, count in zip(starts, steps, counts):
         stop = start + count * step
@@ -79,7 +80,7 @@ def overlap_add(xp: Any, x: Array, *, shape: Ints, strides: Ints, dilations: Int
     result = xp.zeros(shape, x.dtype)
     positions = x.shape[len(shape) - len(strides) : len(shape)]
     for offsets in np.ndindex(x.shape[len(shape) :]):
-        starts = [offset * dilation for offset, dilation in zip(offsets, dilations)]
+        starts = tuple(offset * dilation for offset, dilation in zip(offsets, dilations))
         result[_slices(starts, strides, positions)] += x[(..., *offsets)]
     return result
 

@@ -19,6 +19,7 @@ _K = TypeVar("_K", bound=Kernel)
 
 KERNELS: dict[Primitive, Kernel] = {}
 _EXACT: set[Primitive] = set()
+_UFUNCS: dict[Primitive, str] = {}
 # NaN and infinity are results like any other. This context is far cheaper than `np.errstate`.
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
@@ -45,6 +46,12 @@ def kernel(*primitives: Primitive, exact: bool = False) -> Callable[[_K], _K]:
         return function
 
     return register
+
+
+def ufunc_kernel(primitive: Primitive, name: str) -> None:
+    """Register the array module's function of this name as the whole kernel."""
+    kernel(primitive)(lambda xp, *arrays: getattr(xp, name)(*arrays))
+    _UFUNCS[primitive] = name
 
 
 def bind_kernel(
@@ -92,13 +99,24 @@ def _bind(
         return _on_device(own, device)
     xp = device.xp
     run: Kernel = functools.partial(KERNELS[primitive], xp, **attributes)
+    if primitive in _UFUNCS:
+        run = getattr(xp, _UFUNCS[primitive])
     if primitive not in _EXACT and any(operand.dtype.is_narrow for operand in operands):
         run = _in_float32(run, operands, results)
     if len(results) == 1 and not results[0].shape:
         run = _never_scalar(run, xp)
     if device is not CPU:
         return _on_device(run, device)
-    return run if primitive in _EXACT else lambda *arrays: _QUIET.copy().run(run, *arrays)
+    return run if primitive in _EXACT else _quietly(run, len(operands))
+
+
+def _quietly(run: Kernel, count: int) -> Kernel:
+    # Unpacking arguments costs half as much as a small kernel.
+    if count == 1:
+        return lambda x: _QUIET.copy().run(run, x)
+    if count == 2:
+        return lambda x, y: _QUIET.copy().run(run, x, y)
+    return lambda *arrays: _QUIET.copy().run(run, *arrays)
 
 
 def _in_float32(
