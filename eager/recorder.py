@@ -114,6 +114,11 @@ def by_training(is_training: bool, training: Callable[[], _T], evaluation: Calla
     return training() if mode.recorder is None else mode.recorder.by_training(training, evaluation)
 
 
+def is_recording() -> bool:
+    """Return whether operations join a graph, be it a `Program`'s or a trace's."""
+    return mode.recorder is not None
+
+
 def in_dynamic_mode() -> bool:
     """Return False in static mode. Under `to_static` it is True, as in the eager call."""
     return mode.recorder is None or not mode.recorder.is_program

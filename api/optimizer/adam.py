@@ -193,6 +193,8 @@ class Adamax(_Moments):
 class Lamb(_Moments):
     """`AdamW` in which each parameter's step is scaled to the norm of that parameter."""
 
+    _is_exactly_rounded = False
+
     def __init__(
         self,
         learning_rate: Rate = 0.001,
@@ -241,6 +243,8 @@ class Lamb(_Moments):
 
 class NAdam(_Moments):
     """`Adam` with Nesterov momentum, which warms up at the pace of `momentum_decay`."""
+
+    _is_exactly_rounded = False
 
     def __init__(
         self,
@@ -293,6 +297,8 @@ class NAdam(_Moments):
 
 class RAdam(_Moments):
     """`Adam` that trusts the gradient's size only once enough steps have measured it."""
+
+    _is_exactly_rounded = False
 
     def __init__(
         self,

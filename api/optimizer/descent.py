@@ -7,6 +7,7 @@ from typing import Any
 from oarlock.eager.arithmetic import select
 from oarlock.eager.functions import creation
 from oarlock.eager.tensor import Tensor
+from oarlock.optimizer.lr import LRScheduler
 from oarlock.optimizer.optimizer import Clip, Decay, Optimizer, Parameters, Rate, Settings, State
 
 
@@ -265,6 +266,8 @@ class Rprop(Optimizer):
         multi_precision: bool = False,
         name: str | None = None,
     ) -> None:
+        if isinstance(learning_rate, LRScheduler):
+            raise TypeError("Rprop adapts its own rates. Give the first one as a number.")
         if not 0 < learning_rate_range[0] <= learning_rate <= learning_rate_range[1]:
             raise ValueError(f"The learning rate must lie in {learning_rate_range}, above 0.")
         if not 0 < etas[0] < 1 < etas[1]:

@@ -13,6 +13,7 @@ from oarlock.eager import conversion, recorder, updates
 from oarlock.eager.modes import enable_grad, forbid_tracing, no_grad
 from oarlock.eager.tensor import Tensor
 from oarlock.optimizer import loading
+from oarlock.optimizer.compiling import Job, UpdateCompiler
 from oarlock.optimizer.lr import LRScheduler
 from oarlock.regularizer import L2Decay, WeightDecayRegularizer
 
@@ -44,6 +45,8 @@ class Optimizer:
     _multi_precision = False
     # A 0-d bool tensor that `GradScaler` sets around a step: if false, nothing changes.
     _only_if: Tensor | None = None
+    # False if `_update` has a sum or a power, whose last bit may change when it is compiled.
+    _is_exactly_rounded = True
 
     def __init__(
         self,
@@ -65,6 +68,7 @@ class Optimizer:
         self._param_groups: list[Settings] = []
         self._parameter_list: list[Tensor] = []
         self._states: dict[Tensor, State] = {}
+        self._compiler = UpdateCompiler()
         given = [] if parameters is None else list(parameters)
         for group in given if given and isinstance(given[0], dict) else [{"params": given}]:
             self._add_param_group(group)
@@ -107,7 +111,7 @@ class Optimizer:
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        rate = recorder.host_number(self.get_lr)
+        jobs = []
         for group in self._param_groups:
             pairs, flags = [], []
             for parameter in group["params"]:
@@ -115,7 +119,8 @@ class Optimizer:
                 if gradient is not None and not parameter.stop_gradient:
                     pairs.append((parameter, gradient))
                     flags.append(present)
-            self._apply(pairs, flags, rate, group)
+            jobs += self._jobs(pairs, flags, group)
+        self._apply(jobs)
         return loss
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
@@ -150,13 +155,13 @@ class Optimizer:
 
     def apply_gradients(self, params_grads: Pairs) -> list[Any]:
         """Update parameters from (parameter, gradient) pairs."""
-        rate = recorder.host_number(self.get_lr)
         left = {x: gradient for x, gradient in params_grads if gradient is not None}
+        jobs = []
         for group in self._param_groups:
             pairs = [(x, left.pop(x)) for x in group["params"] if x in left]
-            self._apply(pairs, [None] * len(pairs), rate, group)
+            jobs += self._jobs(pairs, [None] * len(pairs), group)
         ungrouped = {**self._defaults, "learning_rate": 1.0}
-        self._apply(list(left.items()), [None] * len(left), rate, ungrouped)
+        self._apply(jobs + self._jobs(list(left.items()), [None] * len(left), ungrouped))
         return []
 
     def minimize(
@@ -170,17 +175,27 @@ class Optimizer:
         pairs = self.backward(loss, startup_program, parameters, no_grad_set)
         return self.apply_gradients(pairs), pairs
 
-    def _apply(
-        self, pairs: Pairs, flags: list[Tensor | None], rate: float, group: Settings
-    ) -> None:
-        if not pairs:
-            return
-        with no_grad():
-            if group["grad_clip"] is not None:
+    def _jobs(self, pairs: Pairs, flags: list[Tensor | None], group: Settings) -> list[Job]:
+        if pairs and group["grad_clip"] is not None:
+            with no_grad():
                 pairs = group["grad_clip"](pairs)
-            for (parameter, gradient), only_if in zip(pairs, flags):
-                if self._only_if is not None:
-                    only_if = self._only_if if only_if is None else only_if & self._only_if
+        jobs = []
+        for (parameter, gradient), only_if in zip(pairs, flags):
+            if self._only_if is not None:
+                only_if = self._only_if if only_if is None else only_if & self._only_if
+            jobs.append((parameter, gradient, only_if, group))
+        return jobs
+
+    def _apply(self, jobs: list[Job]) -> None:
+        rate = recorder.host_number(self.get_lr)
+        if recorder.is_recording() or not self._is_exactly_rounded:
+            self._apply_all(jobs, rate)
+        else:
+            self._compiler.run(self._apply_all, jobs, rate, self._states)
+
+    def _apply_all(self, jobs: list[Job], rate: float) -> None:
+        with no_grad():
+            for parameter, gradient, only_if, group in jobs:
                 self._apply_one(parameter, gradient, only_if, rate, group)
 
     def _apply_one(

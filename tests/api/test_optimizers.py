@@ -9,7 +9,7 @@ from function_checks import assert_same
 
 import oarlock as paddle
 from oarlock import amp, nn, optimizer
-from oarlock.optimizer import lr
+from oarlock.optimizer import compiling, lr
 
 # What PaddlePaddle 3.3.1 gives for the weight after eight calls of `descend`, at a rate of 0.1.
 OPTIMIZERS = [
@@ -259,3 +259,62 @@ def test_state_in_a_program_starts_from_the_parameters_first_value():
     (found,) = executor.run(main, fetch_list=[difference])
     paddle.disable_static()
     assert not found.any()
+
+
+def train_in_two_groups(name, settings, steps=14, change=lambda step, weights: None):
+    paddle.set_device("cpu")
+    paddle.seed(3)
+    weights = [new_weight(np.linspace(-1, 2, 37).tolist()), new_weight(dtype="float16")]
+    groups = [{"params": weights[:1]}, {"params": weights[1:], "learning_rate": 0.3}]
+    schedule = lr.ExponentialDecay(0.05, 0.9)
+    method = getattr(optimizer, name)(
+        0.05 if name == "Rprop" else schedule, parameters=groups, **settings
+    )
+    before = weights[0].clone()
+    for step in range(steps):
+        change(step, weights)
+        sum((w.astype("float32") * paddle.randn(w.shape)).sin().sum() for w in weights).backward()
+        method.step()
+        method.clear_grad(False)
+        schedule.step()
+    np.testing.assert_array_equal(before.numpy(), np.linspace(-1, 2, 37, dtype="float32"))
+    return method, [weight.numpy() for weight in weights]
+
+
+@pytest.fixture
+def compile_updates(monkeypatch):
+    def start():
+        monkeypatch.setattr(compiling, "COST_OF_COMPILING", -(10**9))
+        monkeypatch.setenv("OARLOCK_COMPILE", "always")
+
+    return start
+
+
+@pytest.mark.parametrize(("name", "settings"), [case[:2] for case in OPTIMIZERS])
+def test_compiling_an_eager_update_changes_no_bit(name, settings, compile_updates):
+    _, expected = train_in_two_groups(name, settings)
+    compile_updates()
+    method, weights = train_in_two_groups(name, settings)
+    np.testing.assert_equal(weights, expected)
+    if method._is_exactly_rounded:
+        assert method._compiler._runner.cache.entries[0].capture.executable.is_compiled
+    assert copy.deepcopy(method)._compiler._runner is None
+
+
+def test_an_eager_update_that_cannot_be_traced_stays_eager(compile_updates):
+    def train():
+        draws = np.random.default_rng(0)
+        return train_in_two_groups("AdamW", {"lr_ratio": lambda weight: draws.random()})[1]
+
+    expected = train()
+    compile_updates()
+    np.testing.assert_equal(train(), expected)
+
+
+def test_a_compiled_eager_update_follows_frozen_parameters(compile_updates):
+    def freeze(step, weights):
+        weights[1].stop_gradient = step % 3 == 2
+
+    expected = train_in_two_groups("Adam", {}, change=freeze)[1]
+    compile_updates()
+    np.testing.assert_equal(train_in_two_groups("Adam", {}, change=freeze)[1], expected)

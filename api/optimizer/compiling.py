@@ -1,0 +1,72 @@
+"""Compiling the update of an optimizer that is called eagerly, once that pays.
+
+An update passes over each parameter a dozen times in NumPy, and once when it is compiled. Where
+it uses only exactly rounded operations, the switch changes no bit of the result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sized
+from typing import TYPE_CHECKING, Any
+
+from oarlock.eager.tensor import Tensor
+from oarlock.executor.devices import CPU
+
+if TYPE_CHECKING:
+    from oarlock.tracer.converted import Runner
+
+# A parameter, its gradient, the flag that says whether to update it, and its group's settings.
+Job = tuple[Tensor, Tensor, Tensor | None, dict[str, Any]]
+
+# Costs are in elements that an eager update writes. A count decides, never a clock.
+COST_OF_COMPILING = 64_000_000
+_COST_OF_TRACING_A_PARAMETER = 2_000_000
+_COST_OF_ANY_TENSOR = 10_000
+# More traces than this mean that the parameters with gradients, or the settings, keep changing.
+_MOST_TRACES = 4
+
+
+class UpdateCompiler:
+    """Calls an update eagerly until that has cost about what compiling would, then compiled."""
+
+    def __init__(self) -> None:
+        self._spent = 0
+        self._runner: Runner | None = None
+
+    def __reduce__(self) -> tuple[type[UpdateCompiler], tuple[()]]:
+        # A copy of an optimizer has other tensors, and starts afresh.
+        return UpdateCompiler, ()
+
+    def run(
+        self,
+        update: Callable[[list[Job], float], None],
+        jobs: list[Job],
+        rate: float,
+        states: Mapping[Tensor, Sized],
+    ) -> None:
+        """Do ``update(jobs, rate)``, which writes the parameters and their `states`."""
+        runner = self._runner or self._start(jobs, states)
+        if runner is not None and _is_paying(runner):
+            runner.run(update, (jobs, rate), {})
+        else:
+            update(jobs, rate)
+
+    def _start(self, jobs: list[Job], states: Mapping[Tensor, Sized]) -> Runner | None:
+        for parameter, *_ in jobs:
+            tensors = 1 + len(states.get(parameter, ()))
+            self._spent += (parameter.size + _COST_OF_ANY_TENSOR) * tensors
+        cost = COST_OF_COMPILING + _COST_OF_TRACING_A_PARAMETER * len(jobs)
+        # A GPU's compiler fuses a product with a sum, which rounds differently.
+        if self._spent >= cost and all(parameter._device is CPU for parameter, *_ in jobs):
+            # Not before: a short eager script should not wait for the tracer to load.
+            from oarlock.tracer.converted import Runner
+
+            self._runner = Runner("the optimizer", full_graph=False, is_automatic=True)
+        return self._runner
+
+
+def _is_paying(runner: Runner) -> bool:
+    from oarlock.tracer.converted import switch
+
+    traces = runner.cache.history
+    return switch.is_on and len(traces) <= _MOST_TRACES and all(t.capture for t in traces)
