@@ -67,17 +67,25 @@ def first_maximum(windows: Tensor, rank: int, places: Tensor | None) -> Any:
 
     The gradient goes to the first maximum of each window only.
     """
-    over = {"axes": tuple(range(windows.ndim - rank, windows.ndim))}
+    # With the short axes in front, NumPy's inner loops are the long ones.
+    windows = _window_first(windows, rank, windows.ndim)
+    over = {"axes": tuple(range(rank))}
     if places is None and (windows.stop_gradient or not mode.grad_enabled):
         return apply(p.reduce_max, windows, keepdim=False, **over)
-    window = windows.sizes[-rank:]
+    window = windows.sizes[:rank] + (1,) * (windows.ndim - rank)
     offsets = basic.reshape(basic.iota(numel(window), windows._device), window)
     chosen = offsets == apply(p.argmax, windows, keepdim=True, **over)
     largest = apply(p.reduce_sum, select(chosen, windows, 0), keepdim=False, **over)
     if places is None:
         return largest
+    places = _window_first(places, rank, windows.ndim)
     where = apply(p.reduce_sum, select(chosen, places, 0), keepdim=False, **over)
     return largest, basic.cast(where, dtypes.int32)
+
+
+def _window_first(x: Tensor, rank: int, ndim: int) -> Tensor:
+    x = x if x.ndim == ndim else basic.reshape(x, (1,) * (ndim - x.ndim) + x.sizes)
+    return basic.transpose(x, (*range(ndim - rank, ndim), *range(ndim - rank)))
 
 
 def _max_pool(

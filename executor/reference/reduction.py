@@ -15,39 +15,67 @@ from oarlock.ir.specialise import broadcast_axes
 Axes = tuple[int, ...]
 
 
-@kernel(p.reduce_sum)
-def _sum(xp: Any, x: Array, *, axes: Axes, keepdim: bool) -> Array:
-    return x.sum(axes, dtype=x.dtype, keepdims=keepdim)
+# NumPy reduces one short row at a time. Up to this length, whole slices are combined instead.
+_SHORT = 9
 
 
-@kernel(p.reduce_prod)
-def _prod(xp: Any, x: Array, *, axes: Axes, keepdim: bool) -> Array:
-    return x.prod(axes, dtype=x.dtype, keepdims=keepdim)
+def _short_slices(x: np.ndarray, axes: Axes) -> list[np.ndarray] | None:
+    """Return `x` at each position on `axes`, if there are few of them and many of the others."""
+    if x.size < 2048 or not 1 < math.prod(x.shape[axis] for axis in axes) <= _SHORT:
+        return None
+    moved = np.moveaxis(x, axes, range(len(axes)))
+    return [moved[place] for place in np.ndindex(moved.shape[: len(axes)])]
 
 
-@kernel(p.reduce_max)
-def _max(xp: Any, x: Array, *, axes: Axes, keepdim: bool) -> Array:
-    return x.max(axes, keepdims=keepdim)
+def _reduction(method: str, combine: np.ufunc) -> Kernel:
+    def reduce(xp: Any, x: Array, *, axes: Axes, keepdim: bool) -> Array:
+        if xp is not np:
+            options = {"dtype": x.dtype} if method in ("sum", "prod") else {}
+            return getattr(x, method)(axes, keepdims=keepdim, **options)
+        slices = _short_slices(x, axes)
+        if slices is None:
+            return combine.reduce(x, axes, x.dtype, keepdims=keepdim)
+        total = combine(slices[0], slices[1])
+        for part in slices[2:]:
+            combine(total, part, out=total)
+        return np.expand_dims(total, axes) if keepdim else total
+
+    return reduce
 
 
-@kernel(p.reduce_min)
-def _min(xp: Any, x: Array, *, axes: Axes, keepdim: bool) -> Array:
-    return x.min(axes, keepdims=keepdim)
+kernel(p.reduce_sum)(_reduction("sum", np.add))
+kernel(p.reduce_prod)(_reduction("prod", np.multiply))
+kernel(p.reduce_max)(_reduction("max", np.maximum))
+kernel(p.reduce_min)(_reduction("min", np.minimum))
 
 
-def _position_of(method: str) -> Kernel:
+def _position_of(method: str, extreme: np.ufunc) -> Kernel:
     def position(xp: Any, x: Array, *, axes: Axes, keepdim: bool) -> Array:
-        kept = [axis for axis in range(x.ndim) if axis not in axes]
-        shape = [x.shape[axis] for axis in kept]
-        rows = x.transpose(*kept, *axes).reshape(*shape, math.prod(x.shape[a] for a in axes))
-        found = xp.asarray(getattr(rows, method)(-1), np.int64)
+        slices = _short_slices(x, axes) if xp is np and x.dtype.kind == "f" else None
+        if slices is None:
+            kept = [axis for axis in range(x.ndim) if axis not in axes]
+            shape = [x.shape[axis] for axis in kept]
+            rows = x.transpose(*kept, *axes).reshape(*shape, math.prod(x.shape[a] for a in axes))
+            found = xp.asarray(getattr(rows, method)(-1), np.int64)
+        else:
+            found = _first_extreme(np.stack(slices), extreme)
         return xp.expand_dims(found, axes) if keepdim else found
 
     return position
 
 
-kernel(p.argmax)(_position_of("argmax"))
-kernel(p.argmin)(_position_of("argmin"))
+def _first_extreme(slices: np.ndarray, extreme: np.ufunc) -> np.ndarray:
+    """Return the position along axis 0 of the first extreme or NaN, by counting those before it."""
+    is_other = (slices != extreme.reduce(slices)) & (slices == slices)
+    is_before, count = is_other[0], is_other[0].astype(np.uint8)
+    for row in is_other[1:-1]:
+        is_before &= row
+        count += is_before
+    return count.astype(np.int64)
+
+
+kernel(p.argmax)(_position_of("argmax", np.maximum))
+kernel(p.argmin)(_position_of("argmin", np.minimum))
 
 
 @kernel(p.sum_to)
