@@ -23,27 +23,32 @@ _BYTES_PER_ARRAY = 4096
 
 def choose_kept(forward: Graph, needed: Collection[Value]) -> list[Value]:
     """Return the smallest set of values from which cheap nodes and the inputs give `needed`."""
+    producers: dict[Value, Node] = {value: node for node in forward.nodes for value in node.outputs}
+    wanted = {value for value in needed if value in producers}
+    candidates = set(wanted)
+    for value, node in reversed(producers.items()):
+        if value in candidates and node.primitive in _CHEAP:
+            candidates.update(operand for operand in node.inputs if operand in producers)
+    producers = {value: node for value, node in producers.items() if value in candidates}
+    dear = [value for value, node in producers.items() if node.primitive not in _CHEAP]
+    # If all of these are needed themselves, there is nothing to choose.
+    return dear if wanted.issuperset(dear) else _minimum_cut(producers, wanted)
+
+
+def _minimum_cut(producers: dict[Value, Node], wanted: set[Value]) -> list[Value]:
     import networkx
 
-    producers: dict[Value, Node] = {value: node for node in forward.nodes for value in node.outputs}
-    numbers = {value: 2 * position + 2 for position, value in enumerate(producers)}
     # A value is the edge from its number to the next one, and cutting that edge keeps it.
+    numbers = {value: 2 * position + 2 for position, value in enumerate(producers)}
     source, sink = 0, 1
     network = networkx.DiGraph()
-    network.add_nodes_from([source, sink])
-    pending = [value for value in needed if value in producers]
-    network.add_edges_from((numbers[value] + 1, sink) for value in pending)
-    while pending:
-        value = pending.pop()
-        start, node = numbers[value], producers[value]
-        if network.has_edge(start, start + 1):
-            continue
-        size = numel(value.type.shape) * value.type.dtype.itemsize
+    for value, node in producers.items():
+        start, size = numbers[value], numel(value.type.shape) * value.type.dtype.itemsize
         network.add_edge(start, start + 1, capacity=size + _BYTES_PER_ARRAY)
+        if value in wanted:
+            network.add_edge(start + 1, sink)
         if node.primitive in _CHEAP:
-            operands = [operand for operand in node.inputs if operand in producers]
-            network.add_edges_from((numbers[operand] + 1, start) for operand in operands)
-            pending += operands
+            network.add_edges_from((numbers[x] + 1, start) for x in node.inputs if x in numbers)
         else:
             network.add_edge(source, start)
     flow = networkx.flow.boykov_kolmogorov
