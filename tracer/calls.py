@@ -15,7 +15,8 @@ import numpy as np
 from oarlock.eager.layer import Layer
 from oarlock.ir.errors import is_own_module
 from oarlock.static.slots import MISSING
-from oarlock.tracer import kinds, models, sources
+from oarlock.tracer import kinds, models
+from oarlock.tracer.definitions import definition_of
 from oarlock.tracer.journal import ITEMS
 
 if TYPE_CHECKING:
@@ -118,7 +119,7 @@ def _follow(trace: Trace, function: types.FunctionType, args: Args, kwargs: Kwar
             *trace.refusal(f"{function.__qualname__}() is marked not_to_static.").args
         )
     arguments = _bind_arguments(trace, function, args, kwargs)
-    definition = sources.definition_of(function)
+    definition = definition_of(function)
     if definition is None:
         return _call_generated(trace, function, arguments)
     namespace = trace.outside.constant(function.__globals__, "")

@@ -9,13 +9,13 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from oarlock.tracer import kinds, sources
+from oarlock.tracer import kinds
+from oarlock.tracer.definitions import Definition, definition_of
+from oarlock.tracer.sources import compile_function
 
 # No source can spell this, so it collides with no name of the user's.
 _INTERCEPT = "<intercept>"
-_rewritten: weakref.WeakKeyDictionary[sources.Definition, types.CodeType] = (
-    weakref.WeakKeyDictionary()
-)
+_rewritten: weakref.WeakKeyDictionary[Definition, types.CodeType] = weakref.WeakKeyDictionary()
 
 
 class _InterceptCalls(ast.NodeTransformer):
@@ -51,7 +51,7 @@ def intercepting(function: Any, intercept: Callable[[Any], Any]) -> Any:
         return (
             intercepting(types.MethodType(method, function), intercept) if is_python else function
         )
-    definition = sources.definition_of(function) if kinds.is_user_function(function) else None
+    definition = definition_of(function) if kinds.is_user_function(function) else None
     if definition is None:
         return function
     old = function.__code__
@@ -60,9 +60,7 @@ def intercepting(function: Any, intercept: Callable[[Any], Any]) -> Any:
         rewriter.generic_visit(node)
         names = [*old.co_freevars, _INTERCEPT]
         _rewritten[definition] = (
-            old
-            if rewriter.sees_its_frame
-            else sources.compile_function(node, names, definition.file)
+            old if rewriter.sees_its_frame else compile_function(node, names, definition.file)
         )
     code = _rewritten[definition]
     cells = dict(zip(old.co_freevars, function.__closure__ or ())) | {

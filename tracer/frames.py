@@ -15,9 +15,9 @@ from oarlock.ir.errors import TraceError, is_own_module
 from oarlock.static.branching import Branch, settled
 from oarlock.static.recording import variable_slot
 from oarlock.static.slots import MISSING, Slot
+from oarlock.tracer.definitions import Definition
 from oarlock.tracer.journal import CELL, ITEMS
 from oarlock.tracer.kinds import Raised
-from oarlock.tracer.sources import Definition
 
 if TYPE_CHECKING:
     from oarlock.tracer.trace import Trace

@@ -4,63 +4,24 @@ from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
 import copy
 import functools
 import importlib.util
+import inspect
 import linecache
+import re
 import sys
 import warnings
-import weakref
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType
 from typing import Any
 
 FunctionNode = ast.FunctionDef | ast.Lambda
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _ANNOTATIONS_FLAG = __future__.annotations.compiler_flag
-
-# By the id of a code object, for as long as it lives. None means that it has no source.
-_definitions: dict[int, Definition | None] = {}
-
-
-class Definition:
-    """A function's tree, with private names and ``super()`` spelt out."""
-
-    def __init__(self, node: FunctionNode, file: str) -> None:
-        self.node, self.file = node, file
-        self.name = getattr(node, "name", "<lambda>")
-        self.body: list[ast.stmt] = (
-            [ast.copy_location(ast.Return(node.body), node)]
-            if isinstance(node, ast.Lambda)
-            else node.body
-        )
-        own = list(_own_nodes(self.body))
-        self.is_generator = any(isinstance(item, (ast.Yield, ast.YieldFrom)) for item in own)
-        self.global_names = {n for item in own if isinstance(item, ast.Global) for n in item.names}
-        shared = {n for item in own if isinstance(item, ast.Nonlocal) for n in item.names}
-        arguments = {
-            item.arg for item in ast.iter_child_nodes(node.args) if isinstance(item, ast.arg)
-        }
-        self.local_names = (arguments | set(_bound_names(own))) - shared - self.global_names
-        self._nested: dict[FunctionNode, CodeType] = {}
-
-    def nested_code(self, node: FunctionNode, visible: Iterable[str]) -> CodeType:
-        """Return code for a function defined inside this one, where these variables are visible."""
-        if node not in self._nested:
-            code = self._nested[node] = compile_function(node, visible, self.file)
-            _remember(code, Definition(node, self.file))
-        return self._nested[node]
-
-
-def definition_of(function: FunctionType) -> Definition | None:
-    """Return the definition of `function`; None if it has no source, or the source has changed."""
-    code = function.__code__
-    if id(code) not in _definitions:
-        file = _source_file(code, function.__globals__)
-        node = _find(code, file, function.__globals__)
-        _remember(code, None if node is None else Definition(node, file))
-    return _definitions[id(code)]
+# A private name or ``super``, which mean something else outside their class.
+_DEPENDS_ON_CLASS = re.compile(r"\b(super|__\w+(?<!__))\b")
 
 
 def compile_function(node: FunctionNode, free_names: Iterable[str], file: str) -> CodeType:
@@ -83,21 +44,17 @@ def compile_function(node: FunctionNode, free_names: Iterable[str], file: str) -
     return next(found for found in _codes(next(_codes(code))) if found.co_name == name)
 
 
-def _remember(code: CodeType, definition: Definition | None) -> None:
-    _definitions[id(code)] = definition
-    weakref.finalize(code, _definitions.pop, id(code), None).atexit = False
-
-
-def _source_file(code: CodeType, namespace: dict[str, Any]) -> str:
+def source_file(code: CodeType, namespace: dict[str, Any]) -> str:
+    """Return the name of the file that `code`, with these globals, came from."""
     is_frozen = code.co_filename.startswith("<frozen ")
     return namespace.get("__file__", code.co_filename) if is_frozen else code.co_filename
 
 
-def _compile(tree: ast.Module, file: str, flags: int) -> CodeType:
+def _compile(source: str | ast.Module, file: str, flags: int) -> Any:
     with warnings.catch_warnings():
         # Python has already warned about this source once.
         warnings.simplefilter("ignore")
-        return compile(tree, file, "exec", flags, dont_inherit=True, optimize=sys.flags.optimize)
+        return compile(source, file, "exec", flags, dont_inherit=True, optimize=sys.flags.optimize)
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
@@ -123,57 +80,101 @@ def _ordered(constant: Any) -> Any:
 
 
 class _File:
-    """The functions of one source text."""
+    """The functions of one source text. Trees are slow to make, so only those asked for are."""
 
     def __init__(self, text: str, name: str, flags: int) -> None:
-        self._name, self._flags = name, flags
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            self._tree = ast.parse(text, name)
-        self._whole = list(_codes(_compile(self._tree, name, flags)))
-        self.nodes: dict[tuple[str, int], list[FunctionNode]] = {}
-        self._owners: dict[ast.AST, str] = {}
-        pending: list[tuple[ast.AST, str]] = [(self._tree, "")]
+        self._text, self._name, self._flags = text, name, flags
+        self._lines = text.split("\n")
+        # By name and first line: the code of each function, and the name of its class.
+        self._codes: dict[tuple[str, int], list[CodeType]] = {}
+        self._owners: dict[tuple[str, int], str] = {}
+        pending = [(_compile(text, name, flags), "")]
         while pending:
-            node, owner = pending.pop()
-            if isinstance(node, (ast.FunctionDef, ast.Lambda)):
-                first = min(item.lineno for item in (node, *getattr(node, "decorator_list", ())))
-                self.nodes.setdefault((getattr(node, "name", "<lambda>"), first), []).append(node)
-                self._owners[node] = owner
-            owner = node.name if isinstance(node, ast.ClassDef) else owner
-            pending += [(child, owner) for child in ast.iter_child_nodes(node)]
+            code, owner = pending.pop()
+            self._codes.setdefault(_place(code), []).append(code)
+            self._owners[_place(code)] = owner
+            is_class = not code.co_flags & inspect.CO_OPTIMIZED and code.co_name != "<module>"
+            owner = code.co_name if is_class else owner
+            pending += [(item, owner) for item in code.co_consts if isinstance(item, CodeType)]
 
-    def spelt_out(self, node: FunctionNode) -> FunctionNode:
-        """Return a copy of `node` that means the same outside its class."""
-        return _SpellOut(self._owners[node]).visit(copy.deepcopy(node))
+    @functools.cached_property
+    def _tree(self) -> ast.Module:
+        return _compile(self._text, self._name, ast.PyCF_ONLY_AST)
+
+    def nodes(self, code: CodeType) -> list[FunctionNode]:
+        """Return new trees for the functions of this name that start on the code's first line."""
+        first = code.co_firstlineno
+        if _place(code) not in self._owners:
+            return []
+        nodes = list(_nodes_at(self._excerpt(first), code)) if code.co_name != "<lambda>" else []
+        nodes = nodes or copy.deepcopy(list(_nodes_at(self._tree, code)))
+        for node in nodes:
+            if _DEPENDS_ON_CLASS.search("\n".join(self._lines[first - 1 : node.end_lineno])):
+                _SpellOut(self._owners[_place(code)]).visit(node)
+        return nodes
+
+    def _excerpt(self, first: int) -> ast.Module:
+        """Parse the definition that starts on this line, if indentation shows where it ends."""
+        lines = self._lines[first - 1 :] or [""]
+        indent = len(lines[0]) - len(lines[0].lstrip(" \t"))
+        is_outer = re.compile(rf"[ \t]{{0,{indent}}}[^\s#\\)]").match
+        header = next((i for i, line in enumerate(lines) if line[indent : indent + 1] != "@"), 0)
+        end = next((i for i in range(header + 1, len(lines)) if is_outer(lines[i])), None)
+        before = "\n" * (first - 2) + "if True:\n" if indent else "\n" * (first - 1)
+        with contextlib.suppress(SyntaxError):
+            return _compile(before + "\n".join(lines[:end]), self._name, ast.PyCF_ONLY_AST)
+        return ast.Module([], [])
 
     def compiles_to(self, code: CodeType) -> bool:
         """Return whether this text is the one that `code` was compiled from."""
-        wanted = _fingerprint(code)
-
-        def among(codes: Iterable[CodeType]) -> bool:
-            nearby = (found for found in codes if found.co_firstlineno == code.co_firstlineno)
-            return any(_fingerprint(found) == wanted for found in nearby)
-
+        wanted, first = _fingerprint(code), code.co_firstlineno
+        if any(_fingerprint(found) == wanted for found in self._codes[_place(code)]):
+            return True
         # A notebook compiles each statement of a cell alone, which can change the code.
-        alone = (
-            found
+        return any(
+            _place(found) == _place(code) and _fingerprint(found) == wanted
             for statement in self._tree.body
-            if statement.lineno - 20 <= code.co_firstlineno <= (statement.end_lineno or 0)
+            if _spans(statement, first)
             for found in _codes(_compile(ast.Module([statement], []), self._name, self._flags))
         )
-        return among(self._whole) or among(alone)
 
 
-_parse = functools.lru_cache(32)(_File)
+def _place(code: CodeType) -> tuple[str, int]:
+    return code.co_name, code.co_firstlineno
 
 
-def _find(code: CodeType, name: str, namespace: dict[str, Any]) -> FunctionNode | None:
+def _first_line(node: ast.stmt | ast.expr) -> int:
+    return min(item.lineno for item in (node, *getattr(node, "decorator_list", ())))
+
+
+def _spans(node: ast.AST, line: int) -> bool:
+    return not isinstance(node, ast.stmt) or _first_line(node) <= line <= (node.end_lineno or 0)
+
+
+def _nodes_at(tree: ast.AST, code: CodeType) -> Iterator[FunctionNode]:
+    """Yield the functions of `tree` that have the name and the first line of `code`."""
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, FunctionNode):
+            if (getattr(node, "name", "<lambda>"), _first_line(node)) == _place(code):
+                yield node
+        pending += [n for n in ast.iter_child_nodes(node) if _spans(n, code.co_firstlineno)]
+
+
+_open = functools.lru_cache(32)(_File)
+
+
+def find_tree(code: CodeType, name: str, namespace: dict[str, Any]) -> FunctionNode | None:
+    """Return the tree of `code`, with private names and ``super()`` spelt out.
+
+    Return None if the file of this name is missing, or no longer compiles to `code`.
+    """
     linecache.checkcache(name)
     try:
         text = "".join(linecache.getlines(name, namespace)) or _read(name)
-        file = _parse(text, name, code.co_flags & _ANNOTATIONS_FLAG)
-        nodes = [file.spelt_out(n) for n in file.nodes.get((code.co_name, code.co_firstlineno), [])]
+        file = _open(text, name, code.co_flags & _ANNOTATIONS_FLAG)
+        nodes = file.nodes(code)
         if not nodes or not (_is_instrumented(code) or file.compiles_to(code)):
             return None
     except (SyntaxError, ValueError, OSError):
@@ -245,25 +246,3 @@ class _SpellOut(ast.NodeTransformer):
                 names = [ast.Name(name, ast.Load()) for name in ("__class__", self._mangled(first))]
                 node.args = [ast.copy_location(name, node) for name in names]
         return node
-
-
-def _own_nodes(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """Yield the nodes that belong to one function's scope."""
-    pending = list(body)
-    while pending:
-        node = pending.pop()
-        yield node
-        if isinstance(node, ast.comprehension):
-            pending += [node.iter, *node.ifs]
-        elif not isinstance(node, _SCOPES):
-            pending += ast.iter_child_nodes(node)
-
-
-def _bound_names(nodes: Iterable[ast.AST]) -> Iterator[str]:
-    for node in nodes:
-        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
-            yield node.id
-        elif isinstance(node, ast.alias):
-            yield node.asname or node.name.partition(".")[0]
-        elif name := getattr(node, "name", None) or getattr(node, "rest", None):
-            yield name

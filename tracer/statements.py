@@ -14,11 +14,11 @@ from oarlock.static.merging import Partial
 from oarlock.static.recording import variable_slot
 from oarlock.static.slots import MISSING
 from oarlock.tracer import attributes, calls, containers, operators, patterns
+from oarlock.tracer.definitions import Definition
 from oarlock.tracer.expressions import OPERATORS, Expressions
 from oarlock.tracer.frames import Exits, Steps, choose, yield_error
 from oarlock.tracer.kinds import Raised
 from oarlock.tracer.loops import LoopRun
-from oarlock.tracer.sources import Definition
 
 if TYPE_CHECKING:
     from oarlock.tracer.trace import Trace

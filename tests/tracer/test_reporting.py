@@ -150,3 +150,32 @@ def test_users_text_stays_text_in_the_script():
 def test_generated_programs_behave_as_they_do_eagerly():
     captured = [check_program(seed) for seed in range(40)]
     assert sum(captured) > 0.6 * len(captured)
+
+
+AWKWARD = '''\
+def keep(f):
+    return f
+class Base:
+    def scale(self):
+        return 2
+class Model(Base):
+    __shift = 1
+    @keep
+    @keep
+    def wrapped(
+        self, x
+    ):
+# A comment in the margin.
+        text = """
+in the margin"""
+        return x * super().scale() + self.__shift + len(text)
+    def __call__(self, x): return self.wrapped(x) + self.short(x)
+    short = lambda self, x: x + self.__shift
+f = Model()
+'''
+
+
+def test_source_whose_indentation_misleads(tmp_path):
+    (tmp_path / "model.py").write_text(AWKWARD)
+    f = load(tmp_path / "model.py")
+    assert results(f, full_graph=True) == [f(1.0), f(-1.0)]
