@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import types
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.eager.modes import ModeContext, current_modes, mode
@@ -16,10 +16,11 @@ from oarlock.tracer.stand_ins import NeedsExactViews
 from oarlock.tracer.trace import Trace
 
 MOST_TRACES = 32
-# Later traces are interpreted until they have proved to be in use.
+# Later traces wait until their shapes come again, and are interpreted until they are in use.
 TRACES_COMPILED_AT_ONCE = 4
 # A function that was never captured is not traced again after failing this often.
 _MOST_FRUITLESS_TRACES = 4
+_SHAPES_REMEMBERED = 1024
 
 
 class Entry(NamedTuple):
@@ -39,7 +40,10 @@ class TraceCache:
     def __init__(self, *, compile_at_once: bool) -> None:
         self.entries: list[Entry] = []
         self.history: list[Entry] = []
+        # How many calls ran eagerly because their shapes were new.
+        self.calls_passed_over = 0
         self._compile_at_once = compile_at_once
+        self._shapes_seen: set[Hashable] = set()
         self._numbers_seen: dict[str, Any] = {}
 
     @property
@@ -54,6 +58,17 @@ class TraceCache:
         return len(history) >= _MOST_FRUITLESS_TRACES and not any(
             entry.capture for entry in history
         )
+
+    def passes_over(self, shapes: Hashable) -> bool:
+        """Return whether to leave a call untraced: a trace costs many calls, and needs reuse."""
+        if shapes in self._shapes_seen:
+            return False
+        if len(self._shapes_seen) >= _SHAPES_REMEMBERED:
+            self._shapes_seen.clear()
+        self._shapes_seen.add(shapes)
+        is_late = len(self.history) >= TRACES_COMPILED_AT_ONCE
+        self.calls_passed_over += is_late
+        return is_late
 
     def add(self, entry: Entry) -> None:
         """Keep an entry. Other threads may be going through the old list."""

@@ -5,10 +5,11 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import itertools
 import types
 import warnings
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from oarlock.eager.layer import Layer
 from oarlock.eager.modes import mode
 from oarlock.eager.tensor import Tensor
 from oarlock.ir.errors import is_own_module, locate, user_line
-from oarlock.ir.graph import Graph
+from oarlock.ir.graph import Graph, TensorType
 from oarlock.static.input_spec import InputSpec
 from oarlock.tracer import calls, kinds
 from oarlock.tracer.cache import MOST_TRACES, Entry, Interrupted, TraceCache
@@ -70,6 +71,10 @@ class Runner:
         if cache.is_hopeless and not self.full_graph:
             return self._run_eagerly(cache.entries[0], function, args, kwargs)
         self.latest_specs = _specs_of(args, kwargs)
+        if not self.full_graph and cache.passes_over(tuple(_tensor_types((args, kwargs)))):
+            if cache.calls_passed_over == MOST_TRACES:
+                self._warn(f"{cause} keeps changing. Shapes are traced when they come again.")
+            return function(*args, **kwargs)
         entry = cache.trace(function, args, kwargs, cause)
         if isinstance(entry.refusal, Interrupted):
             # If the eager call raises too, there is nothing to remember.
@@ -134,7 +139,8 @@ class Runner:
 
     def _run_callee(self, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         # An optimizer's step has no tensor among its arguments, but is worth capturing.
-        is_worthwhile = _holds_tensors((args, kwargs)) or getattr(callee, "__name__", "") == "step"
+        is_step = getattr(callee, "__name__", "") == "step"
+        is_worthwhile = is_step or any(_tensor_types((args, kwargs)))
         if is_worthwhile and mode.recorder is None and switch.is_on:
             return self.run(callee, args, kwargs)
         return callee(*args, **kwargs)
@@ -147,11 +153,15 @@ def _specs_of(args: _Args, kwargs: _Kwargs) -> list[Any] | None:
     return [InputSpec(x.shape, x.dtype) if isinstance(x, Tensor) else x for x in args]
 
 
-def _holds_tensors(item: Any, depth: int = 3) -> bool:
-    if isinstance(item, (list, tuple, dict)) and depth:
-        parts = item.values() if isinstance(item, dict) else item
-        return any(_holds_tensors(part, depth - 1) for part, _ in zip(parts, range(16)))
-    return isinstance(item, Tensor)
+def _tensor_types(item: object, depth: int = 3) -> Iterator[TensorType]:
+    """Yield the types of those tensors in nested containers that are quick to find."""
+    if isinstance(item, Tensor):
+        yield item._type
+    elif isinstance(item, (list, tuple, dict)) and depth:
+        base = kinds.builtin_base(item)  # A subclass may count how often it is read.
+        parts = dict.values(item) if isinstance(item, dict) else base.__iter__(item)
+        for part in itertools.islice(parts, 16):
+            yield from _tensor_types(part, depth - 1)
 
 
 class StaticFunction(calls.Converted):

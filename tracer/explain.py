@@ -29,6 +29,8 @@ def _lines(runner: Runner) -> Iterator[str]:
                 f"  trace {number}{cause}: captured whole, {count} operation(s), "
                 f"{len(graph.inputs)} input(s), {len(graph.updates)} updated in place"
             )
+    if cache.calls_passed_over:
+        yield f"  {cache.calls_passed_over} call(s) ran eagerly, because their shapes were new."
     if cache.is_full:
         yield f"  No more than {MOST_TRACES} traces are made; other calls run eagerly."
     for callee in list(runner.callees.values()):
