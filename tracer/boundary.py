@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Container, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from oarlock.eager import backward, dispatch, tape
+from oarlock.eager import backward, tape
 from oarlock.eager.modes import ModeContext
+from oarlock.eager.storage import Storage
 from oarlock.eager.tape import Edge, Gradient, MaybeGradient
 from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import Array, Device
 from oarlock.executor.executable import Executable
 from oarlock.ir.errors import TraceError
-from oarlock.ir.graph import Graph, Node, Value
+from oarlock.ir.graph import Graph, Node, TensorType, Value
 from oarlock.ir.passes import eliminate_dead_code
 from oarlock.ir.passes.dead_code import used_values
 from oarlock.static.recording import GraphRecorder
@@ -40,13 +41,30 @@ class _BackwardRecorder(GraphRecorder):
         raise self.refusal("A gradient rule must not draw random numbers.")
 
 
+class _Place(NamedTuple):
+    """Which outputs of a backward pass hold a source's gradient, and whether it is present."""
+
+    source: int
+    type: TensorType
+    output: int
+    flag: int | None
+
+
 class _Pass(NamedTuple):
-    """A recorded backward pass. For each source, `layout` has None, or its count of outputs."""
+    """A recorded backward pass."""
 
     given: list[Value]
     nodes: list[Node]
     outputs: list[Value]
-    layout: list[int | None]
+    places: list[_Place]
+
+
+class _Prepared(NamedTuple):
+    """A backward pass ready to run. `positions` picks among inputs, kept values and gradients."""
+
+    executable: Executable
+    positions: list[int]
+    places: list[_Place]
 
 
 class Boundary:
@@ -61,7 +79,7 @@ class Boundary:
         # Hooks and PyLayers run when they would eagerly, so their tape is always copied out.
         self.always_expands = has_user_code or not region.graph.has_known_sizes
         self.kept: list[Value] = []
-        self._passes: dict[Any, tuple[Executable, list[int], list[int | None]]] = {}
+        self._passes: dict[Hashable, _Prepared] = {}
         if not self.always_expands:
             everything = self._record(range(len(region.edges)), [True] * len(region.sources))
             graph = eliminate_dead_code(
@@ -79,31 +97,34 @@ class Boundary:
             found = backward.propagate(
                 roots, targets, boundary=set(region.sources), retain_graph=True
             )
-            parts = [_tensors_of(found.get(source)) for source in region.sources]
-            outputs = [tensor._read() for part in parts for tensor in part]
-        return _Pass(
-            given, recorder.scopes[0].nodes, outputs, [len(part) or None for part in parts]
-        )
+            outputs: list[Value] = []
+            places = []
+            for position, source in enumerate(region.sources):
+                if (gradient := found.get(source)) is not None:
+                    parts = gradient if isinstance(gradient, MaybeGradient) else [gradient]
+                    flag = len(outputs) + 1 if len(parts) > 1 else None
+                    places.append(_Place(position, parts[0]._type, len(outputs), flag))
+                    outputs += [part._read() for part in parts]
+        return _Pass(given, recorder.scopes[0].nodes, outputs, places)
 
-    def _prepare(
-        self, results: Sequence[int], needed: Sequence[bool]
-    ) -> tuple[Executable, list[int], list[int | None]]:
+    def _prepare(self, results: Sequence[int], needed: Sequence[bool]) -> _Prepared:
         forward, recorded = self.region.graph, self._record(results, needed)
         available = [*forward.inputs, *self.kept, *recorded.given]
         known = set(available)
         recomputed = [node for node in forward.nodes if not known.issuperset(node.outputs)]
         nodes = [_hiding(node, known) for node in recomputed] + recorded.nodes
-        graph = eliminate_dead_code(Graph(available, nodes, recorded.outputs), keep_checks=False)
+        graph = Graph(available, nodes, recorded.outputs)
+        graph = eliminate_dead_code(graph, keep_checks=False)
         used = used_values(graph)
         positions = [position for position, value in enumerate(available) if value in used]
         graph = Graph([available[position] for position in positions], graph.nodes, graph.outputs)
         executable = Executable(graph, self.region.device, compile_at_once=self._compile_at_once)
-        return executable, positions, recorded.layout
+        return _Prepared(executable, positions, recorded.places)
 
     def pull_back(
         self, arrays: list[Array], grads: dict[int, Tensor], needed: Sequence[bool]
     ) -> list[Tensor | None]:
-        """Return the gradients of the sources, given the inputs and kept values of one call."""
+        """Return the gradients of the sources. `arrays`, a call's inputs and kept values, grows."""
         results, device = sorted(grads), self.region.device
         key = (*results, None, *needed)
         prepared = self._passes.get(key)
@@ -111,25 +132,20 @@ class Boundary:
             if len(self._passes) >= _BACKWARD_GRAPHS_KEPT:
                 self._passes.clear()
             prepared = self._passes[key] = self._prepare(results, needed)
-        executable, positions, layout = prepared
-        arrays = arrays + [grads[index]._read() for index in results]
-        outputs = iter(executable.run([arrays[position] for position in positions]))
-        gradients: list[Tensor | None] = []
-        for count in layout:
-            gradient = dispatch.from_array(next(outputs), device) if count else None
-            gradients.append(None if count == 2 and not next(outputs) else gradient)
+        executable, positions, places = prepared
+        for index in results:
+            arrays.append(grads[index]._read())
+        outputs = executable.run([arrays[position] for position in positions])
+        gradients: list[Tensor | None] = [None] * len(needed)
+        for source, type, output, flag in places:
+            if flag is None or outputs[flag]:
+                gradients[source] = Tensor._new(Storage(outputs[output], device), type)
         return gradients
 
     @property
     def executables(self) -> list[Executable]:
         """The backward graphs built so far."""
-        return [executable for executable, _, _ in self._passes.values()]
-
-
-def _tensors_of(gradient: Gradient | None) -> Sequence[Tensor]:
-    return (
-        gradient if isinstance(gradient, MaybeGradient) else () if gradient is None else [gradient]
-    )
+        return [prepared.executable for prepared in self._passes.values()]
 
 
 def _hiding(node: Node, known: Container[Value]) -> Node:
@@ -153,7 +169,7 @@ class CallNode(tape.TapeNode):
         self._boundary = boundary
         self._inputs: list[Array] | None = inputs
         self._kept: list[Array] | None = kept
-        self._results = [weakref.ref(edge) for edge in results]
+        self._results = [*map(weakref.ref, results)]
         self._spent: set[int] = set()
         # The hooks and PyLayer contexts of this call, by the id of those of the trace.
         self.objects: dict[int, Any] = {}
@@ -161,14 +177,12 @@ class CallNode(tape.TapeNode):
             edge.node, edge.index = self, index
 
     def prepare(self, targets: Collection[Edge], create_graph: bool) -> None:
-        boundary = self._boundary
-        feeding = (self._results[index]() for index in boundary.feeding)
-        is_watched = any(
-            edge and (edge.hooks or edge.retains or edge in targets) for edge in feeding
-        )
-        if self._inputs is not None and (
-            create_graph or is_watched or boundary.always_expands or self._kept is None
-        ):
+        expands = create_graph or self._boundary.always_expands or self._kept is None
+        for index in self._boundary.feeding:
+            edge = self._results[index]()
+            if edge and (edge.hooks or edge.retains or edge in targets):
+                expands = True
+        if expands and self._inputs is not None:
             self._expand(self._inputs)
 
     def _expand(self, inputs: list[Array]) -> None:
@@ -190,7 +204,7 @@ class CallNode(tape.TapeNode):
 
     def release(self, results: Container[int]) -> None:
         # Eagerly, results that share no operations can each go backward once.
-        self._spent.update(index for index in range(len(self._results)) if index in results)
+        self._spent.update(filter(results.__contains__, range(len(self._results))))
         self._kept = None
         if len(self._spent) == len(self._results):
             self._inputs = None

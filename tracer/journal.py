@@ -129,6 +129,8 @@ class Entries:
                 script.require(f"{key} not in {mapping}", path)
                 return MISSING
             expression = f"{mapping}[{key}]"
+        elif self._access is ITEMS:
+            expression = script.call(dict.get, known.variable, key, "MISSING")
         elif self._access is CELL and real is not MISSING:
             expression = f"{known.variable}.cell_contents"
         else:
@@ -266,7 +268,9 @@ class Items:
                 raise trace.refusal(
                     f"{known.path} grows, and is then read under a tensor's control."
                 )
-            listing = f"tuple({trace.script.constant(self.base.__iter__)}({known.variable}))"
+            listing = known.variable
+            if type(known.real) is not list:
+                listing = f"tuple({trace.script.call(self.base.__iter__, listing)})"
             real = tuple(self.base.__iter__(known.real))
             self._before = trace.outside.read_items(
                 trace.script.fetch(listing, known.path), real, known.path

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import types
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 # Beyond these, checking the content at each call would cost more than it is worth.
 MOST_ARRAY_BYTES = 1 << 16
 MOST_ITEMS = 10_000
+_MOST_COMPARED_IN_PAIRS = 12
 
 
 @dataclass
@@ -108,7 +110,7 @@ class Outside:
         return self.read(f"{variable}.{name}", getattr(real, name), shown)
 
     def read_items(self, variable: str, real: Any, path: str) -> list[Any]:
-        """Guard the length and each item of a tuple."""
+        """Guard the length and each item of a tuple or a list."""
         if len(real) > MOST_ITEMS:
             raise self._trace.refusal(
                 f"All of {path} is read, and it has over {MOST_ITEMS} items.", "Make it a tensor."
@@ -121,7 +123,10 @@ class Outside:
         expression, path, length = f"len({known.variable})", f"len({known.path})", len(known.real)
         if self._trace.has_changed(path, length):
             return self.read(expression, length, path)
-        self._script.require(f"{expression} == {length}", path)
+        is_empty = not length and kinds.is_builtin_type(type(known.real))
+        self._script.require(
+            f"not {known.variable}" if is_empty else f"{expression} == {length}", path
+        )
         return length
 
     def namespace(self, owner: Known) -> Any:
@@ -173,13 +178,17 @@ class Outside:
 
     def guard_distinctness(self) -> None:
         """Guard that objects which were distinct, where that matters, are so again."""
-        groups: dict[type, dict[str, str]] = {cls: {} for cls in self._told_apart}
+        groups: dict[type, dict[str, None]] = {cls: {} for cls in self._told_apart}
         for known in self._known.values():
             if type(known.real) in groups and not isinstance(known.real, kinds.SINGLETONS):
-                groups[type(known.real)][known.variable] = known.path
+                groups[type(known.real)][known.variable] = None
         for cls, group in groups.items():
-            if len(group) > 1:
+            if len(group) > _MOST_COMPARED_IN_PAIRS:
                 condition = f"len(set(map(id, ({', '.join(group)})))) == {len(group)}"
+            else:
+                pairs = itertools.combinations(group, 2)
+                condition = " and ".join(f"{a} is not {b}" for a, b in pairs)
+            if condition:
                 self._script.require(condition, f"which {cls.__name__} objects are the same")
 
 
