@@ -46,6 +46,7 @@ from oarlock import metric as metric
 from oarlock import nn as nn
 from oarlock import onnx as onnx
 from oarlock import optimizer as optimizer
+from oarlock import profiler as profiler
 from oarlock import regularizer as regularizer
 from oarlock import static as static
 from oarlock import tensor as tensor

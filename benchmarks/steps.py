@@ -54,17 +54,17 @@ def measure(model: str, system: str, seconds: float) -> dict[str, float]:
 
 def profile(model: str) -> str:
     """Return the kernels of ten of Oarlock's converted steps."""
-    from oarlock.executor.cpu import KernelProfile
+    from oarlock.profiler import Profiler
 
     framework = FRAMEWORKS["oarlock"]("oarlock")
     step = framework.step(MODELS[model], "step")
     batch = [framework.tensor(x) for x in MODELS[model].batch(0)]
     for _ in range(3):
         step(*batch)
-    with KernelProfile() as kernels:
+    with Profiler() as profiler:
         for _ in range(10):
             step(*batch)
-    return kernels.table()
+    return profiler.table()
 
 
 def measure_apart(model: str, system: str, python: str, seconds: float) -> dict[str, float] | None:

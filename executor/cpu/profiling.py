@@ -6,9 +6,9 @@ import os
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from oarlock.executor.lowering import Kernel, Launch
+from oarlock.executor.lowering import Kernel, Launch, Op
 
 # The profiles that are recording. While there is none, no clock is read.
 ACTIVE: list[KernelProfile] = []
@@ -45,44 +45,50 @@ class KernelProfile:
                 self.timings.append(Timing(launch, start, seconds, trips, threading.get_ident()))
                 start += seconds
 
-    def table(self) -> str:
-        """Return a line for each distinct kernel, the slowest first."""
+    def table(self, unit: str = "ms", scale: float = 1e3) -> str:
+        """Return a line for each distinct kernel, the slowest first. A second is `scale` units."""
         groups: dict[Kernel, list[Timing]] = defaultdict(list)
         for timing in self.timings:
             groups[timing.launch.kernel].append(timing)
         times = {kernel: sum(each.seconds for each in group) for kernel, group in groups.items()}
         total = sum(times.values()) or 1
-        lines = ["      ms   share   calls  GFLOP/s  kernel"]
+        lines = [f"{unit:>12}   share   calls  GFLOP/s  kernel"]
         for kernel in sorted(times, key=times.__getitem__, reverse=True):
             seconds, trips = times[kernel], sum(each.trips for each in groups[kernel])
-            flops = 2 * kernel.points * trips * kernel.is_contraction
-            rate = f"{flops / seconds / 1e9:.1f}" if flops and seconds > 0 else ""
-            places = _places(groups[kernel][0].launch)
-            figures = f"{seconds * 1e3:8.3f} {seconds / total:7.1%} {trips:7} {rate:>8}"
+            rate, places = _rate(kernel, seconds, trips), _places(groups[kernel])
+            figures = f"{seconds * scale:12.3f} {seconds / total:7.1%} {trips:7} {rate:8.1f}"
             lines.append(f"{figures}  {_title(kernel)}  {places}".rstrip())
         return "\n".join(lines)
 
-    def chrome_trace(self) -> dict[str, Any]:
-        """Return a Chrome trace's JSON. A call's kernels are laid end to end from its start."""
-        events = [
-            {"name": _title(launch.kernel), "ph": "X", "ts": start * 1e6, "dur": seconds * 1e6}
-            | {
-                "pid": os.getpid(),
-                "tid": thread,
-                "args": {"lines": _places(launch), "trips": trips},
-            }
-            for launch, start, seconds, trips, thread in self.timings
-        ]
-        return {"traceEvents": events}
+    def chrome_events(self) -> list[dict[str, object]]:
+        """Return the events of a Chrome trace. A call's kernels lie end to end from its start."""
+        events: list[dict[str, object]] = []
+        for timing in self.timings:
+            launch, start, seconds, trips, thread = timing
+            rate = round(_rate(launch.kernel, seconds, trips), 1)
+            details = {"lines": _places([timing]), "trips": trips, "GFLOP/s": rate}
+            place = {"ts": start * 1e6, "dur": seconds * 1e6, "pid": os.getpid(), "tid": thread}
+            events.append({"name": _title(launch.kernel), "ph": "X", **place, "args": details})
+        return events
+
+
+def _rate(kernel: Kernel, seconds: float, trips: int) -> float:
+    """Return GFLOP/s: of the products and sums in a contraction, or else of every operation."""
+    each = 2 if kernel.is_contraction else len(_arithmetic(kernel.ops[: kernel.split or None]))
+    return each * kernel.points * trips / seconds / 1e9 if seconds > 0 else 0.0
+
+
+def _arithmetic(ops: Sequence[Op]) -> list[str]:
+    return [op.name for op in ops if op.name not in ("load", "store", "constant", "index")]
 
 
 def _title(kernel: Kernel) -> str:
-    ops = kernel.ops[kernel.split * kernel.is_contraction :]
-    names = [op.name for op in ops if op.name not in ("load", "store", "constant", "index")]
+    names = _arithmetic(kernel.ops[kernel.split * kernel.is_contraction :])
     names = ["product"] * kernel.is_contraction + list(dict.fromkeys(names))
     over = f" over {list(kernel.inner)}" if kernel.inner else ""
     return f"{list(kernel.outer)}{over} {' '.join(names) or 'copy'}"
 
 
-def _places(launch: Launch) -> str:
-    return " ".join(f"{os.path.basename(line.file)}:{line.number}" for line in launch.lines)
+def _places(timings: Sequence[Timing]) -> str:
+    lines = (line for timing in timings for line in timing.launch.lines)
+    return " ".join(dict.fromkeys(f"{os.path.basename(line.file)}:{line.number}" for line in lines))

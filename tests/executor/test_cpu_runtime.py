@@ -137,7 +137,7 @@ def test_a_profile_names_each_kernel_and_its_line():
     run(b.arrays)
     _, row = profile.table().splitlines()
     assert row.split()[2] == "2" and row.endswith("[8, 8] over [8] product tanh  model.py:12")
-    assert len(json.loads(json.dumps(profile.chrome_trace()))["traceEvents"]) == 2
+    assert len(json.loads(json.dumps(profile.chrome_events()))) == 2
 
 
 @pytest.mark.parametrize(("text", "cores"), [("150000 100000\n", 2), ("max 100000\n", None)])
