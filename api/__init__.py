@@ -24,6 +24,7 @@ from oarlock.eager.modes import (
 )
 from oarlock.eager.numbers import Size
 from oarlock.eager.places import CPUPlace, CUDAPlace, get_device, set_device
+from oarlock.eager.printing import set_printoptions
 from oarlock.eager.recorder import in_dynamic_mode
 from oarlock.eager.settings import (
     disable_signal_handler,
@@ -32,7 +33,6 @@ from oarlock.eager.settings import (
     get_rng_state,
     iinfo,
     set_flags,
-    set_printoptions,
     set_rng_state,
 )
 from oarlock.eager.tensor import Tensor

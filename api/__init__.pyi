@@ -512,7 +512,7 @@ from oarlock.eager.modes import set_default_dtype as set_default_dtype
 from oarlock.eager.places import set_device as set_device
 from oarlock.eager.settings import set_flags as set_flags
 from oarlock.eager.modes import set_grad_enabled as set_grad_enabled
-from oarlock.eager.settings import set_printoptions as set_printoptions
+from oarlock.eager.printing import set_printoptions as set_printoptions
 from oarlock.eager.settings import set_rng_state as set_rng_state
 sgn = _elementwise.sign
 from oarlock.eager.functions.shapes import shape as shape

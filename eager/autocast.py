@@ -35,7 +35,7 @@ class Autocast(NamedTuple):
 
 def cast_inputs(operation: str, *inputs: Any) -> tuple[Any, ...]:
     """Return the inputs of `operation` in the dtype that it runs in now; None stays None."""
-    state: Autocast | None = mode.autocast  # type: ignore[assignment]
+    state = mode.autocast
     if state is None:
         return inputs
     castable = [
@@ -70,4 +70,4 @@ def context(
 
 def current_dtype() -> DType | None:
     """Return the narrow dtype of the enclosing ``auto_cast``, if there is one."""
-    return getattr(mode.autocast, "dtype", None)
+    return mode.autocast and mode.autocast.dtype

@@ -10,7 +10,7 @@ from oarlock.eager.modes import ModeContext, mode
 from oarlock.eager.recorder import assign_field
 from oarlock.eager.tensor import Tensor
 from oarlock.ir.errors import locate, user_line
-from oarlock.ir.sizes import differ, show_shape
+from oarlock.ir.sizes import shapes_differ, show_shape
 
 Tensors = Tensor | Sequence[Tensor]
 OptionalTensors = Tensor | Sequence[Tensor | None] | None
@@ -22,7 +22,7 @@ def as_list(tensors: OptionalTensors) -> list:
 
 
 def _require_shape(gradient: Tensor, x: Tensor) -> None:
-    if gradient.ndim != x.ndim or any(map(differ, gradient.sizes, x.sizes)):
+    if shapes_differ(gradient.sizes, x.sizes):
         message = (
             f"A gradient of shape {show_shape(gradient.sizes)} was given for a tensor of shape "
             f"{show_shape(x.sizes)}. The shapes must be equal."
@@ -122,8 +122,10 @@ def read_gradient(x: Tensor) -> Tensor | None:
     gradient = None if edge is None else edge.grad
     if gradient is None or isinstance(gradient, Tensor):
         return gradient
-    is_zero = gradient is tape.Cleared.ZERO
-    tensor = basic.full_like(x, 0) if is_zero else engine.assume_present(gradient)  # type: ignore[arg-type]
+    if gradient is tape.Cleared.ZERO:
+        tensor = basic.full_like(x, 0)
+    else:
+        tensor = engine.assume_present(gradient)
     assign_field(edge, "grad", tensor)
     return tensor
 
@@ -142,10 +144,10 @@ def clear_gradient(x: Tensor, set_to_zero: bool) -> None:
     if edge is None or (set_to_zero and edge.grad is None):
         return
     cleared: tape.Cleared | tape.MaybeGradient | None = None
-    if set_to_zero:
-        old = edge.grad
-        is_maybe = isinstance(old, tape.MaybeGradient)
-        cleared = old._replace(value=basic.full_like(x, 0)) if is_maybe else tape.Cleared.ZERO  # type: ignore[union-attr]
+    if set_to_zero and isinstance(edge.grad, tape.MaybeGradient):
+        cleared = edge.grad._replace(value=basic.full_like(x, 0))
+    elif set_to_zero:
+        cleared = tape.Cleared.ZERO
     assign_field(edge, "grad", cleared)
 
 

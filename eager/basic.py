@@ -37,7 +37,8 @@ def full_like(x: Tensor, value: complex | Dim) -> Tensor:
 def scalar(value: complex | Dim, dtype: DType, device: Device) -> Tensor:
     """Return a 0-d tensor; cheaper than `full`."""
     # -0.0 equals 0.0, so it must stay out of the cache.
-    if mode.recorder is not None or (value == 0 and math.copysign(1, value.real) < 0):  # type: ignore[union-attr]
+    is_recorded = mode.recorder is not None
+    if is_recorded or isinstance(value, Dim) or (value == 0 and math.copysign(1, value.real) < 0):
         return full((), value, dtype, device)
     array, type = _cached_scalar(value, dtype, device)
     return Tensor._new(Storage(array, device, True), type)

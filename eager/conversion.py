@@ -1,4 +1,4 @@
-"""Tensors from Python and NumPy data, and as text."""
+"""Tensors from Python and NumPy data."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ import numpy as np
 from oarlock.eager import basic, dispatch, numbers, operands, places, views
 from oarlock.eager.modes import ModeContext, mode
 from oarlock.eager.tensor import Tensor
-from oarlock.executor.devices import CPU, Device
+from oarlock.executor.devices import Device
 from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DType, DTypeLike
-from oarlock.ir.graph import Literal, Value
-from oarlock.ir.sizes import differ, show_shape
+from oarlock.ir.graph import Literal
+from oarlock.ir.sizes import shapes_differ, show_shape
 
 
 class NotOneElementError(ValueError, AssertionError):
@@ -99,7 +99,7 @@ def set_value(x: Tensor, value: Any) -> None:
     """Replace the values of `x`, unseen by the tape."""
     is_typed = isinstance(value, (Tensor, np.ndarray))
     new = to_tensor(value, None if is_typed else x.dtype, x._device)
-    if new.dtype is not x.dtype or new.ndim != x.ndim or any(map(differ, new.sizes, x.sizes)):
+    if new.dtype is not x.dtype or shapes_differ(new.sizes, x.sizes):
         raise NotSameTypeError(
             f"set_value() needs {x.dtype.name} values of shape {show_shape(x.sizes)}, but got "
             f"{new.dtype.name} of shape {show_shape(new.sizes)}. Reshape or convert them first."
@@ -109,19 +109,3 @@ def set_value(x: Tensor, value: Any) -> None:
 
 class NotSameTypeError(ValueError, AssertionError):
     """`set_value` was given another shape or dtype."""
-
-
-# Keyword arguments of `numpy.array2string`, which `set_printoptions` changes.
-print_options: dict[str, Any] = {"precision": 8, "threshold": 1000, "max_line_width": 80}
-
-
-def describe(x: Tensor) -> str:
-    """Return the text of a tensor, laid out as Paddle's."""
-    head = f"Tensor(shape={show_shape(x.sizes)}, dtype={x.dtype.name}, "
-    if isinstance(x._storage.data, Value) and (mode.recorder is None or mode.recorder.is_program):
-        return f"{head}stop_gradient={x._stop_gradient})"
-    array = CPU.put(x._array("Showing a tensor"))
-    array = array.astype(np.float32) if x.dtype.is_narrow else array
-    indent = " " * len("Tensor(")
-    values = np.array2string(array, separator=", ", prefix=indent, **print_options)
-    return f"{head}place={x.place}, stop_gradient={x.stop_gradient},\n{indent}{values})"

@@ -13,6 +13,7 @@ from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DType, DTypeLike
 
 if TYPE_CHECKING:
+    from oarlock.eager.autocast import Autocast
     from oarlock.eager.recorder import Recorder
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -21,7 +22,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 class _Mode(threading.local):
     recorder: Recorder | None = None
     grad_enabled: bool = True
-    autocast: Hashable | None = None
+    autocast: Autocast | None = None
 
 
 class _Defaults:

@@ -67,4 +67,6 @@ def plan_for(
 
 def forget_plans() -> None:
     """Have kernels bound anew, because a setting that they depend on has changed."""
+    for plan in list(_plans.values()):
+        plan.backward.clear()  # A tape may still hold the plan.
     _plans.clear()

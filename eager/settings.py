@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oarlock.eager import conversion, generator
+from oarlock.eager import generator
 from oarlock.eager.modes import forbid_tracing
 from oarlock.eager.places import PlaceLike, as_device
 from oarlock.eager.plans import forget_plans
@@ -49,30 +49,6 @@ class iinfo:
 def _describe(limits: object) -> str:
     fields = ", ".join(f"{name}={value}" for name, value in vars(limits).items())
     return f"paddle.{type(limits).__name__}({fields})"
-
-
-def set_printoptions(
-    precision: int | None = None,
-    threshold: int | None = None,
-    edgeitems: int | None = None,
-    sci_mode: bool | None = None,
-    linewidth: int | None = None,
-) -> None:
-    """Choose how tensors are printed. None leaves an option as it is."""
-    forbid_tracing("set_printoptions()")
-    options = conversion.print_options
-    given = {
-        "precision": precision,
-        "threshold": threshold,
-        "edgeitems": edgeitems,
-        "max_line_width": linewidth,
-    }
-    options.update({name: value for name, value in given.items() if value is not None})
-    if sci_mode is not None:
-        options["suppress_small"] = not sci_mode
-        options["formatter"] = (
-            {"float_kind": lambda value: f"{value:.{options['precision']}e}"} if sci_mode else None
-        )
 
 
 class RandomState(NamedTuple):

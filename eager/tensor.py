@@ -285,7 +285,7 @@ class Tensor(AddedMethods):
         return format(self._number("format()"), spec) if spec or not self.ndim else repr(self)
 
     def __repr__(self) -> str:
-        return conversion.describe(self)
+        return printing.describe(self)
 
     # There is no __iadd__ or its like: as in Paddle, ``x += y`` makes a new tensor.
     __add__, __radd__ = _operators("add")
@@ -332,6 +332,7 @@ from oarlock.eager import (  # noqa: E402
     numbers,
     operands,
     places,
+    printing,
     tape,
     views,
 )

@@ -19,7 +19,7 @@ from oarlock.ir.errors import locate, user_line
 from oarlock.ir.graph import Attributes, TensorType, Value
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.shape_rules import infer
-from oarlock.ir.sizes import differ, show_shape
+from oarlock.ir.sizes import shapes_differ, show_shape
 
 
 @dataclass(slots=True)
@@ -152,7 +152,7 @@ def overwrite(x: Tensor, new: Tensor) -> Tensor:
 
     If `new` has another dtype, `x` leaves its storage and its views for those of `new`.
     """
-    if x.ndim != new.ndim or any(map(differ, x._type.shape, new._type.shape)):
+    if shapes_differ(x._type.shape, new._type.shape):
         raise ValueError(
             f"The result has shape {show_shape(new.sizes)}, so it cannot be written in place to a "
             f"tensor of shape {show_shape(x.sizes)}. Use the operation without the underscore."

@@ -14,7 +14,17 @@ from oarlock.ir.dtypes import DType
 from oarlock.ir.errors import SourceLine
 from oarlock.ir.graph import Attributes, Graph, Literal, Node, TensorType, Value
 from oarlock.ir.primitives import Primitive
-from oarlock.ir.sizes import Dim, Shape, Size, differ, is_known, numel, show_shape, size_broadcast
+from oarlock.ir.sizes import (
+    Dim,
+    Shape,
+    Size,
+    differ,
+    is_known,
+    numel,
+    shapes_differ,
+    show_shape,
+    size_broadcast,
+)
 
 Rule = Callable[..., TensorType | list[TensorType]]
 _R = TypeVar("_R", bound=Rule)
@@ -91,10 +101,6 @@ def _require(primitive: Primitive, operand: TensorType, dtype: DType, role: str)
         raise TypeError(
             f"The {role} of {primitive} must be {dtype.name}, not {operand.dtype.name}."
         )
-
-
-def _shapes_differ(a: Shape, b: Shape) -> bool:
-    return len(a) != len(b) or any(map(differ, a, b))
 
 
 @shape_rule(p.constant)
@@ -304,7 +310,7 @@ def _overlap_add(
 ) -> TensorType:
     result = TensorType(shape, x.dtype)
     expected = _windows(primitive, result, window=x.shape[len(shape) :], **steps).shape
-    if _shapes_differ(x.shape, expected):
+    if shapes_differ(x.shape, expected):
         raise ValueError(
             f"Windows of {show_shape(shape)} have shape {show_shape(expected)}, "
             f"not {show_shape(x.shape)}."
@@ -328,7 +334,7 @@ def _scatter(
 ) -> TensorType:
     common_dtype(primitive, x, updates)
     expected = _gather(primitive, x, *indices).shape
-    if _shapes_differ(updates.shape, expected):
+    if shapes_differ(updates.shape, expected):
         raise ValueError(
             f"Updates has wrong shape: the index selects {show_shape(expected)}, "
             f"but the updates are {show_shape(updates.shape)}."
@@ -383,7 +389,7 @@ def _conv_gradient(
     result = TensorType(shape, common_dtype(primitive, a, b))
     x, w, y = (result, b, a) if primitive is p.conv_input_gradient else (a, result, b)
     expected = _conv(primitive, x, w, **geometry).shape
-    if _shapes_differ(y.shape, expected):
+    if shapes_differ(y.shape, expected):
         raise ValueError(
             f"{primitive} needs an operand of shape {show_shape(expected)}, "
             f"not {show_shape(y.shape)}."
@@ -418,7 +424,7 @@ def _read_size(primitive: Primitive, x: TensorType, *, new_sizes: Shape) -> Tens
 
 def _require_types(what: str, given: Sequence[TensorType], values: Sequence[Value]) -> None:
     for got, value in zip(given, values, strict=True):
-        if got.dtype is not value.type.dtype or _shapes_differ(got.shape, value.type.shape):
+        if got.dtype is not value.type.dtype or shapes_differ(got.shape, value.type.shape):
             raise ValueError(f"{what} must be {value.type}, but is {got}.")
 
 

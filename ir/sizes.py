@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn, Union
 
 from oarlock.ir.errors import UnknownSizeError
@@ -168,6 +168,11 @@ def _broadcast_parts(size: Size) -> set[Size]:
 def differ(a: Size, b: Size) -> bool:
     """Return whether two sizes are known to differ; unknown ones are checked once known."""
     return isinstance(a, int) and isinstance(b, int) and a != b
+
+
+def shapes_differ(a: Sequence[Size], b: Sequence[Size]) -> bool:
+    """Return whether two shapes are known to differ, in rank or in a size."""
+    return len(a) != len(b) or any(map(differ, a, b))
 
 
 def is_known(shape: Iterable[Size]) -> bool:

@@ -14,7 +14,7 @@ from oarlock.ir import primitives as p
 from oarlock.ir.errors import locate, user_line
 from oarlock.ir.files.models import Place, SavedModel
 from oarlock.ir.graph import Graph, Node, Value
-from oarlock.ir.sizes import Dim, Size, differ, show_shape
+from oarlock.ir.sizes import Dim, Size, shapes_differ, show_shape
 from oarlock.ir.specialise import Sizes, match_sizes, substitute_attributes
 from oarlock.static.branching import branch
 from oarlock.static.looping import loop
@@ -52,7 +52,7 @@ def call_model(
 
 def _require_fit(value: Value, x: Tensor) -> None:
     shape, dtype = value.type
-    if x.dtype is not dtype or x.ndim != len(shape) or any(map(differ, x.sizes, shape)):
+    if x.dtype is not dtype or shapes_differ(x.sizes, shape):
         message = (
             f"The saved model takes {value.name} as {dtype.name} of shape {show_shape(shape)}, but "
             f"got {x.dtype.name} of shape {show_shape(x.sizes)}. Convert it, or save the model "

@@ -23,14 +23,14 @@ from oarlock.eager.tensor import Tensor
 from oarlock.eager.updates import widen
 from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
-from oarlock.ir.sizes import differ, show_shape
+from oarlock.ir.sizes import differ, shapes_differ, show_shape
 
 
 def _hard_labels(scores: Tensor, label: Tensor, axis: int) -> Tensor:
     """Return `label` with the shape of `scores`, but for a size of one along `axis`."""
     kept = (*scores.sizes[:axis], 1, *scores.sizes[axis + 1 :])
     expected = kept if label.ndim == scores.ndim else kept[:axis] + kept[axis + 1 :]
-    if label.ndim != len(expected) or any(map(differ, label.sizes, expected)):
+    if shapes_differ(label.sizes, expected):
         raise ValueError(
             f"Labels of shape {show_shape(label.sizes)} do not fit scores of shape "
             f"{show_shape(scores.sizes)} with classes along axis {axis}."
@@ -131,7 +131,7 @@ def cross_entropy(
     if not soft_label and not (label_smoothing and label.dtype.kind == "float"):
         options = ignore_index, reduction, axis, label_smoothing
         return basic.cast(_hard_loss(scores, log_total, label, weight, *options), input.dtype)
-    if label.ndim != input.ndim or any(map(differ, label.sizes, input.sizes)):
+    if shapes_differ(label.sizes, input.sizes):
         raise ValueError(
             f"Soft labels must have the input's shape {show_shape(input.sizes)}, "
             f"not {show_shape(label.sizes)}."

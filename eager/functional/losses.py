@@ -11,7 +11,7 @@ from oarlock.eager.functional.activations import log_sigmoid, relu
 from oarlock.eager.functional.arguments import require_choice
 from oarlock.eager.functional.dense import pairwise_distance
 from oarlock.eager.tensor import Tensor
-from oarlock.ir.sizes import differ, show_shape
+from oarlock.ir.sizes import shapes_differ, show_shape
 
 
 def reduce(loss: Tensor, reduction: str, weight: Tensor | None = None) -> Tensor:
@@ -22,7 +22,7 @@ def reduce(loss: Tensor, reduction: str, weight: Tensor | None = None) -> Tensor
 
 
 def _require_same_shape(input: Tensor, label: Tensor) -> None:
-    if input.ndim != label.ndim or any(map(differ, input.sizes, label.sizes)):
+    if shapes_differ(input.sizes, label.sizes):
         raise ValueError(
             f"The input has shape {show_shape(input.sizes)} and the label "
             f"{show_shape(label.sizes)}. They must be equal."

@@ -10,7 +10,7 @@ from oarlock.eager.functions.helpers import as_float, widened
 from oarlock.eager.operands import Operand
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes, sizes
-from oarlock.ir.sizes import differ, size_min
+from oarlock.ir.sizes import shapes_differ, size_min
 
 __all__ = [
     "allclose", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or",
@@ -144,7 +144,7 @@ def allclose(
 
 def equal_all(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """Return a 0-d tensor that says whether shapes and values are all equal."""
-    if x.ndim != y.ndim or any(map(differ, x.sizes, y.sizes)):
+    if shapes_differ(x.sizes, y.sizes):
         return basic.full((), False, dtypes.bool_, x._device)
     if x.sizes == y.sizes:
         return basic.all_true(x == y)
