@@ -21,7 +21,7 @@ Job = tuple[Tensor, Tensor, Tensor | None, dict[str, Any]]
 # Costs are in elements that an eager update writes. A count decides, never a clock.
 COST_OF_COMPILING = 64_000_000
 _COST_OF_TRACING_A_PARAMETER = 2_000_000
-_COST_OF_ANY_TENSOR = 10_000
+_COST_OF_ANY_TENSOR = 30_000
 # More traces than this mean that the parameters with gradients, or the settings, keep changing.
 _MOST_TRACES = 4
 
