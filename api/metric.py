@@ -17,6 +17,7 @@ __all__ = ["Accuracy", "Auc", "Metric", "Precision", "Recall", "accuracy"]
 
 def _hits(scores: Tensor, label: Tensor, k: int) -> Tensor:
     """Return, for each of the `k` best classes in order, 1 if it is the label."""
+    scores, label = as_tensor(scores), as_tensor(label)
     if label.ndim < scores.ndim:
         label = label.unsqueeze(-1)
     elif label.shape[-1] != 1:

@@ -11,13 +11,14 @@ from collections import OrderedDict, namedtuple
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from oarlock.eager import conversion, parameter, unique_name, updates
+from oarlock.eager import conversion, mistakes, parameter, unique_name, updates
 from oarlock.eager.layer_members import HookHandle, Members
 from oarlock.eager.parameter import ParamAttrLike, Parameter
 from oarlock.eager.places import PlaceLike
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DTypeLike
+from oarlock.ir.errors import is_own_module
 
 _Self = TypeVar("_Self", bound="Layer")
 _KINDS = ("_parameters", "_sub_layers", "_buffers")
@@ -53,7 +54,13 @@ class Layer:
     def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
         if self._forward_pre_hooks or self._forward_post_hooks:
             return self._call_with_hooks(inputs, kwargs)
-        return self.forward(*inputs, **kwargs)
+        try:
+            return self.forward(*inputs, **kwargs)
+        except mistakes.MISTAKES as error:
+            is_container = len(self._sub_layers) > 0 and not self.extra_repr()
+            if is_container or not is_own_module(type(self).__module__):
+                raise
+            raise mistakes.explain_layer_call(error, self, inputs, kwargs) from None
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         """Compute the layer's result. Call the layer itself, so that its hooks run."""
@@ -135,8 +142,12 @@ class Layer:
         members[name] = value
 
     def _add(self, members: Members, name: str, value: Any, kind: type) -> Any:
-        if not isinstance(name, str) or not (value is None or isinstance(value, kind)):
-            raise TypeError(f"Expected a name and a {kind.__name__}, not {name!r} and {value!r}.")
+        if not isinstance(name, str):
+            raise TypeError(f"A member's name must be a string, not {type(name).__name__}.")
+        if isinstance(value, type) and issubclass(value, kind):
+            raise TypeError(f"{value.__name__} is a class. Make one with {value.__name__}(...).")
+        if value is not None and not isinstance(value, kind):
+            raise TypeError(f"Expected a {kind.__name__}, not this {type(value).__name__}.")
         if members is not self._sub_layers and (not name or "." in name):
             raise KeyError(f"The name {name!r} must not be empty or hold a dot.")
         self._register(members, name, value)
@@ -219,6 +230,16 @@ class Layer:
     def sublayers(self, include_self: bool = False) -> list[Layer]:
         """Return the sublayers at every depth."""
         return [layer for _, layer in self.named_sublayers(include_self=include_self)]
+
+    def named_modules(
+        self, *, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Layer]]:
+        """Like `named_sublayers`, starting with this layer."""
+        return self.named_sublayers(prefix, True, remove_duplicate)
+
+    def modules(self) -> Iterator[Layer]:
+        """Yield this layer, and then the sublayers at every depth."""
+        return iter(self.sublayers(include_self=True))
 
     def _named_tensors(
         self, kind: str, prefix: str, is_deep: bool, remove_duplicate: bool
@@ -329,6 +350,11 @@ class Layer:
 
         An entry that is missing, or has another shape, is skipped with a warning.
         """
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(
+                f"Expected a state dict, not this {type(state_dict).__name__}. "
+                "Get one from load(path), or from a layer's state_dict()."
+            )
         missing, used, loads = [], set(), []
         for path, tensor in Layer.state_dict(self, use_hook=False).items():
             key = path if use_structured_name else tensor.name

@@ -24,7 +24,14 @@ def default_collate_fn(batch: Sequence[Any]) -> Any:
     first = batch[0]
     if isinstance(first, Tensor):
         return stack(batch)
-    if isinstance(first, (np.ndarray, np.bool_, numbers.Number)):
+    if isinstance(first, (np.bool_, numbers.Number)):
+        return np.array(batch)
+    if isinstance(first, np.ndarray):
+        if shapes := {np.shape(sample) for sample in batch} - {first.shape}:
+            raise ValueError(
+                f"Samples of shapes {list(first.shape)} and {list(min(shapes))} cannot form a "
+                "batch. Give them one shape in the dataset, or pad them in a collate_fn."
+            )
         return np.array(batch)
     if isinstance(first, (str, bytes)):
         return list(batch)

@@ -101,10 +101,12 @@ class Sequential(_List):
         super().__init__()
         is_dict = len(layers) == 1 and isinstance(layers[0], Mapping)
         for layer in layers[0].items() if is_dict else layers:
-            if isinstance(layer, (list, tuple)):
+            if not isinstance(layer, (list, tuple)):
+                self.append(layer)
+            elif len(layer) == 2 and isinstance(layer[0], str):
                 self._put(*layer)
             else:
-                self.append(layer)
+                raise ValueError("Sequential takes layers one by one. Write Sequential(*layers).")
 
     def _of(self, items: list[Any]) -> Sequential:
         return Sequential(*items)

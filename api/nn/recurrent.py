@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock.eager.arithmetic import select
-from oarlock.eager.functional.arguments import require_choice
+from oarlock.eager.functional.arguments import require_choice, require_rank
 from oarlock.eager.functions.joining import concat, stack
 from oarlock.eager.layer import Layer
 from oarlock.eager.parameter import ParamAttrLike
@@ -134,6 +134,7 @@ class _Stacked(LayerList):
     def forward(
         self, inputs: Tensor, initial_states: Any = None, sequence_length: Tensor | None = None
     ) -> tuple[Tensor, Any]:
+        require_rank(inputs, 3)
         last_states: list[Any] = []
         is_double = self.num_directions == 2
         starts = [None] * (self.num_layers * self.num_directions)

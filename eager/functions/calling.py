@@ -7,9 +7,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from oarlock.eager import views
+from oarlock.eager import mistakes, views
 from oarlock.eager.tensor import Tensor
-from oarlock.ir.errors import locate, user_line
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -53,8 +52,8 @@ def as_public(plain: Callable[..., Any], module: str, name: str) -> Callable[...
             if not kwargs or kwargs.keys() <= parameters():
                 return plain(*args, **kwargs)
             return _call_with_extras(plain, parameters(), args, kwargs)
-        except (ValueError, TypeError, IndexError) as error:
-            raise locate(error, user_line()) from None
+        except mistakes.MISTAKES as error:
+            raise mistakes.explain_call(error, f"{name}()", plain, args, kwargs) from None
 
     function.__module__, function.__name__, function.__qualname__ = module, name, name
     return function

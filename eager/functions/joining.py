@@ -13,6 +13,7 @@ from oarlock.eager import basic
 from oarlock.eager.dispatch import apply
 from oarlock.eager.functions import shapes
 from oarlock.eager.functions.helpers import replaced
+from oarlock.eager.mistakes import NotATensorError
 from oarlock.eager.operands import as_axis, as_shape
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes
@@ -26,11 +27,13 @@ __all__ = [
 
 
 def _as_parts(x: Sequence[Tensor]) -> list[Tensor]:
+    if isinstance(x, Tensor):
+        raise NotATensorError("The tensors to join go in one list, as in concat([a, b]).")
     parts = list(x)
     if not parts:
         raise ValueError("There is nothing to join. Give at least one tensor.")
     if not all(isinstance(part, Tensor) for part in parts):
-        raise TypeError("Only tensors can be joined. Convert the others with to_tensor().")
+        raise NotATensorError("Only tensors can be joined. Convert the others with to_tensor().")
     return parts
 
 
@@ -53,7 +56,7 @@ def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None) -> Tensor
 
 def hstack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """Return the tensors joined along axis 1, or vectors end to end."""
-    parts = [shapes.atleast_1d(part) for part in _as_parts(x)]
+    parts = [shapes.atleast_1d(part) for part in _as_parts(list(x))]
     return concat(parts, min(parts[0].ndim - 1, 1))
 
 
