@@ -30,6 +30,8 @@ State = dict[str, Tensor]
 def require_fraction(**values: Any) -> None:
     """Raise unless each value that is a plain number lies in [0, 1)."""
     for name, value in values.items():
+        if isinstance(value, (list, tuple)):
+            raise TypeError(f"{name} must be a number. Give the parameters as parameters=[...].")
         if not isinstance(value, Tensor) and not 0 <= value < 1:
             raise ValueError(f"{name} must lie in [0, 1), but is {value}.")
 
@@ -57,8 +59,11 @@ class Optimizer:
         name: str | None = None,
         **settings: Any,
     ) -> None:
-        if isinstance(parameters, (Tensor, dict)):
-            raise TypeError("parameters must be a list of tensors, or a list of dicts of them.")
+        if isinstance(parameters, (Tensor, dict)) or callable(parameters):
+            raise TypeError(
+                "parameters must be a list of tensors, such as model.parameters(), "
+                "or a list of dicts of them."
+            )
         if parameters is None and recorder.in_dynamic_mode():
             raise AttributeError("In eager mode an optimizer needs parameters=model.parameters().")
         if not isinstance(learning_rate, LRScheduler):
