@@ -23,6 +23,7 @@ class _Mode(threading.local):
     recorder: Recorder | None = None
     grad_enabled: bool = True
     autocast: Autocast | None = None
+    lazy_parameters: bool = False
 
 
 class _Defaults:

@@ -16,10 +16,12 @@ from oarlock.eager import (
     unique_name,
     updates,
 )
-from oarlock.eager.modes import defaults, no_grad
+from oarlock.eager.lazy_parameters import EmptyStorage
+from oarlock.eager.modes import defaults, forbid_tracing, mode, no_grad
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DTypeLike
+from oarlock.ir.graph import TensorType
 from oarlock.ir.sizes import Dim
 
 
@@ -46,7 +48,24 @@ class Parameter(Tensor):
     def trainable(self, trainable: bool) -> None:
         self.stop_gradient = not trainable
 
+    def initialize(self) -> None:
+        """Give a parameter that was made under `LazyGuard` the values of its initializer."""
+        if not isinstance(self._storage, EmptyStorage):
+            raise AssertionError(f"{self.name} has its values already. Use set_value().")
+        forbid_tracing("Parameter.initialize()")
+        self._storage = self._storage.initial()._storage
+
+    def set_value(self, value: Any) -> None:
+        if not isinstance(self._storage, EmptyStorage):
+            return super().set_value(value)
+        forbid_tracing("Giving a parameter its first values")
+        filled = basic.full(self.sizes, 0, self.dtype, self._device)
+        filled.set_value(value)
+        self._storage = filled._storage
+
     def __repr__(self) -> str:
+        if isinstance(self._storage, EmptyStorage):
+            return f"Parameter(shape={self.shape}, dtype={self.dtype.name}), not yet initialized"
         return f"Parameter containing:\n{super().__repr__()}"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
@@ -132,7 +151,11 @@ def new_parameter(
         return values
 
     name = attr.name or unique_name.generate(f"{owner}.{'b' if is_bias else 'w'}")
-    parameter = _as_parameter(initial, name, attr.trainable)
+    if mode.lazy_parameters and mode.recorder is None:
+        parameter = Parameter._new(EmptyStorage(initial, device), TensorType(sizes, element))
+        parameter._stop_gradient, parameter.name = not attr.trainable, name
+    else:
+        parameter = _as_parameter(initial, name, attr.trainable)
     parameter.optimize_attr = {"learning_rate": attr.learning_rate}
     parameter.regularizer, parameter.need_clip = attr.regularizer, attr.need_clip
     return parameter

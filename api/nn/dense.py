@@ -8,7 +8,7 @@ from typing import Any
 from oarlock.eager import initializers, recorder
 from oarlock.eager.functional import dense
 from oarlock.eager.layer import Layer
-from oarlock.eager.modes import no_grad
+from oarlock.eager.modes import mode, no_grad
 from oarlock.eager.parameter import ParamAttrLike
 from oarlock.eager.places import PlaceLike
 from oarlock.eager.tensor import Tensor
@@ -100,7 +100,8 @@ class Embedding(Layer):
         shape = [num_embeddings, embedding_dim]
         self.weight = self.create_parameter(shape, weight_attr, dtype, False, given, device)
         self.weight.stop_gradient |= _freeze
-        if padding_idx is not None and _weight is None and recorder.in_dynamic_mode():
+        has_values = recorder.in_dynamic_mode() and not mode.lazy_parameters
+        if padding_idx is not None and _weight is None and has_values:
             with no_grad():
                 self.weight[padding_idx] = 0
 
