@@ -14,6 +14,7 @@ import numpy as np
 
 from oarlock.eager import dispatch
 from oarlock.eager.modes import defaults, forbid_tracing
+from oarlock.eager.numbers import ElementCount
 from oarlock.eager.settings import RandomState
 from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import CPU
@@ -116,6 +117,8 @@ def _convert(root: Any, convert: Callable[[Any], Any]) -> Any:
         for kind in (list, tuple, set, frozenset):
             if isinstance(item, kind):
                 return kind([visit(part, depth + 1) for part in item])
+        if isinstance(item, ElementCount):
+            return int(item)
         is_array = type(item) is np.ndarray or isinstance(item, np.generic)
         if type(item) in pickles.PLAIN or (is_array and pickles.is_plain_dtype(item.dtype)):
             return item

@@ -167,6 +167,23 @@ class Size(list[Any]):
         return sizes.numel(self)
 
 
+class ElementCount(int):
+    """A tensor's `size`: an integer that, when called, gives one axis's size or the shape."""
+
+    _shape: sizes.Shape
+
+    def __new__(cls, shape: sizes.Shape) -> ElementCount:
+        count = super().__new__(cls, sizes.numel(shape))
+        count._shape = shape
+        return count
+
+    def __call__(self, dim: int | None = None) -> Any:
+        return Size(self._shape) if dim is None else self._shape[dim]
+
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return int, (int(self),)
+
+
 def show_size(size: sizes.Size) -> Any:
     """Return a size as users see it."""
     return UnknownSize(size) if isinstance(size, Dim) else size

@@ -130,8 +130,9 @@ class Tensor(AddedMethods):
 
     @property
     def size(self) -> Any:
-        """The number of elements."""
-        return numbers.show_size(numel(self._type.shape))
+        """The number of elements. As in Paddle, ``size(axis)`` and ``size()`` give the shape."""
+        shape = self._type.shape
+        return numbers.ElementCount(shape) if is_known(shape) else numbers.show_size(numel(shape))
 
     @property
     def dtype(self) -> DType:
