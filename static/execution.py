@@ -44,7 +44,7 @@ class Executor:
     def run(
         self,
         program: Program | None = None,
-        feed: dict[str, Any] | None = None,
+        feed: dict[str, Any] | list[dict[str, Any]] | None = None,
         fetch_list: Any = None,
         feed_var_name: str = "feed",
         fetch_var_name: str = "fetch",
@@ -60,6 +60,11 @@ class Executor:
         program = default_main_program() if program is None else program
         if not isinstance(program, Program):
             raise TypeError(f"Executor.run() takes a static.Program, not {type(program).__name__}.")
+        if isinstance(feed, list):
+            # A DataLoader gives a feed for each of its places.
+            if len(feed) != 1:
+                raise ValueError(f"A program runs in one place, so give one feed, not {len(feed)}.")
+            (feed,) = feed
         recorder, fetches = program._recorder, _flatten(fetch_list)
         key = (
             self._device,
@@ -152,7 +157,7 @@ class _Plan:
         device = self._device
 
         def read_state(feed: dict[str, Any], scope: Scope) -> Array:
-            tensor = scope.value_of(value)
+            tensor = scope._value_of(value)
             if tensor._storage.device is not device:
                 tensor = scope.tensors[str(value.name)] = places.to_device(tensor, device)
             return tensor._storage.own() if is_updated else tensor._storage.data

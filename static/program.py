@@ -89,7 +89,7 @@ class Program:
         scope = scope or global_scope()
         with activated(None):
             return {
-                str(state.name): scope.value_of(state).clone()
+                str(state.name): scope._value_of(state).clone()
                 for state in self._recorder.inputs
                 if isinstance(state, State)
                 and mode in ("all", "param" if state.parameter is not None else "opt")
@@ -102,7 +102,7 @@ class Program:
         if unknown:
             raise ValueError(f"The program has no state named {unknown}. It has {list(states)}.")
         for name, value in state_dict.items():
-            (scope or global_scope()).store(name, value, states[name].type)
+            (scope or global_scope())._store(name, value, states[name].type)
 
     def global_block(self) -> Program:
         """Return the program itself, which has only one block."""

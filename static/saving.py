@@ -130,7 +130,7 @@ def save_inference_model(
     for state in states:
         name, parameter = str(state.name), state.parameter
         kind = "buffer" if parameter is None else "trainable" if parameter.trainable else "frozen"
-        array = CPU.put(global_scope().value_of(state)._storage.data)
+        array = CPU.put(global_scope()._value_of(state)._storage.data)
         weights.append(Weight(name, [name.replace(".", "_")], kind, array))
     results = [Place(position) for position in range(len(graph.outputs))]
     computation = Computation(

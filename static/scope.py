@@ -28,7 +28,7 @@ class Scope:
         """Return the variable of this name, which need not have a value yet."""
         return ScopeVariable(self, name)
 
-    def value_of(self, state: Value) -> Tensor:
+    def _value_of(self, state: Value) -> Tensor:
         """Internal: return the tensor for a program's state, or say why there is none."""
         tensor = self.tensors.get(str(state.name))
         if tensor is None:
@@ -43,7 +43,7 @@ class Scope:
             )
         return tensor
 
-    def store(self, name: str, value: Any, expected: TensorType | None = None) -> None:
+    def _store(self, name: str, value: Any, expected: TensorType | None = None) -> None:
         """Internal: keep a copy of `value`."""
         with ModeContext("recorder", None):
             tensor = conversion.to_tensor(value)
@@ -64,7 +64,7 @@ class ScopeVariable:
 
     def set(self, array: Any, place: object = None) -> None:
         """Replace the value. It moves to the device of the executor that next uses it."""
-        self._scope.store(self._name, array)
+        self._scope._store(self._name, array)
 
     def shape(self) -> list[int]:
         """Return the shape of the value."""

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oarlock.eager import generator, places
+from oarlock.eager.modes import ModeContext, mode
 
 # What a stream gives in place of a batch once it has run out.
 END = StopIteration
@@ -53,6 +54,7 @@ def _serve(
 ) -> None:
     global _worker
     _worker, parent = info, multiprocessing.parent_process()
+    mode.recorder = None
     random.seed(info.seed)
     np.random.seed(info.seed)
     # A forked process cannot use its parent's GPU.
@@ -118,7 +120,9 @@ def in_workers(
     timeout: float,
 ) -> Iterator[Any]:
     """Yield ``fetch(task)`` for each task, in order. A worker that gives `END` gets no more."""
-    seed = int(generator.random_bits((), places.as_device("cpu"))) % 2**31
+    # In static mode too, the seed is drawn now, and is no part of the program.
+    with ModeContext("recorder", None):
+        seed = int(generator.random_bits((), places.as_device("cpu"))) % 2**31
     workers: list[_Worker] = []
     waiting: deque[_Worker] = deque()
 
