@@ -65,8 +65,13 @@ _LAZY: dict[str, str] = {
         "oarlock.nn.functional",
     ),
     **dict.fromkeys(["enable_static", "disable_static"], "oarlock.static.program"),
-    **dict.fromkeys(["is_compiled_with_cuda", "is_compiled_with_rocm"], "oarlock.device"),
+    **dict.fromkeys(
+        ["is_compiled_with_cuda", "is_compiled_with_rocm", "is_compiled_with_xpu"], "oarlock.device"
+    ),
+    **dict.fromkeys(["get_autocast_dtype", "is_autocast_enabled"], "oarlock.amp"),
     **dict.fromkeys(["save", "load"], "oarlock._checkpoint"),
+    "batch": "oarlock._batching",
+    "LazyGuard": "oarlock.eager.lazy_parameters",
     "FileFormatError": "oarlock.ir.files.access",
     "DataParallel": "oarlock.distributed",
     "ParamAttr": "oarlock.eager.parameter",

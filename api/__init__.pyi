@@ -55,6 +55,7 @@ from oarlock.eager.places import CPUPlace as CPUPlace
 from oarlock.eager.places import CUDAPlace as CUDAPlace
 from oarlock.distributed.data_parallel import DataParallel as DataParallel
 from oarlock.ir.files.access import FileFormatError as FileFormatError
+from oarlock.eager.lazy_parameters import LazyGuard as LazyGuard
 from oarlock.hapi.model import Model as Model
 from oarlock.eager.parameter import ParamAttr as ParamAttr
 from oarlock.eager.numbers import Size as Size
@@ -102,6 +103,7 @@ from oarlock.eager.functions.shapes import atleast_2d as atleast_2d
 from oarlock.eager.functions.shapes import atleast_3d as atleast_3d
 from oarlock.eager.functions.products import baddbmm as baddbmm
 baddbmm_ = _products.baddbmm
+from oarlock._batching import batch as batch
 from oarlock.eager.functions.sampling import bernoulli as bernoulli
 from oarlock.eager.functions.in_place import bernoulli_ as bernoulli_
 bfloat16: _dtypes.DType
@@ -266,6 +268,7 @@ gcd_ = _elementwise.gcd
 ge = _logic.greater_equal
 from oarlock.eager.functions.in_place import geometric_ as geometric_
 ger = _products.outer
+from oarlock.amp.casting import get_autocast_dtype as get_autocast_dtype
 from oarlock.eager.modes import get_default_dtype as get_default_dtype
 from oarlock.eager.places import get_device as get_device
 from oarlock.eager.settings import get_flags as get_flags
@@ -311,8 +314,10 @@ int32: _dtypes.DType
 int64: _dtypes.DType
 int8: _dtypes.DType
 inverse = _solving.inv
+from oarlock.amp.casting import is_autocast_enabled as is_autocast_enabled
 from oarlock.device import is_compiled_with_cuda as is_compiled_with_cuda
 from oarlock.device import is_compiled_with_rocm as is_compiled_with_rocm
+from oarlock.device import is_compiled_with_xpu as is_compiled_with_xpu
 from oarlock.eager.functions.logic import is_complex as is_complex
 from oarlock.eager.functions.logic import is_empty as is_empty
 from oarlock.eager.functions.logic import is_floating_point as is_floating_point
@@ -529,6 +534,7 @@ from oarlock.eager.functions.trigonometry import sinh as sinh
 sinh_ = _trigonometry.sinh
 from oarlock.eager.functions.shapes import slice as slice
 from oarlock.eager.functions.scattering import slice_scatter as slice_scatter
+from oarlock.eager.functions.special import softmax as softmax
 from oarlock.eager.functions.ordering import sort as sort
 from oarlock.eager.functions.joining import split as split
 from oarlock.eager.functions.elementwise import sqrt as sqrt

@@ -130,6 +130,10 @@ class AddedMethods:
     clip = _elementwise.clip
     clip_ = _elementwise.clip
     combinations = _matrices.combinations
+    def complex128(self) -> Tensor:
+        """Return this tensor as complex128; itself if it is already so."""
+    def complex64(self) -> Tensor:
+        """Return this tensor as complex64; itself if it is already so."""
     cond = _norms.cond
     conj = _complex_numbers.conj
     contiguous = _methods.contiguous
@@ -217,6 +221,12 @@ class AddedMethods:
     flip = _shapes.flip
     def float(self) -> Tensor:
         """Return this tensor as float32; itself if it is already so."""
+    def float16(self) -> Tensor:
+        """Return this tensor as float16; itself if it is already so."""
+    def float32(self) -> Tensor:
+        """Return this tensor as float32; itself if it is already so."""
+    def float64(self) -> Tensor:
+        """Return this tensor as float64; itself if it is already so."""
     floor = _elementwise.floor
     floor_ = _elementwise.floor
     floor_divide = _arithmetic.floor_divide
@@ -278,6 +288,14 @@ class AddedMethods:
     inner = _products.inner
     def int(self) -> Tensor:
         """Return this tensor as int32; itself if it is already so."""
+    def int16(self) -> Tensor:
+        """Return this tensor as int16; itself if it is already so."""
+    def int32(self) -> Tensor:
+        """Return this tensor as int32; itself if it is already so."""
+    def int64(self) -> Tensor:
+        """Return this tensor as int64; itself if it is already so."""
+    def int8(self) -> Tensor:
+        """Return this tensor as int8; itself if it is already so."""
     inv = _solving.inv
     inverse = _solving.inv
     is_complex = _logic.is_complex
@@ -297,6 +315,9 @@ class AddedMethods:
     isneginf = _logic.isneginf
     isposinf = _logic.isposinf
     isreal = _complex_numbers.isreal
+    @property
+    def itemsize(self) -> builtins.int:
+        """The number of bytes in one element."""
     kron = _products.kron
     kthvalue = _ordering.kthvalue
     lcm = _elementwise.lcm
@@ -506,6 +527,7 @@ class AddedMethods:
     slice = _shapes.slice
     slice_scatter = _scattering.slice_scatter
     slogdet = _solving.slogdet
+    softmax = _special.softmax
     solve = _solving.solve
     sort = _ordering.sort
     split = _joining.split
@@ -560,6 +582,8 @@ class AddedMethods:
     trunc = _elementwise.trunc
     trunc_ = _elementwise.trunc
     type_as = _methods.type_as
+    def uint8(self) -> Tensor:
+        """Return this tensor as uint8; itself if it is already so."""
     unbind = _joining.unbind
     unflatten = _shapes.unflatten
     unfold = _shapes.unfold

@@ -30,15 +30,14 @@ _NOT_METHODS = """
     rand randint randn randperm range row_stack stack standard_normal to_tensor tril_indices
     triu_indices uniform vstack zeros
 """
-_CASTS = {
-    "bool": "bool",
+# A method converts to each dtype, under that dtype's name and under PyTorch's.
+_CASTS = {dtype.name: dtype.name for dtype in dtypes.ALL} | {
     "byte": "uint8",
     "char": "int8",
     "short": "int16",
     "int": "int32",
     "long": "int64",
     "half": "float16",
-    "bfloat16": "bfloat16",
     "float": "float32",
     "double": "float64",
     "cfloat": "complex64",
@@ -268,6 +267,7 @@ _OTHERS: dict[str, Any] = {
     **{name: _cast_method(dtype) for name, dtype in _CASTS.items()},
     "data": property(views.alias, _set_data, doc="This tensor's memory, without its history."),
     "requires_grad": property(_requires_grad, _set_requires_grad),
+    "itemsize": property(element_size, doc="The number of bytes in one element."),
     "ndimension": dim,
     "new_empty": new_zeros,
     "repeat": PUBLIC["tile"],

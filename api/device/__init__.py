@@ -10,6 +10,7 @@ __all__ = [
     "get_device",
     "is_compiled_with_cuda",
     "is_compiled_with_rocm",
+    "is_compiled_with_xpu",
     "set_device",
     "synchronize",
 ]
@@ -22,6 +23,11 @@ def is_compiled_with_cuda() -> bool:
 
 def is_compiled_with_rocm() -> bool:
     """Return False: Oarlock does not run on AMD GPUs."""
+    return False
+
+
+def is_compiled_with_xpu() -> bool:
+    """Return False: Oarlock does not run on Kunlun XPUs."""
     return False
 
 

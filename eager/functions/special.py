@@ -9,22 +9,30 @@ from collections.abc import Callable
 from oarlock.eager import basic, operands
 from oarlock.eager.arithmetic import select
 from oarlock.eager.dispatch import apply
+from oarlock.eager.functional import activations
 from oarlock.eager.functions import elementwise, sampling, shapes
 from oarlock.eager.functions.helpers import doublings, in_float
 from oarlock.eager.operands import Operand
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
+from oarlock.ir.dtypes import DTypeLike
 
 __all__ = [
     "binomial", "digamma", "erfinv", "gammainc", "gammaincc", "gammaln", "i0", "i0e", "i1", "i1e",
-    "lgamma", "multigammaln", "nextafter", "poisson", "polygamma", "standard_gamma",
+    "lgamma", "multigammaln", "nextafter", "poisson", "polygamma", "softmax", "standard_gamma",
 ]  # fmt: skip
 
 
 def call_special(function: str, *given: Operand) -> Tensor:
     """Return the function of this name in `scipy.special`, element by element."""
     return apply(p.special, *operands.promote(*given, at_least="float"), function=function)
+
+
+def softmax(input: Tensor, dim: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """Like `nn.functional.softmax`. By default `dim` is 0 for 0, 1 or 3 axes, and otherwise 1."""
+    default = 0 if input.ndim in (0, 1, 3) else 1
+    return activations.softmax(input, default if dim is None else dim, dtype)
 
 
 def nextafter(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:

@@ -8,6 +8,7 @@ import time
 
 import numpy as np
 import pytest
+import scipy.special
 import scipy.stats
 
 import oarlock as paddle
@@ -151,3 +152,90 @@ def test_the_command_runs_an_unedited_script(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.stdout == "__main__ ['--version'] [0, 2]\n" and done.returncode == 1
     assert "Oarlock does not have paddle.absent" in done.stderr and "runpy" not in done.stderr
+
+
+def test_a_loader_with_workers_feeds_a_program():
+    program = paddle.static.Program()
+    paddle.enable_static()
+    with paddle.static.program_guard(program, paddle.static.Program()):
+        x, y = paddle.static.data("x", [None, 2]), paddle.static.data("y", [None, 1], "int64")
+        total = x.sum()
+        loader = io.DataLoader(DATA, [x, y], return_list=False, batch_size=16, num_workers=2)
+        totals = [paddle.static.Executor().run(program, feed, [total])[0] for feed in loader()]
+    np.testing.assert_allclose(totals, POINTS.reshape(2, -1).sum(1), 1e-5)
+
+
+def test_batches_of_a_reader():
+    assert list(paddle.batch(lambda: range(5), 2)()) == [[0, 1], [2, 3], [4]]
+    assert list(paddle.batch(lambda: range(5), 2, drop_last=True)()) == [[0, 1], [2, 3]]
+    with pytest.raises(ValueError, match="positive"):
+        paddle.batch(list, 0)
+
+
+def test_the_plain_samplers_and_datasets():
+    class Backwards(io.Sampler):
+        def __iter__(self):
+            return reversed(list(io.SequenceSampler(self.data_source)))
+
+    assert list(io.BatchSampler(sampler=Backwards("abc"), batch_size=2)) == [[2, 1], [0]]
+    assert sorted(io.SubsetRandomSampler([7, 3])) == [3, 7]
+    drawn = io.RandomSampler("ab", replacement=True, num_samples=40)
+    assert len(list(drawn)) == drawn.num_samples == 40 and set(drawn) == {0, 1}
+    assert list(io.Subset("abc", [2, 0])) == ["c", "a"]
+    assert list(io.ChainDataset([Stream(), Stream()])) == [*range(7)] * 2
+    assert io.default_collate_fn([(1, "a"), (2, "b")])[1] == ["a", "b"]
+    shares = io.DistributedBatchSampler(range(20), 20, 1, 0, shuffle=True)
+    first, second = list(shares), list(shares)
+    shares.set_epoch(0)
+    assert list(shares) == first != second
+
+
+def test_single_batches_and_a_metric_of_ones_own():
+    class Count(metric.Metric):
+        total = 0
+        name, reset = lambda self: "count", lambda self: None
+
+        def update(self, scores, labels):
+            self.total += len(labels)
+            return self.total
+
+        def accumulate(self):
+            return self.total
+
+    model = paddle.Model(nn.Linear(2, 2))
+    model.prepare(paddle.optimizer.SGD(0.5, model.parameters()), nn.CrossEntropyLoss(), Count())
+    (scores,) = model.predict_batch(POINTS)
+    wanted = -np.take_along_axis(scipy.special.log_softmax(scores, 1), SIDES, 1).mean()
+    (before,), counts = model.train_batch(POINTS, SIDES)
+    (after,), _ = model.eval_batch(POINTS, SIDES)
+    assert after < before == pytest.approx(wanted) and counts == [32]
+
+
+def test_callbacks_hear_each_event_in_order():
+    heard = []
+    events = """
+        on_train_begin on_epoch_begin on_train_batch_begin on_train_batch_end on_epoch_end
+        on_eval_begin on_eval_batch_begin on_eval_batch_end on_eval_end on_train_end
+        set_model set_params
+        on_predict_begin on_predict_batch_begin on_predict_batch_end on_predict_end
+    """.split()
+    methods = {name: lambda self, *_, name=name: heard.append(name) for name in events}
+    listener, model = type("Listener", (callbacks.Callback,), methods)(), new_model(0.1)
+    model.fit(DATA, DATA, 32, verbose=0, callbacks=listener)
+    model.predict(DATA, 32, verbose=0, callbacks=listener)
+    assert heard == ["set_model", "set_params", *events]
+
+
+def test_the_supplied_callbacks(tmp_path, capsys):
+    model, schedule = new_model(1e-9), paddle.optimizer.lr.ExponentialDecay(1.0, 0.5)
+    chosen = [
+        callbacks.ReduceLROnPlateau(factor=0.5, patience=1, verbose=0),
+        callbacks.ModelCheckpoint(2, tmp_path),
+        callbacks.ProgBarLogger(verbose=0),
+    ]
+    model.fit(DATA, DATA, 16, epochs=3, callbacks=chosen)
+    assert model._optimizer.get_lr() == 1e-9 / 4 and capsys.readouterr().out == ""
+    assert {path.stem for path in tmp_path.iterdir()} == {"0", "2", "final"}
+    by_epoch = callbacks.LRScheduler(by_step=False, by_epoch=True)
+    new_model(schedule).fit(DATA, None, 16, epochs=2, verbose=0, callbacks=by_epoch)
+    assert schedule() == 0.25

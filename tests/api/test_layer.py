@@ -176,3 +176,64 @@ def test_the_global_initializer_yields_only_to_an_attr():
 def test_a_missing_name_points_to_the_page_that_lists_them():
     with pytest.raises(AttributeError, match=r"paddle.nn.SyncBatchNorm.*compatibility.md"):
         nn.SyncBatchNorm(3)
+
+
+def test_lazy_parameters_have_no_values_until_they_are_given_some():
+    def build():
+        return nn.Sequential(nn.Embedding(4, 2, padding_idx=0), nn.Linear(2, 3))
+
+    source, ids = build(), paddle.to_tensor([0, 3])
+    with paddle.LazyGuard():
+        huge, drawn, loaded = nn.Linear(10**6, 10**6), nn.Linear(2, 3), build()
+    assert huge.weight.shape == [10**6, 10**6] and "not yet" in repr(huge.weight)
+    for layer in loaded, paddle.jit.to_static(drawn):
+        with pytest.raises(RuntimeError, match="LazyGuard.*initialize"):
+            layer(ids if layer is loaded else paddle.ones([2]))
+    loaded.set_state_dict(source.state_dict())
+    assert_same(loaded(ids), source(ids))
+    paddle.seed(1)
+    for parameter in drawn.parameters():
+        parameter.initialize()
+    paddle.seed(1)
+    assert_same(drawn(paddle.ones([2])), nn.Linear(2, 3)(paddle.ones([2])))
+    with pytest.raises(AssertionError, match="already"):
+        drawn.bias.initialize()
+
+
+def test_sublayers_by_name():
+    net, last = Net(), nn.ReLU()
+    assert net.add_sublayer("last", last) is net.get_sublayer("last") is last
+    net.set_sublayer("body.1", last)
+    assert net.sublayers() == [net.body, net.tied, last] == list(net.modules())[1:]
+    assert [name for name, _ in net.named_modules(prefix="n")][:2] == ["n", "n.body"]
+    assert len(nn.LayerList([last]).extend([last, last])) == 3
+    assert last.full_name().startswith("re_lu_") and net.tied.extra_repr() in repr(net)
+
+
+def test_strict_loading_and_state_hooks():
+    net = nn.Linear(1, 1)
+    assert net.load_state_dict(net.state_dict()).missing_keys == []
+    with pytest.raises(RuntimeError, match="bias"):
+        net.load_state_dict({"weight": net.weight})
+    net.register_state_dict_hook(lambda state: {key.upper(): x for key, x in state.items()})
+    assert list(net.state_dict()) == ["WEIGHT", "BIAS"]
+
+
+def test_a_layer_clears_its_gradients():
+    net = nn.Linear(1, 1)
+    net(paddle.ones([1])).backward()
+    net.clear_gradients()
+    assert net.bias.grad.tolist() == [0]
+    net.zero_grad()
+    assert net.bias.grad is None
+
+
+def test_gains_and_an_initializer_of_ones_own():
+    class Identity(initializer.Initializer):
+        def __call__(self, param, block=None):
+            param.set_value(np.eye(2, dtype="float32"))
+
+    assert nn.Linear(2, 2, Identity()).weight.tolist() == [[1, 0], [0, 1]]
+    assert initializer.calculate_gain("leaky_relu", 1.0) == 1
+    weight = nn.Linear(40, 56, initializer.XavierUniform()).weight
+    assert 0.24 < weight.abs().max() <= (6 / 96) ** 0.5

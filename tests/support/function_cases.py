@@ -174,6 +174,8 @@ case("median", lambda x: (np.sort(x)[:, 1], np.argsort(x)[:, 1]), X, 1, mode="mi
 case("var", lambda x: x.var((0, 2), ddof=1, keepdims=True), CUBE, [0, 2], keepdim=True)
 case("std", lambda x: x.std(1), X, 1, False)
 same_as(scipy.special, "logsumexp", X * 500, 1)
+same_as(scipy.special, "softmax", X, 0)
+case("softmax", lambda x: scipy.special.softmax(x, 0), CUBE)
 case("reduce_as", lambda x, _: x.sum((0, 1)), CUBE, V)
 case("logcumsumexp", lambda x: np.logaddexp.accumulate(x, 1), X * 5, 1)
 case("cummax", gives([2, 2, 5, 5, 5, 5, 5], [0, 1, 2, 2, 4, 5, 5]), TIES)
