@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from oarlock.eager.functions.creation import zeros
@@ -30,6 +31,16 @@ def _shapes(values: Any) -> str:
     return ", ".join(str(x.shape) for x in flatten(values) if isinstance(x, Tensor))
 
 
+def _shown(layer: Layer) -> Iterator[Layer]:
+    """Yield the layers that have parameters or no sublayers. An LSTM stands for its cells."""
+    if layer._parameters or not layer._sub_layers:
+        yield layer
+    own = set(layer.parameters(include_sublayers=False))
+    for child in layer.children():
+        if not child.parameters() or not own.issuperset(child.parameters()):
+            yield from _shown(child)
+
+
 def summary(
     net: Layer, input_size: Any = None, dtypes: Any = None, input: Any = None
 ) -> dict[str, int]:
@@ -48,8 +59,7 @@ def summary(
         )
 
     layers = {layer: layer.training for layer in net.sublayers(include_self=True)}
-    shown = [layer for layer in layers if layer._parameters or not layer._sub_layers]
-    hooks = [layer.register_forward_post_hook(note) for layer in shown]
+    hooks = [layer.register_forward_post_hook(note) for layer in dict.fromkeys(_shown(net))]
     try:
         with no_grad():
             net.eval()

@@ -140,6 +140,11 @@ def test_summary_counts_parameters_and_leaves_the_mode(capsys):
     )
 
 
+def test_summary_gives_a_recurrent_layer_one_row(capsys):
+    paddle.summary(nn.GRU(2, 3), (1, 5, 2))
+    assert "Cell" not in (table := capsys.readouterr().out) and "GRU-1" in table
+
+
 def test_the_command_runs_an_unedited_script(tmp_path):
     (tmp_path / "helper.py").write_text("from paddle.nn.functional import relu")
     script = tmp_path / "script.py"
