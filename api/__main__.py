@@ -12,12 +12,15 @@ import sys
 import types
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import oarlock
 from oarlock import _missing
 
-_FORMATS: dict[str, Callable[[Any], str]] = {
+if TYPE_CHECKING:
+    from oarlock.jit import GraphView
+
+_FORMATS: dict[str, Callable[[GraphView], str]] = {
     "text": str,
     "dot": lambda view: view.to_dot(),
     "svg": lambda view: view.to_svg(),

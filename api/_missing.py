@@ -16,6 +16,8 @@ _REMEDIES = {
     "paddle.jit.set_verbosity": "jit.explain() says what was captured, and what was not.",
     "paddle.optim": "The optimizers are in paddle.optimizer.",
     "paddle.utils.data": "Datasets and loaders are in paddle.io.",
+    "paddle.utils.run_check": "The command `oarlock info` shows what is installed and found.",
+    "paddle.version": "paddle.__version__ is Oarlock's own. It follows the API of Paddle 3.3.",
     "paddle.vision": "Read the images with another library, and serve them with paddle.io.Dataset.",
 }
 

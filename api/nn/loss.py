@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from oarlock.eager.functional.classification import adaptive_log_probabilities
 from oarlock.eager.layer import Layer
@@ -274,7 +273,7 @@ class TripletMarginWithDistanceLoss(FunctionLayer):
 
     def __init__(
         self,
-        distance_function: Any = None,
+        distance_function: Callable[[Tensor, Tensor], Tensor] | None = None,
         margin: float = 1.0,
         swap: bool = False,
         reduction: str = "mean",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -194,7 +194,7 @@ def closed_range(
 def linspace(
     start: Any,
     stop: Any,
-    num: Any,
+    num: SupportsIndex,
     dtype: DTypeLike | None = None,
     name: str | None = None,
     *,
@@ -211,7 +211,7 @@ def linspace(
 def logspace(
     start: Any,
     stop: Any,
-    num: Any,
+    num: SupportsIndex,
     base: Any = 10.0,
     dtype: DTypeLike | None = None,
     name: str | None = None,
@@ -224,8 +224,8 @@ def logspace(
 
 
 def eye(
-    num_rows: Any,
-    num_columns: Any = None,
+    num_rows: SupportsIndex,
+    num_columns: SupportsIndex | None = None,
     dtype: DTypeLike | None = None,
     name: str | None = None,
     *,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, SupportsIndex, overload
 
 from oarlock.eager import basic
 from oarlock.eager.arithmetic import select
@@ -23,6 +23,10 @@ __all__ = [
 ]  # fmt: skip
 
 
+@overload
+def where(condition: Tensor, *, name: str | None = None) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Tensor, x: Operand, y: Operand, name: str | None = None) -> Tensor: ...
 def where(condition: Tensor, x: Operand = None, y: Operand = None, name: str | None = None) -> Any:
     """Return `x` where `condition` holds and `y` elsewhere; alone, the true coordinates."""
     if x is None and y is None:
@@ -32,6 +36,10 @@ def where(condition: Tensor, x: Operand = None, y: Operand = None, name: str | N
     return select(condition, x, y)
 
 
+@overload
+def nonzero(x: Tensor, as_tuple: Literal[False] = False) -> Tensor: ...
+@overload
+def nonzero(x: Tensor, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
 def nonzero(x: Tensor, as_tuple: bool = False) -> Any:
     """Return the coordinates of the nonzero elements: one row each, or a vector for each axis."""
     found = basic.true_positions(basic.cast(x, dtypes.bool_))
@@ -58,7 +66,7 @@ def gather(x: Tensor, index: Any, axis: Any = None, name: str | None = None) -> 
     return take_rows(x, basic.checked_index(as_index_vector(index), x.sizes[axis]), axis)
 
 
-def index_select(x: Tensor, index: Any, axis: Any = 0, name: str | None = None) -> Tensor:
+def index_select(x: Tensor, index: Any, axis: SupportsIndex = 0, name: str | None = None) -> Tensor:
     """Return the slices of `x` at the positions in the vector `index` along `axis`."""
     if isinstance(index, int) and isinstance(axis, Tensor):
         index, axis = axis, index

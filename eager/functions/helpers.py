@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, SupportsIndex, TypeVar, cast
 
 import numpy as np
 
@@ -20,10 +20,10 @@ from oarlock.ir.dtypes import DType, DTypeLike
 from oarlock.ir.sizes import Shape, Size
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-# One axis, or several.
-Axes = int | Sequence[int | Tensor] | Tensor | np.ndarray
+# One axis, or several. An integer may be Python's or NumPy's, or a tensor.
+Axes = SupportsIndex | Sequence[SupportsIndex] | np.ndarray
 # One size, or several (see `operands.as_shape`).
-ShapeLike = Size | Sequence[Size | Tensor] | Tensor | np.ndarray
+ShapeLike = SupportsIndex | Sequence[SupportsIndex] | np.ndarray
 
 
 def as_dtype_or(dtype: DTypeLike | None, default: DType) -> DType:

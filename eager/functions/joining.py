@@ -5,14 +5,14 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
 from oarlock.eager import basic
 from oarlock.eager.dispatch import apply
 from oarlock.eager.functions import shapes
-from oarlock.eager.functions.helpers import replaced
+from oarlock.eager.functions.helpers import ShapeLike, replaced
 from oarlock.eager.mistakes import NotATensorError
 from oarlock.eager.operands import as_axis, as_shape
 from oarlock.eager.tensor import Tensor
@@ -37,7 +37,7 @@ def _as_parts(x: Sequence[Tensor]) -> list[Tensor]:
     return parts
 
 
-def concat(x: Sequence[Tensor], axis: Any = 0, name: str | None = None) -> Tensor:
+def concat(x: Sequence[Tensor], axis: SupportsIndex = 0, name: str | None = None) -> Tensor:
     """Return the tensors joined along an axis that they have."""
     parts = _as_parts(x)
     if not parts[0].ndim:
@@ -78,7 +78,9 @@ def column_stack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     return concat([part if part.ndim > 1 else shapes.reshape(part, (-1, 1)) for part in x], 1)
 
 
-def split(x: Tensor, num_or_sections: Any, axis: Any = 0, name: str | None = None) -> list[Tensor]:
+def split(
+    x: Tensor, num_or_sections: ShapeLike, axis: SupportsIndex = 0, name: str | None = None
+) -> list[Tensor]:
     """Return copies of so many equal parts, or of parts of these sizes, of which one may be -1."""
     axis = as_axis(axis, x.ndim)
     total = x.sizes[axis]
@@ -109,7 +111,7 @@ def _part_count(count: Any) -> int:
     return operator.index(count)
 
 
-def chunk(x: Tensor, chunks: int, axis: Any = 0, name: str | None = None) -> list[Tensor]:
+def chunk(x: Tensor, chunks: int, axis: SupportsIndex = 0, name: str | None = None) -> list[Tensor]:
     """Return copies of `chunks` equal parts."""
     return split(x, chunks, axis)
 

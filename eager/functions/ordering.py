@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 from oarlock.eager import basic
 from oarlock.eager.arithmetic import select
@@ -68,7 +68,7 @@ def msort(input: Tensor) -> Tensor:
 
 def topk(
     x: Tensor,
-    k: Any,
+    k: SupportsIndex,
     axis: int | None = None,
     largest: bool = True,
     sorted: bool = True,

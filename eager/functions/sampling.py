@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, SupportsIndex
 
 from oarlock.eager import basic, conversion, generator, operands
 from oarlock.eager.dispatch import apply
@@ -159,7 +159,11 @@ def randint_like(
 
 
 def randperm(
-    n: Any, dtype: DTypeLike = "int64", name: str | None = None, *, device: PlaceLike = None
+    n: SupportsIndex,
+    dtype: DTypeLike = "int64",
+    name: str | None = None,
+    *,
+    device: PlaceLike = None,
 ) -> Tensor:
     """Return the numbers below `n` in random order."""
     keys = generator.random_bits((as_size(n),), as_device(device))

@@ -199,7 +199,7 @@ def slice_scatter(
     axes: Sequence[int],
     starts: ShapeLike,
     ends: ShapeLike,
-    strides: Any,
+    strides: ShapeLike,
     name: str | None = None,
 ) -> Tensor:
     """Return `x` with `value` in place of a `strided_slice`."""

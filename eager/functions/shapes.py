@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -205,7 +205,7 @@ def rot90(x: Tensor, k: int = 1, axes: Sequence[int] = (0, 1), name: str | None 
     return transpose(flipped, dim0=axes[0], dim1=axes[1]) if k % 2 else flipped
 
 
-def roll(x: Tensor, shifts: Any, axis: Axes | None = None, name: str | None = None) -> Tensor:
+def roll(x: Tensor, shifts: ShapeLike, axis: Axes | None = None, name: str | None = None) -> Tensor:
     """Return a copy shifted along axes, with what leaves at one end entering at the other."""
     if axis is None:
         return basic.reshape(roll(flatten(x), shifts, 0), x.sizes)
@@ -258,7 +258,7 @@ def strided_slice(
     axes: Sequence[int],
     starts: ShapeLike,
     ends: ShapeLike,
-    strides: Any,
+    strides: ShapeLike,
     name: str | None = None,
 ) -> Tensor:
     """Return the view that ``start:end:stride`` gives along each of `axes`."""
@@ -273,7 +273,7 @@ def slice(input: Tensor, axes: Sequence[int], starts: ShapeLike, ends: ShapeLike
     return strided_slice(input, axes, starts, ends, [1] * len(axes))
 
 
-def narrow(input: Tensor, dim: int, start: Any, length: Any) -> Tensor:
+def narrow(input: Tensor, dim: int, start: SupportsIndex, length: SupportsIndex) -> Tensor:
     """Return a view of `length` positions along one axis."""
     axis, first = as_axis(dim, input.ndim), as_size(start)
     if isinstance(first, int) and first < 0:

@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
 from oarlock.eager import basic, conversion
 from oarlock.eager.arithmetic import select
@@ -97,7 +97,12 @@ _INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
 
 @in_float
 def _quantile(
-    x: Tensor, q: Any, axis: Axes | None, keepdim: bool, interpolation: str, ignore_nan: bool
+    x: Tensor,
+    q: float | Sequence[float] | Tensor,
+    axis: Axes | None,
+    keepdim: bool,
+    interpolation: str,
+    ignore_nan: bool,
 ) -> Tensor:
     if interpolation not in _INTERPOLATIONS:
         raise ValueError(f"interpolation must be one of {_INTERPOLATIONS}, not {interpolation!r}.")
@@ -127,7 +132,7 @@ def _quantile(
 
 def quantile(
     x: Tensor,
-    q: Any,
+    q: float | Sequence[float] | Tensor,
     axis: Axes | None = None,
     keepdim: bool = False,
     interpolation: str = "linear",
@@ -139,7 +144,7 @@ def quantile(
 
 def nanquantile(
     x: Tensor,
-    q: Any,
+    q: float | Sequence[float] | Tensor,
     axis: Axes | None = None,
     keepdim: bool = False,
     interpolation: str = "linear",
@@ -157,7 +162,7 @@ def _tally(index: Tensor, weights: Tensor | None, size: Size) -> Tensor:
 
 
 def bincount(
-    x: Tensor, weights: Tensor | None = None, minlength: Any = 0, name: str | None = None
+    x: Tensor, weights: Tensor | None = None, minlength: SupportsIndex = 0, name: str | None = None
 ) -> Tensor:
     """Return how often each integer from 0 occurs in a vector, or the sum of its weights."""
     if x.ndim != 1 or x.dtype.kind != "int":

@@ -230,7 +230,7 @@ def test_a_layer_clears_its_gradients():
 
 def test_gains_and_an_initializer_of_ones_own():
     class Identity(initializer.Initializer):
-        def __call__(self, param, block=None):
+        def forward(self, param, block=None):
             param.set_value(np.eye(2, dtype="float32"))
 
     assert nn.Linear(2, 2, Identity()).weight.tolist() == [[1, 0], [0, 1]]

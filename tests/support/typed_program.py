@@ -46,6 +46,7 @@ def right(x: Tensor, y: Tensor) -> None:
     assert_type(x.reshape([2, -1]).reshape(-1, 2).T.float().add_(1), Tensor)
     assert_type(2 * x[0] @ y > -x, Tensor)
     assert_type(x.split(2), list[Tensor])
+    assert_type(paddle.where(x > 0, x, 0.0).sum(axis=x.argmax()), Tensor)
     assert_type(F.sigmoid(x), Tensor)
     assert_type(step(x, y), Tensor)
     assert_type(net.forward(x), Tensor)
