@@ -20,8 +20,9 @@ def _lowered(graph: Graph, size: int, for_gpu: bool) -> Program:
         return lower_for_gpu(graph)
     from oarlock.executor.cpu.machine import host
     from oarlock.executor.cpu.table import cpu_target
+    from oarlock.executor.cpu.threads import thread_count
 
-    return lower(graph, cpu_target(host()))
+    return lower(graph, cpu_target(host(), thread_count()))
 
 
 def fused_kernels(graph: Graph, size: int, *, for_gpu: bool) -> dict[Node, list[int]]:
@@ -58,9 +59,9 @@ def generated_code(graph: Graph, size: int, *, for_gpu: bool) -> str:
         calls = [call for wave in calls_of(program).values() for call in wave]
         return "\n\n".join(dict.fromkeys(call.source for call in calls))
     from oarlock.executor.cpu.machine import host
-    from oarlock.executor.cpu.table import render
+    from oarlock.executor.cpu.table import render_program
     from oarlock.executor.cpu.threads import thread_count
     from oarlock.executor.cpu.writer import module_text
 
-    kernels = enumerate(program.kernels)
-    return module_text([render(k, f"k{i}", host(), thread_count()).function for i, k in kernels])
+    rendered = render_program(program, host(), thread_count())
+    return module_text([each.function for each in rendered.values()])

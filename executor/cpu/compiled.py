@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oarlock.executor.cpu.body import SCRATCH_BYTES
+from oarlock.executor.cpu.body import THREAD_BYTES
 from oarlock.executor.cpu.machine import Machine, host
 from oarlock.executor.cpu.profiling import ACTIVE
-from oarlock.executor.cpu.runtime import Frame, Status, Step, runtime
+from oarlock.executor.cpu.runtime import Frame, Status, runtime
 from oarlock.executor.cpu.table import Table, cpu_target
 from oarlock.executor.cpu.threads import POOL, thread_count
 from oarlock.executor.devices import CPU, Array
@@ -30,10 +30,10 @@ class CompiledGraph:
     """A graph as machine code, with the contract of `Executable`. Threads may call it at once."""
 
     def __init__(self, graph: Graph, machine: Machine | None = None, threads: int = 0) -> None:
-        machine = machine or host()
+        machine, threads = machine or host(), threads or thread_count()
         self.graph = graph
-        self.program = program = lower(graph, cpu_target(machine))
-        self._table = Table(program, machine, threads or thread_count())
+        self.program = program = lower(graph, cpu_target(machine, threads))
+        self._table = Table(program, machine, threads)
         self._uses_threads = self._table.uses_threads
         self._words = np.array(self._table.words, np.int64)
         self._constants = _aligned(program.constants.size)
@@ -110,7 +110,7 @@ class CompiledGraph:
     def _new_workspace(self) -> _Workspace:
         program = self.program
         frame = np.zeros(Frame.BASES + 2 + len(program.inputs) + len(program.outputs), np.int64)
-        arena, scratch = _aligned(program.arena_bytes), _aligned(SCRATCH_BYTES)
+        arena, scratch = _aligned(program.arena_bytes), _aligned(THREAD_BYTES)
         callbacks = [_library_call(step, frame) for step in self._table.libraries]
         frame[Frame.TABLE] = self._words.ctypes.data
         frame[Frame.POOL] = POOL.address if self._uses_threads else 0
@@ -132,10 +132,7 @@ class CompiledGraph:
             status = self._enter(address, *lists)
         finally:
             frame[Frame.TABLE], frame[Frame.IS_TIMED] = self._words.ctypes.data, False
-        launches = [
-            (launch, int(words[place + Step.NANOSECONDS]), int(words[place + Step.TRIPS]))
-            for place, launch in self._table.launches
-        ]
+        launches = list(self._table.timings(words.tolist()))
         for profile in ACTIVE:
             profile.add_call(start, launches)
         return status

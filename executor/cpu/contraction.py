@@ -17,6 +17,7 @@ import math
 from collections.abc import Iterator
 
 from oarlock.executor.cpu.body import SCRATCH_BYTES, Body, Point, Rendered
+from oarlock.executor.cpu.costs import vectors_at_once
 from oarlock.executor.cpu.elements import memory_element
 from oarlock.executor.cpu.tiling import ROWS_PACKED, Tiling, counts, has_even_rows, part_depth
 from oarlock.executor.cpu.writer import Term, Variable
@@ -300,6 +301,9 @@ class _Contraction:
         code, tiling = self.code, self.tiling
         first, height = self._first_row(tile), tiling.tile_rows
         is_even = has_even_rows(self.kernel, tiling)
+        lanes = tiling.lanes * vectors_at_once(self.kernel.ops)
+        if self.strip_width < self.columns:  # Only the last strip may end in a shorter run.
+            lanes = math.gcd(lanes, self.strip_width)
         corner = code.unravel(first, self.row_sizes)
         rows: tuple[Term | int, Term | int] = (0, height)
         if self.rows % height:
@@ -314,7 +318,7 @@ class _Contraction:
             for axis, index in zip(tiling.row_axes, indices):
                 position[axis] = index
             sums = self._at(strip, row * self.strip_width)
-            for column, count in self._runs(width, tiling.lanes):
+            for column, count in self._runs(width, lanes):
                 position[tiling.column_axis] = start + column
                 total = self._at(sums, column).load(self.element, count)
                 self.body.outer(

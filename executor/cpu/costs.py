@@ -14,6 +14,16 @@ from oarlock.ir import dtypes
 LEAST_PARALLEL_CYCLES = 4000
 
 
+def useful_threads(cost: float) -> int:
+    """Each further thread takes the same time to reach, and saves less than the one before."""
+    return max(1, int(2 * math.sqrt(cost / LEAST_PARALLEL_CYCLES)))
+
+
+def vectors_at_once(ops: Sequence[Op]) -> int:
+    """A polynomial is one long dependent run, so a second vector beside it costs little."""
+    return 2 if any(op.name in FLOAT32_FUNCTIONS for op in ops) else 1
+
+
 def vector_cycles(ops: Sequence[Op], axis: int | None, lanes: int) -> float:
     """Return the cost of doing `ops` once, for `lanes` positions along `axis`."""
     total = 1.0

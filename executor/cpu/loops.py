@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from oarlock.executor.cpu.body import SCRATCH_BYTES, Body, Point, Rendered
-from oarlock.executor.cpu.costs import vector_axis, vector_cycles
+from oarlock.executor.cpu.costs import vector_axis, vector_cycles, vectors_at_once
 from oarlock.executor.cpu.machine import Machine
 from oarlock.executor.cpu.totals import BYTES_PER_LANE, Total
 from oarlock.executor.cpu.writer import Term
@@ -88,12 +88,13 @@ class _Loops:
         return math.prod(self.kernel.sizes[axis] for axis in axes)
 
     def _choose_lanes(self, lanes: int) -> int:
-        """Give a light reduction several registers, so that it does not wait for each addition."""
+        """Take several registers at once where one would wait for its own last result."""
+        widest = lanes * vectors_at_once(self.kernel.ops[: self.kernel.split or None])
         if self.totals and math.prod(self.kernel.inner) > MOST_ROWS_AT_ONCE:
             cycles = vector_cycles(self.kernel.ops[: self.kernel.split], self.axis, lanes)
-            widest = lanes * (4 if cycles <= 5 else 2 if cycles <= 10 else 1)
-            while lanes < widest and 2 * lanes <= self.size:
-                lanes *= 2
+            widest = lanes * 4 if cycles <= 5 else lanes * 2 if cycles <= 10 else widest
+        while lanes < widest and 2 * lanes <= self.size:
+            lanes *= 2
         return min(lanes, self.size)
 
     def render(self) -> Rendered:

@@ -48,23 +48,30 @@ SPINS_BEFORE_YIELD = 2**10
 CYCLES_BETWEEN_SIGNAL_CHECKS = 10**8
 
 
-class _Record:
+class Record:
+    """An array of 64-bit words."""
+
     def __init__(self, pointer: Term) -> None:
         self.pointer, self._code = pointer, pointer.code
 
     def at(self, word: int) -> Term:
+        """Return a pointer to a word."""
         return self.pointer.offset("i64", int(word))
 
     def get(self, word: int, element: str = "i64") -> Term:
+        """Return a word."""
         return self.at(word).load(element)
 
     def set(self, word: int, value: Term | int) -> None:
+        """Write a word."""
         self.at(word).store(self._code.integer(value))
 
     def acquire(self, word: int) -> Term:
+        """Return a word that another thread may write."""
         return self._code.value("i64", 1, f"load atomic i64, {self.at(word)} acquire, align 8")
 
     def release(self, word: int, value: int) -> None:
+        """Write a word that another thread may read."""
         self._code.emit(f"store atomic i64 {int(value)}, {self.at(word)} release, align 8")
 
     def exchange(self, word: int, old: int, new: int) -> Term:
@@ -73,8 +80,9 @@ class _Record:
         pair = self._code.value("{i64, i1}", 1, text)
         return self._code.value("i1", 1, f"extractvalue {pair}, 1")
 
-    def mailbox(self, number: Term) -> _Record:
-        return _Record(self.pointer.offset("i64", (number + 1) * MAILBOX_WORDS))
+    def mailbox(self, number: Term) -> Record:
+        """Return a thread's mailbox, given that this is the pool."""
+        return Record(self.pointer.offset("i64", (number + 1) * MAILBOX_WORDS))
 
 
 def _pause(code: Function, machine: Machine, spins: Variable) -> None:
@@ -89,9 +97,9 @@ def _pause(code: Function, machine: Machine, spins: Variable) -> None:
 def _drain() -> Function:
     """Do the tasks of one's own mailbox, and then those that are left in the others."""
     code = Function("drain", "void", "ptr", "i64", "ptr")
-    pool, (own, scratch) = _Record(code.parameters[0]), code.parameters[1:]
+    pool, (own, scratch) = Record(code.parameters[0]), code.parameters[1:]
     step, bases = (pool.mailbox(own).get(word, "ptr") for word in (Mailbox.STEP, Mailbox.BASES))
-    record = _Record(step)
+    record = Record(step)
     kernel, grain = record.get(Step.TARGET, "ptr"), record.get(Step.GRAIN)
     threads = pool.get(Pool.THREADS).at_most(record.get(Step.THREADS))
     with code.loop(own, own + threads) as turn, code.repeat() as exit_:
@@ -107,7 +115,7 @@ def _drain() -> Function:
 def _work(machine: Machine, drain: Function) -> Function:
     """The life of a pool thread. A missed wake-up is harmless: the caller then does its share."""
     code = Function("work", "ptr", "ptr")
-    box = _Record(code.parameters[0])
+    box = Record(code.parameters[0])
     pool = box.get(Mailbox.POOL, "ptr")
     distance = box.pointer.convert("ptrtoint", "i64") - pool.convert("ptrtoint", "i64")
     own = distance.apply("udiv", 8 * MAILBOX_WORDS) - 1
@@ -134,8 +142,8 @@ def _work(machine: Machine, drain: Function) -> Function:
 def _share(machine: Machine, drain: Function) -> Function:
     """Run a step on its threads. The caller waits only for tasks that another thread has begun."""
     code = Function("share", "void", "ptr", "ptr")
-    frame, step = map(_Record, code.parameters)
-    pool = _Record(frame.get(Frame.POOL, "ptr"))
+    frame, step = map(Record, code.parameters)
+    pool = Record(frame.get(Frame.POOL, "ptr"))
     threads, count = pool.get(Pool.THREADS).at_most(step.get(Step.THREADS)), step.get(Step.COUNT)
     with code.loop(0, threads) as number:
         box = pool.mailbox(number)
@@ -163,19 +171,20 @@ def _share(machine: Machine, drain: Function) -> Function:
     return code
 
 
-def _add_time(code: Function, frame: _Record, step: _Record, sign: int) -> None:
+def add_time(frame: Record, total: Term, sign: int) -> None:
+    """If the call is timed, add the clock's nanoseconds to `total`, or take them from it."""
+    code = total.code
     with code.when(frame.get(Frame.IS_TIMED).differs(0)):
-        now = _Record(code.allocate("[2 x i64]"))
+        now = Record(code.allocate("[2 x i64]"))
         code.call("i32", "clock_gettime", code.constant("i32", time.CLOCK_MONOTONIC), now.pointer)
-        nanoseconds = now.get(0) * 10**9 + now.get(1)
-        step.set(Step.NANOSECONDS, step.get(Step.NANOSECONDS) + nanoseconds * sign)
-        step.set(Step.TRIPS, step.get(Step.TRIPS) + (sign > 0))
+        nanoseconds = (now.get(0) * 10**9 + now.get(1)) * sign
+        code.value("i64", 1, f"atomicrmw add {total}, {nanoseconds} monotonic")
 
 
 def _walk(share: Function) -> Function:
     """Run the table, without the GIL, and return a `Status`."""
     code = Function("walk", "i64", "ptr", "ptr", "i1")
-    frame, (thread_state, has_pool) = _Record(code.parameters[0]), code.parameters[1:]
+    frame, (thread_state, has_pool) = Record(code.parameters[0]), code.parameters[1:]
     table, bases = frame.get(Frame.TABLE, "ptr"), frame.at(Frame.BASES)
     place, budget = Variable(code.integer(0)), Variable(code.integer(CYCLES_BETWEEN_SIGNAL_CHECKS))
 
@@ -184,11 +193,11 @@ def _walk(share: Function) -> Function:
             code.leave(code.integer(status))
 
     with code.repeat():
-        step = _Record(table.offset("i64", place.get()))
+        step = Record(table.offset("i64", place.get()))
         kind, count = step.get(Step.KIND), step.get(Step.COUNT)
         place.set(step.get(Step.NEXT))
         with code.when(kind.equals(Kind.LAUNCH)):
-            _add_time(code, frame, step, -1)
+            add_time(frame, step.at(Step.NANOSECONDS), -1)
             is_shared = has_pool & (step.get(Step.THREADS) > 1)
             with code.when(is_shared):
                 code.call("void", share, frame.pointer, step.pointer)
@@ -197,7 +206,9 @@ def _walk(share: Function) -> Function:
                 code.call(
                     "void", step.get(Step.TARGET, "ptr"), bases, step.at(Step.POINTERS), *rest
                 )
-            _add_time(code, frame, step, 1)
+            add_time(frame, step.at(Step.NANOSECONDS), 1)
+            with code.when(frame.get(Frame.IS_TIMED).differs(0)):
+                step.set(Step.TRIPS, step.get(Step.TRIPS) + 1)
         with code.when(kind.differs(Kind.LAUNCH)):
             leave_when(frame.acquire(Frame.FAILED).differs(0), Status.FAILED)
             leave_when(kind.equals(Kind.END), Status.DONE)
@@ -228,7 +239,7 @@ def _walk(share: Function) -> Function:
 def _enter(walk: Function) -> Function:
     """Take a frame, the lists of inputs and outputs, and a `Receipt`. The caller holds the GIL."""
     code = Function("enter", "i64", "ptr", "ptr", "ptr", "ptr")
-    frame, (inputs, outputs, receipt) = _Record(code.parameters[0]), code.parameters[1:]
+    frame, (inputs, outputs, receipt) = Record(code.parameters[0]), code.parameters[1:]
     count = frame.get(Frame.INPUTS)
     first = frame.at(Frame.BASES + FIRST_INPUT)
 
@@ -241,8 +252,8 @@ def _enter(walk: Function) -> Function:
         item = code.call("ptr", "PyList_GetItem", inputs, number)
         item_type = item.offset("i8", _HEADER_BYTES - 8).load("i64")
         require(item_type.equals(frame.get(Frame.ARRAY_TYPE)))
-        array = _Record(item.offset("i8", _HEADER_BYTES))
-        expected = _Record(frame.get(Frame.EXPECTED, "ptr").offset("i64", number * Expected.WORDS))
+        array = Record(item.offset("i8", _HEADER_BYTES))
+        expected = Record(frame.get(Frame.EXPECTED, "ptr").offset("i64", number * Expected.WORDS))
         require(array.get(_Array.DTYPE).equals(expected.get(Expected.DTYPE)))
         flags = expected.get(Expected.FLAGS)
         require((array.get(_Array.FLAGS, "i32").convert("zext", "i64") & flags).equals(flags))
@@ -257,7 +268,7 @@ def _enter(walk: Function) -> Function:
     frame.set(Frame.FAILED, 0)
     thread_state = code.call("ptr", "PyEval_SaveThread")
     # While another call has the pool, this one runs on its own thread.
-    pool, has_pool = _Record(frame.get(Frame.POOL, "ptr")), Variable(code.constant("i1", False))
+    pool, has_pool = Record(frame.get(Frame.POOL, "ptr")), Variable(code.constant("i1", False))
     with code.when(pool.pointer.differs(0)):
         has_pool.set(pool.exchange(Pool.IS_BUSY, 0, 1))
     status = code.call("i64", walk, frame.pointer, thread_state, has_pool.get())

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from oarlock.executor.cpu.body import Rendered
+from oarlock.executor.cpu.chains import BlockChooser, Link, chain_function
 from oarlock.executor.cpu.contraction import render_contraction
-from oarlock.executor.cpu.costs import LEAST_PARALLEL_CYCLES, cycles, vector_axis
+from oarlock.executor.cpu.costs import LEAST_PARALLEL_CYCLES, cycles, useful_threads, vector_axis
 from oarlock.executor.cpu.loops import render_loops
 from oarlock.executor.cpu.machine import Code, Machine
 from oarlock.executor.cpu.runtime import Kind, Step
@@ -23,11 +25,12 @@ GRAIN_CYCLES = 40_000
 TASKS_PER_THREAD = 16
 
 
-def cpu_target(machine: Machine) -> Target:
+def cpu_target(machine: Machine, threads: int) -> Target:
     """Return what the CPU back end wants from the lowering."""
     parts = functools.partial(_reduction_parts, machine=machine)
     return Target(
         generates_contractions=True,
+        chaining=BlockChooser(machine, threads),
         scatters_windows=True,
         batches_scalars=False,
         fusion_limit=96,
@@ -51,18 +54,32 @@ def _reduction_parts(kernel: Kernel, machine: Machine) -> int:
     return max(n for n in range(1, max(most, 1) + 1) if kernel.inner[0] % n == 0)
 
 
-def _useful_threads(cost: float) -> int:
-    """Each further thread takes the same time to reach, and saves less than the one before."""
-    return max(1, int(2 * math.sqrt(cost / LEAST_PARALLEL_CYCLES)))
-
-
 def render(kernel: Kernel, name: str, machine: Machine, threads: int) -> Rendered:
     """Return the function of a kernel, with tasks for `threads` threads if it is large enough."""
-    threads = min(threads, _useful_threads(cycles(kernel, machine)))
+    threads = min(threads, useful_threads(cycles(kernel, machine)))
     tiling = plan_tiling(kernel, machine, threads) if kernel.is_contraction else None
     if tiling is not None:
         return render_contraction(kernel, name, tiling)
     return render_loops(kernel, name, machine, TASKS_PER_THREAD * threads if threads > 1 else 1)
+
+
+def render_program(
+    program: Program, machine: Machine, threads: int
+) -> dict[tuple[Kernel, int], Rendered]:
+    """Return the function for each distinct kernel, and the number of threads that may share it."""
+    every = list(steps.all_steps(program.steps))
+    links = {link for step in every if isinstance(step, steps.Chain) for link in step.launches}
+    launches = (step for step in every if isinstance(step, steps.Launch))
+    needed = dict.fromkeys((each.kernel, 1 if each in links else threads) for each in launches)
+    return {key: render(key[0], f"k{i}", machine, key[1]) for i, key in enumerate(needed)}
+
+
+class _Call(NamedTuple):
+    """A function in memory, how many tasks it has, and about how many cycles they take in all."""
+
+    address: int
+    tasks: int
+    cost: int
 
 
 class Table:
@@ -70,23 +87,61 @@ class Table:
 
     def __init__(self, program: Program, machine: Machine, threads: int) -> None:
         self.words: list[int] = []
-        self.launches: list[tuple[int, steps.Launch]] = []  # Each with its place in `words`.
         self.libraries: list[steps.Library] = []
         self.uses_threads = False
-        kernels = program.kernels
-        rendered = [render(kernel, f"k{i}", machine, threads) for i, kernel in enumerate(kernels)]
-        functions = [each.function for each in rendered]
+        self._threads = threads
+        self._places: dict[steps.Launch | steps.Chain, int] = {}  # In `words`.
+        self._timed: list[steps.Launch | steps.Chain] = []
+        rendered = render_program(program, machine, threads)
+        functions = [each.function for each in rendered.values()]
+        if any(isinstance(step, steps.Chain) for step in steps.all_steps(program.steps)):
+            functions.append(chain_function())
         if functions:
             self._code = Code(module_text(functions), [each.name for each in functions], machine)
-        self._calls: dict[Kernel, tuple[int, int, int, int, int]] = {}
-        for kernel, (function, tasks) in zip(kernels, rendered):
-            cost = int(cycles(kernel, machine)) + 20
-            used = min(threads, tasks, _useful_threads(cost))
-            grain = min(math.ceil(tasks * GRAIN_CYCLES / cost), math.ceil(tasks / used))
-            self.uses_threads |= used > 1
-            self._calls[kernel] = (self._code.addresses[function.name], tasks, grain, used, cost)
+        self._calls = {
+            key: _Call(self._code.addresses[f.name], tasks, int(cycles(key[0], machine)) + 20)
+            for key, (f, tasks) in rendered.items()
+        }
         self._add_steps(program.steps)
         self._add(Kind.END)
+
+    def timings(self, words: Sequence[int]) -> Iterator[tuple[steps.Launch, int, int]]:
+        """Yield each launch, its nanoseconds and its trips, from the words after a timed call."""
+        for step in self._timed:
+            place = self._places[step]
+            nanoseconds, trips = words[place + Step.NANOSECONDS], words[place + Step.TRIPS]
+            if isinstance(step, steps.Launch):
+                yield step, nanoseconds, trips
+                continue
+            # Each thread adds its own time to the links, so they only divide the chain's.
+            shares = [words[self._places[link] + Link.NANOSECONDS] for link in step.launches]
+            for link, share in zip(step.launches, shares):
+                yield link, nanoseconds * share // max(sum(shares), 1), trips * step.count
+
+    def _add_call(
+        self, step: steps.Launch | steps.Chain, call: _Call, pointers: Sequence[Pointer] = ()
+    ) -> int:
+        address, tasks, cost = call
+        used = min(self._threads, tasks, useful_threads(cost))
+        grain = min(math.ceil(tasks * GRAIN_CYCLES / cost), math.ceil(tasks / used))
+        self.uses_threads |= used > 1
+        self._places[step] = self._add(Kind.LAUNCH, pointers, address, tasks, grain, used)
+        self._timed.append(step)
+        return cost
+
+    def _add_chain(self, chain: steps.Chain) -> int:
+        calls = [self._calls[link.kernel, 1] for link in chain.launches]
+        cost = chain.count * sum(call.cost for call in calls)
+        self._add_call(chain, _Call(self._code.addresses["chain"], chain.count, cost))
+        self.words.append(max(len(link.pointers) for link in chain.launches))
+        for link, call in zip(chain.launches, calls):
+            self._places[link] = len(self.words)
+            self.words += [call.address, call.tasks, len(link.pointers), 0]
+            for pointer, advance in zip(link.pointers, link.advances):
+                self.words += [*pointer.locate(), advance]
+        self.words.append(0)
+        self.words[self._places[chain] + Step.NEXT] = len(self.words)
+        return cost
 
     def _add(
         self,
@@ -108,9 +163,11 @@ class Table:
         total = 20
         for step in block:
             if isinstance(step, steps.Launch):
-                *call, cost = self._calls[step.kernel]
-                self.launches.append((self._add(Kind.LAUNCH, step.pointers, *call), step))
-                total += cost
+                total += self._add_call(
+                    step, self._calls[step.kernel, self._threads], step.pointers
+                )
+            elif isinstance(step, steps.Chain):
+                total += self._add_chain(step)
             elif isinstance(step, steps.Library):
                 self._add(Kind.CALLBACK, count=len(self.libraries))
                 self.libraries.append(step)

@@ -10,7 +10,7 @@ import os
 import threading
 from pathlib import Path
 
-from oarlock.executor.cpu.body import SCRATCH_BYTES
+from oarlock.executor.cpu.body import THREAD_BYTES
 from oarlock.executor.cpu.runtime import (
     CONDITION_WORD,
     MAILBOX_WORDS,
@@ -70,7 +70,7 @@ class ThreadPool:
             pool_bytes = (threads + 1) * box_bytes
             if not self.address:
                 # From C, so that it is still there while Python shuts down.
-                memory = libc.malloc(pool_bytes + (threads - 1) * SCRATCH_BYTES + 64)
+                memory = libc.malloc(pool_bytes + (threads - 1) * THREAD_BYTES + 64)
                 if not memory:
                     raise MemoryError("There is no memory for the threads' scratch space.")
                 self.address = memory + -memory % 64
@@ -80,7 +80,7 @@ class ThreadPool:
                 box = self.address + (number + 1) * box_bytes
                 words = (ctypes.c_int64 * MAILBOX_WORDS).from_address(box)
                 words[Mailbox.POOL] = self.address
-                words[Mailbox.SCRATCH] = self.address + pool_bytes + (number - 1) * SCRATCH_BYTES
+                words[Mailbox.SCRATCH] = self.address + pool_bytes + (number - 1) * THREAD_BYTES
                 libc.pthread_mutex_init(ctypes.c_void_p(box + 8 * MUTEX_WORD), None)
                 libc.pthread_cond_init(ctypes.c_void_p(box + 8 * CONDITION_WORD), None)
                 handle, work = ctypes.c_void_p(), ctypes.c_void_p(runtime()["work"])

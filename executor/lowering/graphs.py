@@ -13,6 +13,7 @@ from oarlock.executor.devices import CPU
 from oarlock.executor.interpreter import node_kernel
 from oarlock.executor.lowering import contractions  # noqa: F401
 from oarlock.executor.lowering.block import Block, Constants
+from oarlock.executor.lowering.chains import form_chains
 from oarlock.executor.lowering.fusion import Task
 from oarlock.executor.lowering.memory import plan_memory
 from oarlock.executor.lowering.program import (
@@ -55,6 +56,8 @@ def lower(graph: Graph, target: Target, strides: Sequence[Ints] = ()) -> Program
     updated = [number[value] for value in graph.updates]
     _overwrite(block, [inputs[i] for i in updated], results[len(outputs) :], guarded=True)
     steps = block.finish()
+    if target.chaining:
+        form_chains(steps, target.chaining, target.alignment)
     return Program(
         steps,
         inputs=[value.type for value in graph.inputs],

@@ -171,6 +171,24 @@ def split_reduction(launch: Launch, parts: int) -> list[Launch]:
     return [_with_used_slots(each, pointers, launch) for each in (partial, total)]
 
 
+def can_cut_in_blocks(kernel: Kernel) -> bool:
+    """Return whether moving its pointers takes the kernel along its first outer axis."""
+    if not kernel.outer or any(op.name == "index" and op.detail[1][0] for op in kernel.ops):
+        return False
+    addresses = [op.detail for op in kernel.ops if op.name in ("load", "store")]
+    slots = {address.slot for address in addresses}
+    return len({(address.slot, address.strides[0]) for address in addresses}) == len(slots)
+
+
+def block_of(kernel: Kernel, count: int) -> Kernel:
+    """Return the kernel for one of `count` equal parts of the first outer axis."""
+    size, *rest = kernel.outer
+    if size > count:
+        return kernel._replace(outer=(size // count, *rest))
+    ops = tuple(_with_strides(op, lambda strides: strides[1:]) for op in kernel.ops)
+    return kernel._replace(outer=tuple(rest), ops=ops)
+
+
 def _with_strides(op: Op, change: Callable[[Ints], Ints]) -> Op:
     if op.name == "index":
         return op._replace(detail=(op.detail[0], change(op.detail[1])))

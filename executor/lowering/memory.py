@@ -10,9 +10,9 @@ from oarlock.executor.lowering.program import ARENA, Loop, Step, buffers_of, inn
 from oarlock.executor.lowering.views import Buffer
 
 
-def plan_memory(steps: Sequence[Step], alignment: int) -> int:
-    """Give each temporary its place in the arena, and return the arena's size in bytes."""
-    lifetimes = _Lifetimes()
+def plan_memory(steps: Sequence[Step], alignment: int, base: int = ARENA) -> int:
+    """Give each temporary its place in the arena, or in `LOCAL`, and return the bytes needed."""
+    lifetimes = _Lifetimes(None if base == ARENA else base)
     lifetimes.walk(steps)
     born, dying = defaultdict(list), defaultdict(list)
     for buffer, first in lifetimes.first.items():
@@ -22,7 +22,7 @@ def plan_memory(steps: Sequence[Step], alignment: int) -> int:
     sizes = {buffer: -(-buffer.nbytes // alignment) * alignment for buffer in lifetimes.first}
     for time in range(lifetimes.now + 1):
         for buffer in born[time]:
-            buffer.base, buffer.offset = ARENA, arena.take(sizes[buffer])
+            buffer.base, buffer.offset = base, arena.take(sizes[buffer])
         for buffer in dying[time]:
             arena.give_back(buffer.offset, sizes[buffer])
     return arena.size
@@ -31,7 +31,8 @@ def plan_memory(steps: Sequence[Step], alignment: int) -> int:
 class _Lifetimes:
     """The first and the last step that uses each temporary, with inner steps counted in line."""
 
-    def __init__(self) -> None:
+    def __init__(self, base: int | None) -> None:
+        self._base = base
         self.now = 0
         self.first: dict[Buffer, int] = {}
         self.last: dict[Buffer, int] = {}
@@ -42,7 +43,7 @@ class _Lifetimes:
             self.now += 1
             start = self.now
             roots = [buffer.root()[0] for buffer in buffers_of(step)]
-            temporaries = [root for root in roots if root.base is None]
+            temporaries = [root for root in roots if root.base == self._base]
             for buffer in temporaries:
                 self.first.setdefault(buffer, start)
                 self.last[buffer] = start

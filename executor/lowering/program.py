@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from oarlock.ir.errors import SourceLine
 from oarlock.ir.graph import Node, TensorType
 
 ARENA, CONSTANTS, FIRST_INPUT = 0, 1, 2
+# Not in the list: the memory that a thread has to itself while it runs a `Chain`.
+LOCAL = -1
 
 
 class Address(NamedTuple):
@@ -134,6 +136,7 @@ class Launch:
     kernel: Kernel
     pointers: list[Pointer]
     lines: tuple[SourceLine, ...] = ()
+    advances: tuple[int, ...] = ()  # In a `Chain`: how many bytes each pointer moves per block.
 
     @property
     def stored(self) -> list[Pointer]:
@@ -145,6 +148,14 @@ class Launch:
 class Wave:
     """Launches that may run at the same time, for a target that forms waves."""
 
+    launches: list[Launch]
+
+
+@dataclass(eq=False)
+class Chain:
+    """For each of `count` independent blocks, advance the launches' pointers and run them."""
+
+    count: int
     launches: list[Launch]
 
 
@@ -199,7 +210,19 @@ class Loop:
     body: list[Step]
 
 
-Step = Launch | Wave | Matmul | Library | Guard | Branch | Loop
+Step = Launch | Wave | Chain | Matmul | Library | Guard | Branch | Loop
+
+
+class Chaining(Protocol):
+    """What a back end that runs chains knows about their cost."""
+
+    local_bytes: int  # The room in base `LOCAL`.
+
+    def counts(self, kernel: Kernel) -> frozenset[int]:
+        """Return the numbers of blocks into which `kernels.block_of` may cut this kernel."""
+
+    def best_count(self, kernels: Sequence[Kernel], counts: frozenset[int]) -> int:
+        """Return the one of `counts` that suits these kernels, or 1 to leave them whole."""
 
 
 @dataclass(frozen=True)
@@ -212,6 +235,8 @@ class Target:
     prefers_blas: Callable[[DType, int], bool] = field(default=lambda dtype, count: False)
     # Whether every launch is in a `Wave`, with others that do not depend on it.
     forms_waves: bool = False
+    # With this, neighbouring launches form a `Chain` where they can.
+    chaining: Chaining | None = None
     # Whether overlapping windows are added back by an ordered scatter, and not by a gather.
     scatters_windows: bool = False
     # Whether unrelated work on scalars shares kernels, which pays if a launch is dear.
@@ -253,7 +278,7 @@ def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
     """Yield these steps and those within them."""
     for step in steps:
         yield step
-        yield from step.launches if isinstance(step, Wave) else ()
+        yield from step.launches if isinstance(step, (Wave, Chain)) else ()
         for block in inner_blocks(step):
             yield from all_steps(block)
 
@@ -262,7 +287,7 @@ def buffers_of(step: Step) -> list[Buffer]:
     """Return the buffers that a step names itself, leaving out the steps within it."""
     if isinstance(step, Launch):
         return [pointer.buffer for pointer in step.pointers]
-    if isinstance(step, Wave):
+    if isinstance(step, (Wave, Chain)):
         return [buffer for launch in step.launches for buffer in buffers_of(launch)]
     if isinstance(step, Matmul):
         return [step.x.buffer, step.y.buffer, step.result.buffer]

@@ -82,7 +82,10 @@ def test_results_do_not_depend_on_the_threads():
     x = normal(b, 2048, 48)
     product = b.add(p.matmul, b.add(p.transpose, x, axes=(1, 0)), b.add(p.tanh, x))
     sums = [b.add(p.reduce_sum, x, axes=axes, keepdim=False) for axes in [(0,), (1,), (0, 1)]]
-    graph = b.graph(product, *sums)
+    means = b.add(p.reduce_sum, x, axes=(1,), keepdim=True)
+    centred = b.add(p.reshape, b.add(p.subtract, x, means), shape=(4, 512, 48))
+    squares = b.add(p.matmul, b.add(p.transpose, centred, axes=(0, 2, 1)), centred)
+    graph = b.graph(product, *sums, squares)
     alone, shared = (CompiledGraph(graph, threads=threads)(b.arrays) for threads in (1, 4))
     for one, other in zip(alone, shared):
         np.testing.assert_array_equal(one, other)

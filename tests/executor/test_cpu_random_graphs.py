@@ -8,11 +8,12 @@ import pytest
 from guard_pages import compile_guarded
 from random_graphs import check_random_graph, random_graph
 
-from oarlock.executor.cpu import table
+from oarlock.executor.cpu import chains as cpu_chains
+from oarlock.executor.cpu import costs, table
 from oarlock.executor.cpu.machine import Machine, host, object_code
 from oarlock.executor.cpu.runtime import runtime_source
 from oarlock.executor.cpu.writer import module_text
-from oarlock.executor.lowering import lower
+from oarlock.executor.lowering import chains, lower
 
 SSE = Machine("x86_64-unknown-linux-gnu", "x86-64", "+sse2")
 AVX512 = Machine("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx,+avx2,+fma,+avx512f")
@@ -20,15 +21,20 @@ NEON = Machine("aarch64-unknown-linux-gnu", "generic", "+neon")
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64")
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("OARLOCK_TEST_GRAPHS", 50))))
-def test_a_random_graph_agrees_with_the_interpreter(seed):
-    check_random_graph(seed, compile_guarded)
-
-
-@pytest.mark.parametrize("seed", range(1000, 1015))
-def test_even_the_smallest_kernels_can_be_cut_into_tasks(seed, monkeypatch):
+@pytest.fixture
+def all_kernels_are_large(monkeypatch):
+    """Let the smallest kernels be cut into tasks, and form chains."""
+    monkeypatch.setattr(costs, "LEAST_PARALLEL_CYCLES", 1)
     monkeypatch.setattr(table, "LEAST_PARALLEL_CYCLES", 1)
-    check_random_graph(seed, functools.partial(compile_guarded, threads=3))
+    monkeypatch.setattr(chains, "SMALL", 4)
+    monkeypatch.setattr(cpu_chains, "LEAST_ROWS", 1)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("OARLOCK_TEST_GRAPHS", 64))))
+def test_a_random_graph_agrees_with_the_interpreter(seed, request):
+    if seed % 2:
+        request.getfixturevalue("all_kernels_are_large")
+    check_random_graph(seed, functools.partial(compile_guarded, threads=2 + (seed % 8 == 1)))
 
 
 @on_x86
@@ -59,8 +65,8 @@ def test_code_for_other_processors_compiles(machine):
         llvm.Target.from_triple(machine.triple)
     except RuntimeError:
         pytest.skip("this build of LLVM lacks the target")
-    programs = [lower(random_graph(seed)[0], table.cpu_target(machine)) for seed in range(6)]
-    kernels = [kernel for program in programs for kernel in program.kernels]
-    functions = [table.render(k, f"k{i}", machine, 2).function for i, k in enumerate(kernels)]
-    assert object_code(module_text(functions), machine)
+    for seed in range(6):
+        program = lower(random_graph(seed)[0], table.cpu_target(machine, 2))
+        functions = [each.function for each in table.render_program(program, machine, 2).values()]
+        assert object_code(module_text([*functions, cpu_chains.chain_function()]), machine)
     assert object_code(runtime_source(machine), machine)

@@ -1,5 +1,7 @@
 """What fusion and the memory plan achieve. The back ends' tests check the values."""
 
+import functools
+
 import numpy as np
 import pytest
 from guard_pages import compile_guarded
@@ -8,6 +10,7 @@ from random_graphs import Builder, assert_same_results, check_random_graph
 from oarlock.executor.cpu import CompiledGraph, compiled
 from oarlock.executor.lowering import (
     Address,
+    Chain,
     Guard,
     Kernel,
     Launch,
@@ -46,6 +49,31 @@ def test_a_weight_is_updated_by_the_kernel_of_its_gradient():
     (launch,) = lower(graph, GENERATING).steps
     assert launch.kernel.is_contraction
     assert [type(step) for step in lower(graph, Target()).steps] == [Matmul, Launch]
+
+
+def softmax(b, x):
+    along = {"axes": (len(x.type.shape) - 1,), "keepdim": True}
+    grown = b.add(p.exp, b.add(p.subtract, x, b.add(p.reduce_max, x, **along)))
+    return b.add(p.divide, grown, b.add(p.reduce_sum, grown, **along))
+
+
+def test_attention_is_one_step_and_its_scores_stay_with_each_thread():
+    b, random = Builder(), np.random.default_rng(0)
+    q, k, v = (b.input(random.standard_normal((6, 3, 40, 24), "f4")) for _ in range(3))
+    scores = b.add(p.matmul, q, b.add(p.transpose, k, axes=(0, 1, 3, 2)))
+    graph = b.graph(b.add(p.matmul, softmax(b, scores), v))
+    program = CompiledGraph(graph, threads=2).program
+    assert ([type(step) for step in program.steps], program.arena_bytes) == ([Chain], 0)
+    assert_same_results(graph, b.arrays, functools.partial(compile_guarded, threads=2))
+
+
+def test_a_kernel_that_reads_other_rows_ends_a_chain():
+    b = Builder()
+    x = softmax(b, b.input(np.random.default_rng(0).standard_normal((256, 256), "f4")))
+    mirrored = b.add(p.slice_, x, starts=(255, 0), steps=(-1, 1), shape=(256, 256))
+    graph = b.graph(softmax(b, b.add(p.add, x, mirrored)))
+    assert [type(step) for step in CompiledGraph(graph, threads=2).program.steps].count(Chain) > 0
+    assert_same_results(graph, b.arrays, functools.partial(compile_guarded, threads=2))
 
 
 def test_updates_wait_for_checks():

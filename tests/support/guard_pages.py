@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from oarlock.executor.cpu import CompiledGraph
-from oarlock.executor.lowering import Launch, Program, all_steps
+from oarlock.executor.lowering import Chain, Launch, Program, all_steps
 from oarlock.ir.graph import Graph
 
 
@@ -29,12 +29,16 @@ def guarded(array: np.ndarray, at_end: bool) -> np.ndarray:
 
 def assert_within_buffers(program: Program) -> None:
     """Check the extreme addresses of every load and store against its buffer."""
-    for step in all_steps(program.steps):
+    steps = list(all_steps(program.steps))
+    blocks = {link: s.count for s in steps if isinstance(s, Chain) for link in s.launches}
+    for step in steps:
         for op in step.kernel.ops if isinstance(step, Launch) else ():
             if op.name in ("load", "store"):
                 buffer, offset = step.pointers[op.detail.slot]
                 spans = [*zip(op.detail.strides, step.kernel.sizes), *op.detail.lookups]
                 reaches = [stride * (size - 1) * op.dtype.itemsize for stride, size in spans]
+                if step in blocks:
+                    reaches.append(step.advances[op.detail.slot] * (blocks[step] - 1))
                 assert offset + sum(min(reach, 0) for reach in reaches) >= 0
                 end = offset + sum(max(reach, 0) for reach in reaches) + op.dtype.itemsize
                 assert end <= buffer.nbytes

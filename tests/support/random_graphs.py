@@ -113,7 +113,8 @@ class _Maker(Builder):
     def grow(self, steps: int) -> None:
         moves = [self.elementwise] * 6 + [self.move] * 4 + [self.reduce] * 3
         moves += [self.matmul, self.matmul, self.convolve, self.index, self.join, self.pool_windows]
-        moves += [self.scan, self.sum_terms, self.unusual] + [self.control] * (self.depth < 2)
+        moves += [self.scan, self.sum_terms, self.unusual, self.along_rows, self.along_rows]
+        moves += [self.control] * (self.depth < 2)
         for _ in range(steps):
             if not self.pool or self.random.random() < 0.1:
                 dtype = self.random.choice(REAL_DTYPES + [dtypes.float32] * 12)
@@ -243,6 +244,23 @@ class _Maker(Builder):
         return self.add(
             self.random.choice(choices), x, axes=axes, keepdim=self.random.random() < 0.5
         )
+
+    def along_rows(self, x: Value) -> Value | None:
+        """Use the results of reductions at every element, as softmax and attention do."""
+        if len(x.type.shape) < 2 or not all(x.type.shape):
+            return None
+        x = self.as_float(x)
+        for _ in range(self.random.randint(1, 3)):
+            shape = x.type.shape
+            if not 0 < math.prod(shape) <= 200_000:
+                break
+            axes = (self.random.choice([*range(len(shape)), len(shape) - 1]),)
+            extreme = self.add(p.reduce_max, x, axes=axes, keepdim=True)
+            x = self.add(p.subtract, x, extreme)
+            if self.random.random() < 0.2:  # Then later moves may read it too.
+                self.pool.append(x)
+            x = self.as_float(self.random.choice([self.matmul, self.elementwise])(x) or x)
+        return x
 
     def scan(self, x: Value) -> Value | None:
         if not x.type.shape or x.type.dtype.kind == "bool":

@@ -1,0 +1,183 @@
+"""Fusion across reductions: neighbouring launches that are taken through one block at a time.
+
+Softmax needs a row's maximum before its exponentials, and their sum before its quotients, so it is
+three kernels. But no row needs another. Cut along their first axes, the three can run on one block
+of rows while it is in the cache, on one thread, with no barrier between them. The same holds for
+layer normalisation, for the products of attention, and for the steps of a recurrent cell.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from oarlock.executor.lowering.kernels import block_of
+from oarlock.executor.lowering.memory import plan_memory
+from oarlock.executor.lowering.program import (
+    LOCAL,
+    Chain,
+    Chaining,
+    Launch,
+    Pointer,
+    Step,
+    all_steps,
+    buffers_of,
+    inner_blocks,
+)
+from oarlock.executor.lowering.views import Buffer
+
+# A launch is compared with each one before it in its chain, so this keeps the time linear.
+MOST_LINKS = 48
+# A kernel of up to this many points, such as a loss's mean, moves aside and does not end a chain.
+SMALL = 4096
+
+
+def form_chains(steps: list[Step], chaining: Chaining, alignment: int) -> None:
+    """Replace runs of launches with chains, also in branches and loops."""
+    named = (buffer for step in all_steps(steps) for buffer in buffers_of(step))
+    uses = Counter(buffer.root()[0] for buffer in named)
+    for block in [steps, *(inner for step in all_steps(steps) for inner in inner_blocks(step))]:
+        run, done = _Run(chaining), []
+        for step in block:
+            if not run.take(step):
+                done += run.steps(uses, alignment)
+                run = _Run(chaining)
+                done += [] if run.take(step) else [step]
+        block[:] = done + run.steps(uses, alignment)
+
+
+class _Reach(NamedTuple):
+    """The bytes of a buffer that a load or a store reaches: `rows` ranges, `stride` apart."""
+
+    root: Buffer
+    is_store: bool
+    start: int
+    stop: int
+    stride: int
+    rows: int
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """The range that holds all of the rows."""
+        last = self.stride * (self.rows - 1)
+        return self.start + min(last, 0), self.stop + max(last, 0)
+
+    def conflicts(self, other: _Reach) -> bool:
+        """Return whether their order may matter, given that they are in one buffer."""
+        (start, stop), (other_start, other_stop) = self.extent, other.extent
+        return (self.is_store or other.is_store) and start < other_stop and other_start < stop
+
+    def is_in_slabs(self, origin: int, length: int) -> bool:
+        """Return whether each block keeps to its own equal part of `length` bytes at `origin`."""
+        return self.stride * self.rows == length and self.stop <= origin + self.stride
+
+    def keeps_step(self, other: _Reach) -> bool:
+        """Return whether no block of one meets a different block of the other."""
+        slabs = min(self.start, other.start), self.stride * self.rows
+        return self.is_in_slabs(*slabs) and other.is_in_slabs(*slabs)
+
+
+def _reaches(launch: Launch) -> list[_Reach]:
+    reaches, sizes = [], launch.kernel.sizes or (1,)
+    for op in launch.kernel.ops:
+        if op.name in ("load", "store"):
+            buffer, offset = launch.pointers[op.detail.slot]
+            root, within = buffer.root()
+            stride, *strides = op.detail.strides or (0,)
+            itemsize, start, stop = op.dtype.itemsize, 0, 1
+            for step, size in (*zip(strides, sizes[1:]), *op.detail.lookups):
+                start, stop = start + min(step * (size - 1), 0), stop + max(step * (size - 1), 0)
+            start, stop = (offset + within + end * itemsize for end in (start, stop))
+            is_store = op.name == "store"
+            reaches.append(_Reach(root, is_store, start, stop, stride * itemsize, sizes[0]))
+    return reaches
+
+
+class _Group:
+    """Launches in order, and what they reach."""
+
+    def __init__(self) -> None:
+        self.launches: list[Launch] = []
+        self.reaches: dict[Buffer, list[_Reach]] = defaultdict(list)
+
+    def add(self, launch: Launch, reaches: Sequence[_Reach]) -> None:
+        self.launches.append(launch)
+        for reach in reaches:
+            self.reaches[reach.root].append(reach)
+
+    def conflicts(self, reaches: Sequence[_Reach]) -> list[tuple[_Reach, _Reach]]:
+        """Return the pairs of a new and an old access that must stay in order."""
+        pairs = ((new, old) for new in reaches for old in self.reaches.get(new.root, ()))
+        return [(new, old) for new, old in pairs if new.conflicts(old)]
+
+
+class _Run:
+    """Launches that can form a chain, and the small ones that go before it and after it."""
+
+    def __init__(self, chaining: Chaining) -> None:
+        self._chaining = chaining
+        self._before: list[Step] = []
+        self._links, self._after = _Group(), _Group()
+        self._counts: frozenset[int] = frozenset()  # The numbers of blocks that suit every link.
+
+    def take(self, step: Step) -> bool:
+        """Add the next step, unless the run has to end before it."""
+        links, after = self._links, self._after
+        if not isinstance(step, Launch) or len(links.launches + after.launches) == MOST_LINKS:
+            return False
+        is_small = step.kernel.points <= SMALL
+        if is_small and not links.launches:
+            return False
+        reaches, counts = _reaches(step), self._chaining.counts(step.kernel)
+        counts = counts & self._counts if links.launches else counts
+        conflicts, must_wait = links.conflicts(reaches), after.conflicts(reaches)
+        if is_small and not conflicts and not must_wait:
+            self._before.append(step)
+        elif counts and not must_wait and all(new.keeps_step(old) for new, old in conflicts):
+            links.add(step, reaches)
+            self._counts = counts
+        elif is_small:
+            after.add(step, reaches)
+        else:
+            return False
+        return True
+
+    def steps(self, uses: Counter[Buffer], alignment: int) -> list[Step]:
+        """Return the run's steps, with a chain among them if that gains anything."""
+        launches = self._links.launches
+        kernels = [launch.kernel for launch in launches]
+        count = self._chaining.best_count(kernels, self._counts) if len(kernels) > 1 else 1
+        if count == 1:
+            return [*self._before, *launches, *self._after.launches]
+        local = self._local_buffers(uses, count)
+        links = [_link(launch, count, local) for launch in launches]
+        if plan_memory(links, alignment, LOCAL) > self._chaining.local_bytes:
+            links = [_link(launch, count, {}) for launch in launches]
+        return [*self._before, Chain(count, links), *self._after.launches]
+
+    def _local_buffers(self, uses: Counter[Buffer], count: int) -> dict[Buffer, Buffer]:
+        """Return a buffer of one block's size for each temporary that only this run uses."""
+        own = Counter(b.root()[0] for launch in self._links.launches for b in buffers_of(launch))
+        return {
+            root: Buffer(root.nbytes // count, LOCAL)
+            for root, reaches in self._links.reaches.items()
+            if root.base is None
+            and own[root] == uses[root]
+            and all(reach.is_in_slabs(0, root.nbytes) for reach in reaches)
+        }
+
+
+def _link(launch: Launch, count: int, local: dict[Buffer, Buffer]) -> Launch:
+    """Return the launch for the first of `count` blocks."""
+    rows = launch.kernel.outer[0] // count
+    pointers, advances = list(launch.pointers), [0] * len(launch.pointers)
+    for op in launch.kernel.ops:
+        if op.name in ("load", "store"):
+            slot = op.detail.slot
+            root, within = launch.pointers[slot].buffer.root()
+            if root in local:
+                pointers[slot] = Pointer(local[root], within + launch.pointers[slot].offset)
+            else:
+                advances[slot] = rows * op.detail.strides[0] * op.dtype.itemsize
+    return Launch(block_of(launch.kernel, count), pointers, launch.lines, tuple(advances))
