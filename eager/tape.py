@@ -14,6 +14,7 @@ from oarlock.eager.plans import BackwardKernel, Plan
 from oarlock.eager.storage import Storage
 from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import Array, Device
+from oarlock.ir.errors import NotFiniteError, locate, user_line
 from oarlock.ir.graph import Attributes, TensorType, Value
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.specialise import Sizes, substitute, substitute_attributes
@@ -196,7 +197,10 @@ class PrimitiveNode(TapeNode):
         fits = grad._type == types[-1] and grad._storage.device is device
         if kernel is None or not fits or type(array) is Value:
             return self._by_rule(grads, results, needed, self.kept)
-        gradients = kernel(array, self.kept)
+        try:
+            gradients = kernel(array, self.kept)
+        except NotFiniteError as error:
+            raise locate(error, user_line()) from None
         for position, array in enumerate(gradients):
             if array is not None:
                 gradients[position] = Tensor._new(Storage(array, device, True), types[position])
