@@ -97,7 +97,8 @@ class BlockChooser:
 
 
 def _divisors(number: int) -> list[int]:
-    small = [n for n in range(1, math.isqrt(number) + 1) if number % n == 0]
+    """Return them all, up to 2**32; beyond, finding all could take minutes."""
+    small = [n for n in range(1, min(math.isqrt(number), 2**16) + 1) if number % n == 0]
     return small + [number // n for n in small]
 
 

@@ -33,6 +33,8 @@ class CompiledGraph:
         machine, threads = machine or host(), threads or thread_count()
         self.graph = graph
         self.program = program = lower(graph, cpu_target(machine, threads))
+        if program.arena_bytes >= 2**62:  # Its offsets would not fit the table's words.
+            raise MemoryError(f"The graph needs {program.arena_bytes} bytes of working memory.")
         self._table = Table(program, machine, threads)
         self._uses_threads = self._table.uses_threads
         self._words = np.array(self._table.words, np.int64)
