@@ -10,8 +10,10 @@ import functools
 import importlib.util
 import inspect
 import linecache
+import os
 import re
 import sys
+import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -22,6 +24,11 @@ FunctionNode = ast.FunctionDef | ast.Lambda
 _ANNOTATIONS_FLAG = __future__.annotations.compiler_flag
 # A private name or ``super``, which mean something else outside their class.
 _DEPENDS_ON_CLASS = re.compile(r"\b(super|__\w+(?<!__))\b")
+# Two threads in `catch_warnings` at once could leave every warning ignored.
+_silencing = threading.Lock()
+os.register_at_fork(
+    before=_silencing.acquire, after_in_parent=_silencing.release, after_in_child=_silencing.release
+)
 
 
 def compile_function(node: FunctionNode, free_names: Iterable[str], file: str) -> CodeType:
@@ -51,7 +58,7 @@ def source_file(code: CodeType, namespace: dict[str, Any]) -> str:
 
 
 def _compile(source: str | ast.Module, file: str, flags: int) -> Any:
-    with warnings.catch_warnings():
+    with _silencing, warnings.catch_warnings():
         # Python has already warned about this source once.
         warnings.simplefilter("ignore")
         return compile(source, file, "exec", flags, dont_inherit=True, optimize=sys.flags.optimize)
