@@ -115,6 +115,8 @@ class Script:
     def _compile(self, body: Sequence[str]) -> Replay:
         lines = [*_HEADER, *_indented([*_indented(self._guards), *_GUARDS_END, *body])]
         namespace = {"__name__": __name__, **self._constants}
+        # The trace is a cycle, and must not keep machine code alive until it is collected.
+        self._constants.clear()
         exec(compile("\n".join(lines), _FILE, "exec"), namespace)
         # Taken out, so that the function and its globals form no cycle and are freed at once.
         return namespace.pop("replay")
