@@ -120,7 +120,8 @@ class TraceCache:
             raise
         except RecursionError:
             refusal: Exception = trace.refusal(
-                "Calls nest too deeply.", "Make the recursion a loop."
+                "Calls nest too deeply.",
+                "Make a recursion a loop, or raise sys.setrecursionlimit().",
             )
         except TraceError as error:
             refusal = (

@@ -194,6 +194,7 @@ class Expressions(Variables):
     def _generate(self, node: _Comprehension, depth: int, items: Iterator[Any]) -> Iterator[Any]:
         clause = node.generators[depth]
         for item in items:
+            self.trace.count_trip()
             self.assign(clause.target, item)
             if not all(self.test(condition) for condition in clause.ifs):
                 continue

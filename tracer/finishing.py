@@ -11,6 +11,7 @@ from oarlock.eager.tape import Edge, TapeNode
 from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import Array
 from oarlock.executor.executable import Executable
+from oarlock.executor.reference.table import debugging
 from oarlock.ir.graph import Graph, Value
 from oarlock.ir.passes import eliminate_dead_code
 from oarlock.ir.passes.dead_code import used_values
@@ -66,7 +67,9 @@ class Finisher:
         defining = script.take_actions()
 
         graph = Graph(trace.inputs, trace.scopes[0].nodes, outliving.outputs, updates)
-        executable = Executable(_trimmed(graph), self._device, compile_at_once=compile_at_once)
+        # Eagerly, a NaN is reported even if nothing uses it.
+        graph = graph if debugging.check_nan_inf else _trimmed(graph)
+        executable = Executable(graph, self._device, compile_at_once=compile_at_once)
         run = self._run(executable, boundary)
         for statement in (*defining, *building, *self._effects):
             script.do(statement)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 # With more trips than this to go, a Python range that a tensor may cut short is not unrolled.
 _MOST_UNROLLED_WITH_EXITS = 24
+_EXITS = (ast.Break, ast.Return, ast.Raise, ast.Yield)
 
 
 class LoopRun:
@@ -35,6 +36,7 @@ class LoopRun:
         self._loop = Loop(*(variable_slot(frame.trace, False) for _ in Loop._fields))
         self._has_trip: Callable[[], Truth]
         self._begin_trip: Callable[[], None] = lambda: None
+        self._certain_trips = 0
         # Whether to try a `while` node once a tensor may end the loop, though Python could go on.
         self._is_long: Callable[[], bool] = lambda: False
         if isinstance(node, ast.While):
@@ -47,6 +49,9 @@ class LoopRun:
         frame, trace = self._frame, self._trace
         first_iterator = len(trace.iterators)
         items = frame.value(node.iter)
+        if isinstance(items, range) and items[_MOST_UNROLLED_WITH_EXITS:]:
+            if not any(isinstance(part, _EXITS) for part in ast.walk(node)):
+                self._certain_trips = (items.stop - items.start) // items.step
         if isinstance(items, (range, natives.TensorRange)):
             self._count(node, items.start, items.stop, items.step, lambda number: number)
         elif isinstance(items, Tensor) and items.ndim:
@@ -140,6 +145,8 @@ class LoopRun:
     def _trip(self) -> Steps:
         exits, continued = self._exits, self._loop.continued
         count = len(exits.forks)
+        self._certain_trips -= 1
+        self._trace.count_trip(to_come=max(self._certain_trips, 0))
         self._begin_trip()
         yield from exits.surviving(self._frame.block(self._node.body))
         flags = [fork.flag for fork in exits.forks[count:]]

@@ -21,6 +21,8 @@ _T = TypeVar("_T")
 
 # Far above real models; a Python loop that unrolls this far is better as a loop on a tensor.
 MOST_NODES = 200_000
+MOST_TRIPS = 100_000
+_LOOP_ON_A_TENSOR = "Loop over range(to_tensor(count)), which is not unrolled."
 
 
 class Trace(GraphRecorder):
@@ -44,7 +46,7 @@ class Trace(GraphRecorder):
         self.iterators: list[object] = []
         self.overrun: dict[int, object] = {}
         self._numbers_seen = numbers_seen
-        self._node_count = 0
+        self._node_count = self._trip_count = 0
 
     def has_changed(self, path: str, number: Any) -> bool:
         """Return whether any trace of this function saw another number at `path`."""
@@ -52,6 +54,12 @@ class Trace(GraphRecorder):
         if first is not number and first != number:
             self._numbers_seen[path] = None
         return self._numbers_seen[path] is None
+
+    def count_trip(self, *, to_come: int = 0) -> None:
+        """Note a trip of a Python loop, after which at least `to_come` more will follow."""
+        self._trip_count += 1
+        if self._trip_count + to_come > MOST_TRIPS:
+            raise self.refusal(f"Python loops make over {MOST_TRIPS} trips.", _LOOP_ON_A_TENSOR)
 
     def line(self) -> SourceLine | None:
         return self.user_line and self.user_line._replace(layer=self.layer)
@@ -75,10 +83,7 @@ class Trace(GraphRecorder):
             )
         self._node_count += 1
         if self._node_count > MOST_NODES:
-            raise self.refusal(
-                f"The graph has over {MOST_NODES} operations.",
-                "Loop over range(to_tensor(count)), which is not unrolled.",
-            )
+            raise self.refusal(f"The graph has over {MOST_NODES} operations.", _LOOP_ON_A_TENSOR)
         return super().record(primitive, operands, attributes, device)
 
     def adopt(self, operand: Value | Array, device: Device | None) -> Value:

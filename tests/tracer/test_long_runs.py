@@ -4,9 +4,13 @@ import concurrent.futures
 import contextlib
 import gc
 import itertools
+import signal
+import subprocess
 import sys
+import threading
 import weakref
 
+import numpy as np
 import pytest
 from modes import assert_same, tensor
 
@@ -38,6 +42,18 @@ def test_dropping_a_converted_layer_frees_it_and_its_executables():
     assert [reference() for reference in references] == [None] * 4
 
 
+def test_dropping_a_converted_function_frees_its_code_without_the_collector():
+    f = paddle.jit.to_static(lambda x: x + 1)
+    gc.disable()
+    try:
+        f(tensor(2))
+        run = weakref.ref(f._runner.cache.entries[0].capture.executable.run)
+        del f
+        assert run() is None
+    finally:
+        gc.enable()
+
+
 def test_limits_are_met_with_a_message(monkeypatch):
     def halve(x):
         return x if x < 1 else halve(x / 2)
@@ -46,8 +62,17 @@ def test_limits_are_met_with_a_message(monkeypatch):
         while True:
             x = x + 1
 
+    def count(x):
+        for _ in range(10**9):
+            x = x + 1
+
+    def spin(x):
+        return [-n for n in itertools.count()]
+
     monkeypatch.setattr(trace, "MOST_NODES", 1000)
-    for function, text in ((halve, "nest"), (unroll, "over 1000 operations")):
+    monkeypatch.setattr(trace, "MOST_TRIPS", 2000)
+    limits = {halve: "nest", unroll: "1000 operations", count: "2000 trips", spin: "2000 trips"}
+    for function, text in limits.items():
         with pytest.raises(paddle.jit.TraceError, match=text):
             paddle.jit.to_static(function, full_graph=True)(paddle.ones([]))
 
@@ -64,29 +89,134 @@ def test_a_long_chain_recurses_nowhere():
     assert x.grad.tolist() == [1, 1]
 
 
+def in_mode(mode, function, example):
+    """Return a function of a tensor as one of an array like `example`, which it does not copy."""
+    if mode != "program":
+        function = paddle.jit.to_static(function, full_graph=True) if mode != "eager" else function
+        return lambda array: function(paddle.from_dlpack(array)).numpy()
+    paddle.enable_static()
+    with static.program_guard(main := static.Program()):
+        result = function(static.data("x", example.shape, example.dtype))
+    paddle.disable_static()
+    return lambda array: static.Executor().run(main, {"x": array}, [result])[0]
+
+
+ONES = np.ones((1, 1), "float32")
+every_mode = pytest.mark.parametrize("mode", ["eager", "to_static", "program"])
+
+
+@every_mode
+def test_empty_strided_misaligned_and_read_only_arrays(mode):
+    x = np.arange(6, dtype="float32").reshape(2, 3)
+    misaligned = np.frombuffer(bytearray(1) + x.tobytes(), "float32", offset=1).reshape(2, 3)
+    for given in (x[:0], x[:, :0], x[::-1], x.T, misaligned, np.broadcast_to(x[0], (2, 3))):
+        found = in_mode(mode, lambda a: a.T @ a + a.sum(), given)(given)
+        assert_same(found, given.T @ given + given.sum())
+
+
+@every_mode
+def test_an_impossible_allocation_raises_memory_error(mode):
+    for function in (lambda a: a.tile([2**55]), lambda a: (a + 1).tile([2**55]).cumsum().max()):
+        with pytest.raises(MemoryError):
+            in_mode(mode, function, ONES)(ONES)
+
+
+def test_working_memory_beyond_any_address_raises_memory_error():
+    run = in_mode("program", lambda a: (a.expand([2**31] * 2) + 1).cumsum(0).cumsum(1).max(), ONES)
+    with pytest.raises(MemoryError):
+        run(ONES)
+
+
+def endless(x):
+    return static.nn.while_loop(lambda x: x.sum() > -1, lambda x: [paddle.tanh(x @ x)], [x])[0]
+
+
+@every_mode
+def test_ctrl_c_stops_an_endless_loop(mode):
+    run = in_mode(mode, endless, ONES)
+    assert run(-ONES) == -1
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    # The timer's thread gets to run only because the loop releases the GIL.
+    timer = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            run(ONES)
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, handler)
+
+
+BUSY_PROCESS = """
+import threading
+import oarlock as paddle
+
+square, x = paddle.jit.to_static(lambda x: x @ x, full_graph=True), paddle.ones([200, 200])
+is_busy = threading.Event()
+
+def keep_busy():
+    while True:
+        square(x)
+        is_busy.set()
+
+class Squares(paddle.io.Dataset):
+    def __len__(self):
+        return 2
+    def __getitem__(self, index):
+        return square(x)[0, 0]
+
+threading.Thread(target=keep_busy, daemon=True).start()
+is_busy.wait()
+print([batch.item() for batch in paddle.io.DataLoader(Squares(), num_workers=2)])
+"""
+
+
+def test_forking_and_exiting_while_a_thread_computes_with_no_cache_folder(tmp_path, monkeypatch):
+    (script := tmp_path / "busy.py").write_text(BUSY_PROCESS)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(script))
+    monkeypatch.setenv("OARLOCK_NUM_THREADS", "3")
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", script]
+    child = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (child.returncode, child.stdout, child.stderr) == (0, "[200.0, 200.0]\n", "")
+
+
 def spoiled(x):
     shifted = paddle.where(x > 100, float("-inf"), x) - 1
     return paddle.log(shifted) * 2
 
 
-@pytest.mark.parametrize("mode", ["eager", "to_static", "program"])
+@every_mode
 def test_the_first_nan_is_named_once_the_flag_is_set(mode):
-    run = paddle.jit.to_static(spoiled, full_graph=True) if mode == "to_static" else spoiled
-    if mode == "program":
-        paddle.enable_static()
-        with static.program_guard(main := static.Program()):
-            y = spoiled(static.data("x", [1]))
-        paddle.disable_static()
-        run = lambda x: static.Executor().run(main, {"x": x}, [y], return_numpy=False)[0]  # noqa: E731
-    assert run(paddle.zeros([1])).isnan()
+    run = in_mode(mode, spoiled, ONES)
+    assert np.isnan(run(0 * ONES))
     paddle.set_flags({"FLAGS_check_nan_inf": True})
     try:
-        assert float(run(paddle.full([1], 2.0))) == 0
+        assert run(2 * ONES) == 0
         with pytest.raises(RuntimeError, match=r"paddle.log\(shifted\) \* 2\nlog made a NaN"):
-            run(paddle.zeros([1]))
+            run(0 * ONES)
     finally:
         paddle.set_flags({"FLAGS_check_nan_inf": False})
-    assert run(paddle.zeros([1])).isnan()
+    assert np.isnan(run(0 * ONES))
+
+
+@pytest.mark.parametrize("converted", ["nothing", "forward", "step"])
+def test_an_unused_nan_and_one_in_a_backward_pass_are_named(converted):
+    def convert(part):
+        return paddle.jit.to_static(full_graph=True) if part == converted else lambda f: f
+
+    @convert("forward")
+    def forward(x):
+        paddle.log(x + 1)
+        return paddle.sqrt(x.abs())
+
+    step = convert("step")(lambda x: forward(x).backward())
+    paddle.set_flags({"FLAGS_check_nan_inf": True})
+    try:
+        for value, name in [(-2.0, "log"), *[(0.0, "divide")] * 3]:
+            with pytest.raises(FloatingPointError, match=rf"(?s)test_long_runs.py:.*{name} made"):
+                step(paddle.to_tensor(value, stop_gradient=False))
+    finally:
+        paddle.set_flags({"FLAGS_check_nan_inf": False})
 
 
 @contextlib.contextmanager
