@@ -12,24 +12,26 @@ import pytest
 import oarlock as paddle
 
 ROOT = Path(__file__).parent.parent
-PAGES = [
-    "README.md",
-    "docs/to_static.md",
-    "docs/static.md",
-    "docs/distributed.md",
-    "docs/formats.md",
-]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_code_in_the_manual_runs(page, tmp_path, monkeypatch):
-    if "distributed" in page:
+@each_page
+def test_code_in_the_manual_runs(page, tmp_path):
+    if page.stem == "distributed":
         pytest.importorskip("mpi4py", reason="needs the extra 'mpi'")
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    assert blocks
-    monkeypatch.chdir(tmp_path)
-    Path("page.py").write_text("\n".join(blocks), "utf-8")
-    subprocess.run([sys.executable, "-W", "error", "page.py"], check=True)
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    (tmp_path / "page.py").write_text("\n".join(blocks), "utf-8")
+    subprocess.run([sys.executable, "-W", "error", "page.py"], cwd=tmp_path, check=True)
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w./]+\.md)#?([\w-]*)\)", page.read_text("utf-8")):
+        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / file).read_text("utf-8"))
+        anchors = [re.sub(r"[^\w-]", "", text.lower().replace(" ", "-")) for text in headings]
+        assert not anchor or anchor in anchors
+    assert page == PAGES[0] or f"(docs/{page.name})" in PAGES[0].read_text("utf-8")
 
 
 def test_the_example_learns_alike_both_ways():
