@@ -10,38 +10,10 @@ import numpy as np
 
 from oarlock._missing import refuse_others
 from oarlock.eager.conversion import as_tensor
+from oarlock.eager.functional.ranking import accuracy, hits_by_rank
 from oarlock.eager.tensor import Tensor
 
 __all__ = ["Accuracy", "Auc", "Metric", "Precision", "Recall", "accuracy"]
-
-
-def _hits(scores: Tensor, label: Tensor, k: int) -> Tensor:
-    """Return, for each of the `k` best classes in order, 1 if it is the label."""
-    scores, label = as_tensor(scores), as_tensor(label)
-    if label.ndim < scores.ndim:
-        label = label.unsqueeze(-1)
-    elif label.shape[-1] != 1:
-        label = label.argmax(-1, keepdim=True)
-    return (scores.topk(min(k, scores.shape[-1]))[1] == label).astype("float32")
-
-
-def accuracy(
-    input: Tensor,
-    label: Tensor,
-    k: int = 1,
-    correct: Tensor | None = None,
-    total: Tensor | None = None,
-    name: str | None = None,
-) -> Tensor:
-    """Return the share of samples whose label is among the `k` best scores.
-
-    `correct` and `total`, if given, receive the two counts.
-    """
-    hits = _hits(input, label, k).sum(-1)
-    for target, count in ((correct, hits), (total, hits * 0 + 1)):
-        if target is not None:
-            target.set_value(count.sum().astype(target.dtype).reshape(target.shape))
-    return hits.mean()
 
 
 class Metric(abc.ABC):
@@ -83,7 +55,7 @@ class Accuracy(Metric):
         self.reset()
 
     def compute(self, pred: Any, label: Any, *args: Any) -> Tensor:
-        return _hits(as_tensor(pred), as_tensor(label), max(self.topk))
+        return hits_by_rank(as_tensor(pred), as_tensor(label), max(self.topk))
 
     def update(self, correct: Any, *args: Any) -> Any:
         hits = np.asarray(correct).reshape(-1, correct.shape[-1])
