@@ -3,12 +3,14 @@
 from typing import Any
 
 from oarlock.eager import places
+from oarlock.eager.functional.ranking import accuracy
 from oarlock.eager.parameter import create_parameter
 from oarlock.eager.tensor import Tensor
 from oarlock.static import nn
 from oarlock.static.differentiation import append_backward, gradients
 from oarlock.static.execution import Executor
 from oarlock.static.input_spec import InputSpec
+from oarlock.static.printing import Print
 from oarlock.static.program import (
     Program,
     data,
@@ -29,9 +31,11 @@ from oarlock.static.scope import Scope, global_scope, scope_guard
 __all__ = [
     "Executor",
     "InputSpec",
+    "Print",
     "Program",
     "Scope",
     "Variable",
+    "accuracy",
     "append_backward",
     "cpu_places",
     "create_parameter",

@@ -21,7 +21,7 @@ from oarlock.ir.specialise import specialise, substitute
 from oarlock.static.merging import Merger, Partial, changed_slots
 from oarlock.static.recording import (
     GraphRecorder,
-    Scope,
+    RecordingScope,
     Unusable,
     graph_recorder,
     variable_slot,
@@ -89,7 +89,7 @@ class Branch:
 
     def _add_nodes(
         self,
-        arms: Sequence[Scope],
+        arms: Sequence[RecordingScope],
         merger: Merger,
         sides: list[tuple[list[Value | None], list[Edge | None]]],
     ) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 from oarlock.eager import autograd, basic
 from oarlock.eager.autograd import OptionalTensors, Tensors
@@ -53,7 +52,7 @@ def append_backward(
     loss: Tensor,
     parameter_list: Iterable[Tensor | str] | None = None,
     no_grad_set: Iterable[Tensor | str] | None = None,
-) -> list[tuple[Any, Tensor]]:
+) -> list[tuple[Tensor, Tensor]]:
     """Return (parameter, gradient) for each trainable parameter that `loss` depends on."""
     recorder = active_program("static.append_backward()")
     parameters = _variables(recorder, parameter_list or default_main_program().all_parameters())

@@ -97,7 +97,7 @@ def _flatten(fetches: Any) -> list[Any]:
 
 def _fetched_value(recorder: ProgramRecorder, fetch: Any) -> Value:
     if isinstance(fetch, str):
-        states = {v.name: v for v in recorder.inputs if isinstance(v, State)}
+        states = {state.name: state for state in recorder.states}
         if fetch in states:
             return recorder.graph([]).updates.get(states[fetch], states[fetch])
         if fetch not in recorder.named:
@@ -129,7 +129,9 @@ class _Plan:
         self._device = device
         self._feed_names = recorder.feeds.keys()
         self._initialised = [str(state.name) for state in recorder.initial_values]
-        self.graph = graph = program_graph(recorder, fetches)
+        self._printouts = list(recorder.printouts)
+        printed = [printout.variable for printout in self._printouts]
+        self.graph = graph = program_graph(recorder, [*fetches, *printed])
         self._executables = Specialisations(graph, device, compile_at_once=not self._initialised)
         self._readers = [self._reader(value, value in graph.updates) for value in graph.inputs]
         where = {
@@ -149,7 +151,10 @@ class _Plan:
         arrays = [read(feed, scope) for read in self._readers]
         sizes = [arrays[position].shape[axis] for position, axis in self._size_sources]
         results = self._executables.for_sizes(*sizes).run(arrays)
-        for name, array in zip(self._initialised, results[len(self._fetches) :]):
+        others = iter(results[len(self._fetches) :])
+        for printout, array in zip(self._printouts, others):
+            printout.show(CPU.put(array))
+        for name, array in zip(self._initialised, others):
             scope.tensors[name] = dispatch.from_array(array, self._device)
         return results[: len(self._fetches)]
 

@@ -18,7 +18,13 @@ from oarlock.ir.shape_rules import infer
 from oarlock.ir.specialise import specialise, substitute
 from oarlock.static.branching import FLAG, held, settled
 from oarlock.static.merging import Merger, Partial, changed_slots
-from oarlock.static.recording import GraphRecorder, Scope, Unusable, graph_recorder, variable_slot
+from oarlock.static.recording import (
+    GraphRecorder,
+    RecordingScope,
+    Unusable,
+    graph_recorder,
+    variable_slot,
+)
 from oarlock.static.regions import Region, RegionNode, captured_values
 from oarlock.static.slots import HeldGradient, Slot
 
@@ -105,7 +111,7 @@ def _changes_type(content: Any) -> bool:
 
 def _try_trip(
     recorder: GraphRecorder, state: _Contents, stand_ins: Merger, trip: Callable[[], Tensor]
-) -> tuple[Scope, Value]:
+) -> tuple[RecordingScope, Value]:
     depth = len(recorder.scopes)
     body = recorder.open_scope()
     try:

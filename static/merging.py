@@ -18,7 +18,7 @@ from oarlock.executor.devices import Device
 from oarlock.ir import primitives as p
 from oarlock.ir.graph import TensorType, Value
 from oarlock.ir.sizes import Dim, Size
-from oarlock.static.recording import Choice, GraphRecorder, Scope, Unusable
+from oarlock.static.recording import Choice, GraphRecorder, RecordingScope, Unusable
 from oarlock.static.slots import MISSING, Handle, HeldGradient, Slot
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, TensorType)
@@ -58,7 +58,7 @@ class Merger:
     def __init__(
         self,
         recorder: GraphRecorder,
-        scopes: Sequence[Scope],
+        scopes: Sequence[RecordingScope],
         device: Device,
         stand_ins: Collection[int] | None = None,
     ) -> None:
@@ -325,7 +325,7 @@ class Merger:
 _ANY: Any = object()
 
 
-def changed_slots(*scopes: Scope) -> dict[Hashable, tuple[Slot, Any]]:
+def changed_slots(*scopes: RecordingScope) -> dict[Hashable, tuple[Slot, Any]]:
     """Return the slots that any of `scopes` wrote, with their content before."""
     return {key: entry for scope in scopes for key, entry in scope.before.items()}
 

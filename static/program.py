@@ -5,12 +5,15 @@ from __future__ import annotations
 import contextlib
 import copy
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from oarlock.eager import numbers, places
 from oarlock.eager.modes import defaults, forbid_tracing, mode
 from oarlock.eager.parameter import Parameter
+from oarlock.eager.recorder import Recorder
 from oarlock.eager.storage import Storage
 from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import CPU, Array, Device
@@ -20,8 +23,8 @@ from oarlock.ir.errors import TraceError, locate, user_line
 from oarlock.ir.graph import Graph, Literal, TensorType, Value
 from oarlock.ir.sizes import Dim
 from oarlock.static.branching import FLAG, branch
-from oarlock.static.recording import GraphRecorder, RecordedStorage, Scope
-from oarlock.static.scope import global_scope
+from oarlock.static.recording import GraphRecorder, RecordedStorage, RecordingScope
+from oarlock.static.scope import Scope, global_scope
 
 _T = TypeVar("_T")
 
@@ -41,7 +44,20 @@ class HostNumber(Value):
 class State(Value):
     """An input that a scope keeps between runs, under its name. Any program may use it."""
 
-    parameter: Parameter | None = None
+    variable: Tensor = field(init=False, repr=False)
+
+    @property
+    def parameter(self) -> Parameter | None:
+        """The variable, if it is a parameter."""
+        return self.variable if isinstance(self.variable, Parameter) else None
+
+
+class Printout(NamedTuple):
+    """A variable that every run computes, and what shows its values."""
+
+    variable: Tensor
+    show: Callable[[np.ndarray], None]
+    is_gradient: bool
 
 
 class StateStorage(Storage):
@@ -55,7 +71,7 @@ class StateStorage(Storage):
 
     def note_name(self, name: str, tensor: Tensor) -> None:
         if isinstance(self.initial, State) and isinstance(tensor, Parameter):
-            self.initial.parameter = tensor
+            self.initial.variable = tensor
 
 
 _random_counter = Tensor._new(StateStorage(RANDOM_COUNTER, CPU), RANDOM_COUNTER.type)
@@ -79,10 +95,15 @@ class Program:
 
     def all_parameters(self) -> list[Parameter]:
         """Return the parameters that were made in this program, or that it uses."""
-        states = [value for value in self._recorder.inputs if isinstance(value, State)]
+        states = self._recorder.states
         return [state.parameter for state in states if state.parameter is not None]
 
-    def state_dict(self, mode: str = "all", scope: Any = None) -> dict[str, Tensor]:
+    def list_vars(self) -> list[Tensor]:
+        """Return the variables that have names: the state, which is `persistable`, and the rest."""
+        states = [state.variable for state in self._recorder.states]
+        return [*states, *dict.fromkeys(self._recorder.named.values())]
+
+    def state_dict(self, mode: str = "all", scope: Scope | None = None) -> dict[str, Tensor]:
         """Return copies, by name, of the state: "param", "opt" (the optimizers') or "all"."""
         if mode not in ("all", "param", "opt"):
             raise ValueError(f"mode must be 'all', 'param' or 'opt', not {mode!r}.")
@@ -90,19 +111,23 @@ class Program:
         with activated(None):
             return {
                 str(state.name): scope._value_of(state).clone()
-                for state in self._recorder.inputs
-                if isinstance(state, State)
-                and mode in ("all", "param" if state.parameter is not None else "opt")
+                for state in self._recorder.states
+                if mode in ("all", "param" if state.parameter is not None else "opt")
             }
 
-    def set_state_dict(self, state_dict: dict[str, Any], scope: Any = None) -> None:
+    def set_state_dict(self, state_dict: dict[str, Any], scope: Scope | None = None) -> None:
         """Store values, by name, for this program's parameters and optimizers."""
-        states = {value.name: value for value in self._recorder.inputs if isinstance(value, State)}
+        states = {state.name: state for state in self._recorder.states}
         unknown = [name for name in state_dict if name not in states]
         if unknown:
             raise ValueError(f"The program has no state named {unknown}. It has {list(states)}.")
         for name, value in state_dict.items():
             (scope or global_scope())._store(name, value, states[name].type)
+
+    @property
+    def num_blocks(self) -> int:
+        """Always 1. As in Paddle, branches and loops belong to their operations."""
+        return 1
 
     def global_block(self) -> Program:
         """Return the program itself, which has only one block."""
@@ -129,19 +154,26 @@ class ProgramRecorder(GraphRecorder):
         self.written: dict[StateStorage, Value] = {}
         # In a startup program: the first value of each state.
         self.initial_values: dict[State, Value] = {}
+        self.printouts: list[Printout] = []
         # What executors have prepared. A change to the program makes them stale.
         self.plans: dict[Any, Any] = {}
+
+    @property
+    def states(self) -> list[State]:
+        """The state that this program made, or uses."""
+        return [value for value in self.inputs if isinstance(value, State)]
 
     def copy(self, for_test: bool) -> ProgramRecorder:
         """Return an independent copy of this recorder, which is not the active one."""
         clone = copy.copy(self)
         for name, item in vars(self).items():
             setattr(clone, name, copy.copy(item))
-        clone.scopes = [Scope(list(self.scopes[0].nodes))]
+        clone.scopes = [RecordingScope(list(self.scopes[0].nodes))]
         clone._homes = {v: clone.scopes[0] for v, home in self._homes.items() if home.is_open}
         clone.plans = {}
         if for_test:
             clone.is_training = False
+            clone.printouts = [each for each in self.printouts if not each.is_gradient]
             clone.written = {s: v for s, v in self.written.items() if s.initial is RANDOM_COUNTER}
         return clone
 
@@ -197,7 +229,9 @@ class ProgramRecorder(GraphRecorder):
             startup.initial_values[state] = startup.visible(first._read(), first._device)
         startup.plans.clear()
         self.add_input(state)
-        return Tensor._new(StateStorage(state, first._device), state.type)
+        state.variable = Tensor._new(StateStorage(state, first._device), state.type)
+        state.variable.name, state.variable.persistable = name, True
+        return state.variable
 
     def host_number(self, read: Callable[[], float]) -> numbers.GraphNumber:
         value = self.add_input(HostNumber(TensorType((), dtypes.float64), "host number", read))
@@ -207,7 +241,7 @@ class ProgramRecorder(GraphRecorder):
         return branch(self.new_tensor(TRAINING, defaults.device), training, evaluation)
 
 
-def _activate(recorder: Any) -> None:
+def _activate(recorder: Recorder | None) -> None:
     """Make `recorder` this thread's, and let the state show its values in that program."""
     if isinstance(mode.recorder, ProgramRecorder):
         for storage in mode.recorder.written:

@@ -36,7 +36,9 @@ class RecordedStorage(Storage):
 
     __slots__ = ("scope", "recorder", "origins")
 
-    def __init__(self, value: Value, device: Device, scope: Scope, recorder: GraphRecorder) -> None:
+    def __init__(
+        self, value: Value, device: Device, scope: RecordingScope, recorder: GraphRecorder
+    ) -> None:
         super().__init__(value, device)
         self.scope = scope
         self.recorder = recorder
@@ -48,7 +50,7 @@ class RecordedStorage(Storage):
 
 
 @dataclass(eq=False)
-class Scope:
+class RecordingScope:
     """The whole graph, an arm of a branch, or the body of a loop."""
 
     nodes: list[Node] = field(default_factory=list)
@@ -85,11 +87,11 @@ class GraphRecorder(Recorder):
     choices: dict[int, Choice] | None = None
 
     def __init__(self) -> None:
-        self.scopes = [Scope()]
+        self.scopes = [RecordingScope()]
         self.inputs: list[Value] = []
         self.named: dict[str, Tensor] = {}
         self.layer_paths = LayerPaths()
-        self._homes: dict[Value, Scope] = {}
+        self._homes: dict[Value, RecordingScope] = {}
         self._merged_storages: list[RecordedStorage] = []
         # Containers that may or may not be one object in eager mode, and so must not change.
         self.frozen: dict[int, object] = {}
@@ -196,17 +198,17 @@ class GraphRecorder(Recorder):
         merged = [other for other in self._merged_storages if not origins.isdisjoint(other.origins)]
         return [other for other in (*origins, *merged) if other is not storage]
 
-    def open_scope(self) -> Scope:
+    def open_scope(self) -> RecordingScope:
         """Start recording an arm or a loop's body."""
         if len(self.scopes) > MOST_NESTED_SCOPES:
             raise self.refusal(
                 f"Branches and loops on tensors nest more than {MOST_NESTED_SCOPES} deep.",
                 "If a long Python loop breaks on a tensor, make its count a tensor too.",
             )
-        self.scopes.append(Scope())
+        self.scopes.append(RecordingScope())
         return self.scopes[-1]
 
-    def close_scope(self) -> Scope:
+    def close_scope(self) -> RecordingScope:
         """Finish the current scope, and undo its writes."""
         scope = self.scopes[-1]
         scope.after = {key: slot.get() for key, (slot, _) in scope.before.items()}
@@ -221,7 +223,7 @@ class GraphRecorder(Recorder):
             self.close_scope()
 
     @contextlib.contextmanager
-    def reopened(self, scope: Scope) -> Iterator[None]:
+    def reopened(self, scope: RecordingScope) -> Iterator[None]:
         """Go back to the end of a closed scope."""
         scope.is_open = True
         self.scopes.append(scope)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.eager import conversion
+from oarlock.eager.autograd import Tensors, as_list
 from oarlock.eager.modes import forbid_tracing
 from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import CPU
@@ -30,8 +31,6 @@ from oarlock.static.program import (
 )
 from oarlock.static.replaying import call_model
 from oarlock.static.scope import global_scope
-
-Variables = Tensor | Sequence[Tensor]
 
 
 def save(program: Program, model_path: FilePath, protocol: int = 4) -> None:
@@ -95,17 +94,13 @@ def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
 
 
 def _states(program: Program) -> dict[str, State]:
-    return {str(v.name): v for v in program._recorder.inputs if isinstance(v, State)}
-
-
-def _listed(variables: Variables) -> list[Tensor]:
-    return [variables] if isinstance(variables, Tensor) else list(variables)
+    return {str(state.name): state for state in program._recorder.states}
 
 
 def save_inference_model(
     path_prefix: FilePath,
-    feed_vars: Variables,
-    fetch_vars: Variables,
+    feed_vars: Tensors,
+    fetch_vars: Tensors,
     executor: Any = None,
     *,
     program: Program | None = None,
@@ -118,10 +113,10 @@ def save_inference_model(
     """
     forbid_tracing("save_inference_model()")
     recorder = (program or default_main_program()).clone(for_test=True)._recorder
-    if unknown := [x.name for x in _listed(feed_vars) if x.name not in recorder.feeds]:
+    if unknown := [x.name for x in as_list(feed_vars) if x.name not in recorder.feeds]:
         raise ValueError(f"feed_vars takes variables of static.data(), and {unknown} are none.")
-    inputs = [recorder.feeds[x.name] for x in _listed(feed_vars)]
-    graph = program_graph(recorder, _listed(fetch_vars))
+    inputs = [recorder.feeds[x.name] for x in as_list(feed_vars)]
+    graph = program_graph(recorder, as_list(fetch_vars))
     states = [value for value in graph.inputs if isinstance(value, State)]
     given = [*inputs, *states, RANDOM_COUNTER]
     if unfed := [value.name for value in graph.inputs if value not in given]:

@@ -171,3 +171,40 @@ def test_bfloat16_is_fed_either_way_and_fetched_as_bits(run):
     for feed in (one, one.view(np.uint16)):
         (got,) = run(feed={"x": feed}, fetch_list=[y])
         assert got.dtype == np.uint16 and got[0] == 0x4000
+
+
+def test_list_vars_gives_the_data_and_the_state_by_name(run):
+    loss = static.nn.fc(static.data("x", [None, 2]), 1, name="fc").mean()
+    paddle.optimizer.Momentum(0.1).minimize(loss)
+    program = static.default_main_program()
+    run(static.default_startup_program())
+    state = [x for x in program.list_vars() if x.persistable]
+    assert [x.name for x in state] == list(program.state_dict()) and len(state) == 4
+    assert "x" in [x.name for x in program.list_vars()] and program.num_blocks == 1
+    fetched = run(feed={"x": values(3, 2)}, fetch_list=state)
+    np.testing.assert_equal(fetched, [x.numpy() for x in program.state_dict().values()])
+
+
+def test_print_shows_values_and_gradients_after_each_run(run, capsys):
+    x = static.data("x", [None], "int64").astype("float32")
+    x.name, x.stop_gradient = "y", False
+    shown = static.Print(x, first_n=2, message="Now", summarize=2)
+    static.Print(-x, summarize=-1, print_tensor_name=False, print_tensor_type=False)
+    static.gradients(static.nn.cond(x.sum() > 0, lambda: shown * 3, lambda: x).sum(), x)
+    for given in ([1, 2, 3], [-4], [5]):
+        assert run(feed={"x": given}, fetch_list=[shown])[0].tolist() == given
+    assert capsys.readouterr().out.splitlines() == [
+        *("Now y float32 [3] [1. 2.]", "[3] [-1. -2. -3.]", "Now y@GRAD float32 [3] [3. 3.]"),
+        *("Now y float32 [1] [-4.]", "[1] [4.]", "Now y@GRAD float32 [1] [0.]"),
+        "[1] [-5.]",
+    ]
+    with pytest.raises(NotImplementedError, match="inside a branch"):
+        static.nn.cond(x.sum() > 0, lambda: static.Print(x), lambda: x)
+
+
+def test_accuracy(run):
+    scores, label, total = values(9, 4), np.arange(9)[:, None] % 4, paddle.zeros([1], "int32")
+    given = static.data("scores", [None, 4]), static.data("label", [None, 1], "int64")
+    fetches = [static.accuracy(*given, k=2, total=total), total]
+    share, count = run(feed={"scores": scores, "label": label}, fetch_list=fetches)
+    assert share == pytest.approx((scores.argsort()[:, -2:] == label).sum() / 9) and count == 9
