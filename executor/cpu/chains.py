@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 
 from oarlock.executor.cpu.body import LOCAL_BYTES, SCRATCH_BYTES
-from oarlock.executor.cpu.costs import cycles, useful_threads, vector_axis
+from oarlock.executor.cpu.costs import cycles, elements_reached, useful_threads, vector_axis
 from oarlock.executor.cpu.machine import Machine
 from oarlock.executor.cpu.runtime import Frame, Record, add_time
 from oarlock.executor.cpu.tiling import PART_DEPTHS, plan_tiling
@@ -105,8 +105,7 @@ def _divisors(number: int) -> list[int]:
 def _bytes_reached(kernel: Kernel) -> int:
     """Return how much memory the kernel reaches, apart from what all blocks share."""
     moving = {
-        op.detail.slot: op.dtype.itemsize
-        * math.prod(size for size, step in zip(kernel.sizes, op.detail.strides) if step)
+        op.detail.slot: op.dtype.itemsize * elements_reached(kernel, op)
         for op in kernel.ops
         if op.name in ("load", "store") and any(op.detail.strides[:1])
     }

@@ -14,6 +14,11 @@ from oarlock.ir import dtypes
 LEAST_PARALLEL_CYCLES = 4000
 
 
+def elements_reached(kernel: Kernel, access: Op) -> int:
+    """Return how many elements a load or a store reaches, if no two axes overlap."""
+    return math.prod(size for size, step in zip(kernel.sizes, access.detail.strides) if step)
+
+
 def useful_threads(cost: float) -> int:
     """Each further thread takes the same time to reach, and saves less than the one before."""
     return max(1, int(2 * math.sqrt(cost / LEAST_PARALLEL_CYCLES)))

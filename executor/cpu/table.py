@@ -10,7 +10,13 @@ from typing import NamedTuple
 from oarlock.executor.cpu.body import Rendered
 from oarlock.executor.cpu.chains import BlockChooser, Link, chain_function
 from oarlock.executor.cpu.contraction import render_contraction
-from oarlock.executor.cpu.costs import LEAST_PARALLEL_CYCLES, cycles, useful_threads, vector_axis
+from oarlock.executor.cpu.costs import (
+    LEAST_PARALLEL_CYCLES,
+    cycles,
+    elements_reached,
+    useful_threads,
+    vector_axis,
+)
 from oarlock.executor.cpu.loops import render_loops
 from oarlock.executor.cpu.machine import Code, Machine
 from oarlock.executor.cpu.runtime import Kind, Step
@@ -45,13 +51,17 @@ def _reduction_parts(kernel: Kernel, machine: Machine) -> int:
     if cycles(kernel, machine) < 2 * LEAST_PARALLEL_CYCLES:
         return 1
     if kernel.is_contraction:
-        most = min(terms // 256, 2**16 // results, 16) if terms >= results / 8 else 1
+        # A large weight's update is shared out by rows. Parts read it on the cores that wrote it.
+        weight = max(elements_reached(kernel, op) for op in kernel.ops[:2])
+        is_deep = terms >= results / 8 or weight >= max(8 * results, 2**17)
+        most = min(terms // 160, 2**16 // results, 16) if is_deep else 1
     else:
         # Results that do not fill the lanes of vectors are independent work already.
         axis = vector_axis(kernel, machine)
         across = kernel.outer[axis] if axis is not None and axis < len(kernel.outer) else 1
         most = 1 if results // across >= 16 else min(terms // 64, 2**15 // results, 16)
-    return max(n for n in range(1, max(most, 1) + 1) if kernel.inner[0] % n == 0)
+    divisors = [n for n in range(1, max(most, 1) + 1) if kernel.inner[0] % n == 0]
+    return max(divisors, key=lambda n: (n % 2 == 0, n))  # Most machines have an even core count.
 
 
 def render(kernel: Kernel, name: str, machine: Machine, threads: int) -> Rendered:
