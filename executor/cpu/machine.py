@@ -70,24 +70,24 @@ def host() -> Machine:
 
 
 @functools.cache
-def _target_machine(machine: Machine) -> Any:
+def _target_machine(machine: Machine, level: int) -> Any:
     target = _llvm().Target.from_triple(machine.triple)
     return target.create_target_machine(
-        machine.cpu, machine.features, opt=2, reloc="pic", codemodel="small"
+        machine.cpu, machine.features, opt=level, reloc="pic", codemodel="small"
     )
 
 
 @functools.cache
 def _pass_builder(machine: Machine) -> Any:
     llvm = _llvm()
-    return llvm.create_pass_builder(_target_machine(machine), llvm.PipelineTuningOptions())
+    return llvm.create_pass_builder(_target_machine(machine, 0), llvm.PipelineTuningOptions())
 
 
-def object_code(source: str, machine: Machine) -> bytes:
-    """Return the object file for a module of IR."""
+def object_code(source: str, machine: Machine, level: int = 2) -> bytes:
+    """Return the object file for a module of IR. Level 0 takes a fifth of the time."""
     llvm = _llvm()
     with _compiling, llvm.create_context() as context:
-        target = _target_machine(machine)
+        target = _target_machine(machine, level)
         with llvm.parse_assembly(source, context) as module:
             module.triple, module.data_layout = machine.triple, str(target.target_data)
             module.verify()
@@ -101,10 +101,10 @@ def object_code(source: str, machine: Machine) -> bytes:
 class Code:
     """A module of IR as machine code in this process, for as long as this object lives."""
 
-    def __init__(self, source: str, names: Sequence[str], machine: Machine) -> None:
+    def __init__(self, source: str, names: Sequence[str], machine: Machine, level: int = 2) -> None:
         llvm = _llvm()
-        key = f"{llvm.llvm_version_info} {machine}\n{source}"
-        image = cached(key, lambda: object_code(source, machine))
+        key = f"{llvm.llvm_version_info} {machine} {level}\n{source}"
+        image = cached(key, lambda: object_code(source, machine, level))
         builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
         for name in names:
             builder.export_symbol(name)

@@ -292,7 +292,8 @@ def runtime_source(machine: Machine) -> str:
 @functools.cache
 def runtime() -> dict[str, int]:
     """Return the addresses of ``enter`` and ``work``, by name."""
-    code = Code(runtime_source(host()), ["enter", "work"], host())
+    # Not optimised: a process's first step waits for this code, and the others spend little in it.
+    code = Code(runtime_source(host()), ["enter", "work"], host(), level=0)
     # Never freed: the pool's threads run on while Python shuts down.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(code))
     return code.addresses

@@ -56,17 +56,8 @@ class _Reach(NamedTuple):
     stop: int
     stride: int
     rows: int
-
-    @property
-    def extent(self) -> tuple[int, int]:
-        """The range that holds all of the rows."""
-        last = self.stride * (self.rows - 1)
-        return self.start + min(last, 0), self.stop + max(last, 0)
-
-    def conflicts(self, other: _Reach) -> bool:
-        """Return whether their order may matter, given that they are in one buffer."""
-        (start, stop), (other_start, other_stop) = self.extent, other.extent
-        return (self.is_store or other.is_store) and start < other_stop and other_start < stop
+    low: int  # All of the rows lie between these two.
+    high: int
 
     def is_in_slabs(self, origin: int, length: int) -> bool:
         """Return whether each block keeps to its own equal part of `length` bytes at `origin`."""
@@ -89,8 +80,9 @@ def _reaches(launch: Launch) -> list[_Reach]:
             for step, size in (*zip(strides, sizes[1:]), *op.detail.lookups):
                 start, stop = start + min(step * (size - 1), 0), stop + max(step * (size - 1), 0)
             start, stop = (offset + within + end * itemsize for end in (start, stop))
-            is_store = op.name == "store"
-            reaches.append(_Reach(root, is_store, start, stop, stride * itemsize, sizes[0]))
+            last = stride * itemsize * (sizes[0] - 1)
+            rows = (stride * itemsize, sizes[0], start + min(last, 0), stop + max(last, 0))
+            reaches.append(_Reach(root, op.name == "store", start, stop, *rows))
     return reaches
 
 
@@ -108,8 +100,12 @@ class _Group:
 
     def conflicts(self, reaches: Sequence[_Reach]) -> list[tuple[_Reach, _Reach]]:
         """Return the pairs of a new and an old access that must stay in order."""
-        pairs = ((new, old) for new in reaches for old in self.reaches.get(new.root, ()))
-        return [(new, old) for new, old in pairs if new.conflicts(old)]
+        return [
+            (new, old)
+            for new in reaches
+            for old in self.reaches.get(new.root, ())
+            if (new.is_store or old.is_store) and new.low < old.high and old.low < new.high
+        ]
 
 
 class _Run:

@@ -15,9 +15,10 @@ def eliminate_dead_code(graph: Graph, *, keep_checks: bool = True) -> Graph:
     """
     live = set(graph.results)
     live_symbols: set[str] = set()
+    finds_sizes = any(node.attributes.get("new_sizes") for node in graph.nodes)
     nodes = []
     for node in reversed(graph.nodes):
-        finds_live_size = not live_symbols.isdisjoint(node.new_symbols)
+        finds_live_size = finds_sizes and not live_symbols.isdisjoint(node.new_symbols)
         if live.isdisjoint(node.outputs) and not (finds_live_size or keep_checks and node.can_fail):
             continue
         if node.primitive is p.cond:
@@ -25,7 +26,8 @@ def eliminate_dead_code(graph: Graph, *, keep_checks: bool = True) -> Graph:
         elif node.primitive is p.while_:
             node = _prune_while(node, live)
         live.update(node.inputs)
-        live_symbols.update(node.symbols)
+        if finds_sizes:
+            live_symbols.update(node.symbols)
         nodes.append(node)
     return Graph(graph.inputs, nodes[::-1], graph.outputs, graph.updates)
 

@@ -69,4 +69,4 @@ def test_code_for_other_processors_compiles(machine):
         program = lower(random_graph(seed)[0], table.cpu_target(machine, 2))
         functions = [each.function for each in table.render_program(program, machine, 2).values()]
         assert object_code(module_text([*functions, cpu_chains.chain_function()]), machine)
-    assert object_code(runtime_source(machine), machine)
+    assert object_code(runtime_source(machine), machine, level=0)
