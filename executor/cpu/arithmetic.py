@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from oarlock.executor.cpu.elements import is_unsigned
-from oarlock.executor.cpu.functions import FLOAT32_FUNCTIONS, by_lanes
+from oarlock.executor.cpu.functions import by_lanes, function, power
 from oarlock.executor.cpu.writer import BYTES, Term, Variable, align
 from oarlock.executor.reference.elementwise import (
     SPLITMIX_LAST_SHIFT,
@@ -26,13 +26,7 @@ def compute(name: str, dtype: DType, *operands: Term) -> Term:
         return _ANY_KIND[name](*args)
     if dtype.kind != "float":
         return _INTEGERS[name](is_unsigned(dtype), *args)
-    if name in _FLOATS:
-        return _FLOATS[name](*args)
-    if args[0].element == "float":
-        return FLOAT32_FUNCTIONS[name](*args)
-    if name == "sigmoid":
-        return args[0].like(1) / (by_lanes("exp", -args[0]) + 1)
-    return by_lanes(name, *args)
+    return _FLOATS[name](*args) if name in _FLOATS else function(name, *args)
 
 
 def _float_extreme(keep: Callable[[Term, Term], Term]) -> Callable[[Term, Term], Term]:
@@ -157,6 +151,6 @@ _FLOATS: dict[str, Callable[..., Term]] = {
     "minimum": _float_extreme(Term.at_most),
     "floor_divide": lambda x, y: _float_divmod(x, y)[0],
     "remainder": lambda x, y: _float_divmod(x, y)[1],
-    "power": lambda x, y: by_lanes("pow", x, y),
+    "power": power,
     "atan2": lambda x, y: by_lanes("atan2", x, y),
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from oarlock.executor.cpu.functions import FLOAT32_FUNCTIONS
+from oarlock.executor.cpu.functions import FUNCTIONS
 from oarlock.executor.cpu.machine import Machine
 from oarlock.executor.lowering import Kernel, Op
 from oarlock.ir import dtypes
@@ -26,7 +26,7 @@ def useful_threads(cost: float) -> int:
 
 def vectors_at_once(ops: Sequence[Op]) -> int:
     """A polynomial is one long dependent run, so a second vector beside it costs little."""
-    return 2 if any(op.name in FLOAT32_FUNCTIONS for op in ops) else 1
+    return 2 if any(op.name in FUNCTIONS for op in ops) else 1
 
 
 def vector_cycles(ops: Sequence[Op], axis: int | None, lanes: int) -> float:
@@ -37,8 +37,8 @@ def vector_cycles(ops: Sequence[Op], axis: int | None, lanes: int) -> float:
             step = 0 if axis is None else op.detail.strides[axis]
             is_scattered = step not in (0, 1) or op.detail.lookups and not step
             total += lanes * (2 if abs(step) > 16 else 1) if is_scattered else 1
-        elif op.name in FLOAT32_FUNCTIONS:
-            total += 30 * lanes if op.dtype is dtypes.float64 else 12
+        elif op.name in FUNCTIONS:
+            total += 40 if op.dtype is dtypes.float64 else 12
         elif op.name in ("power", "atan2", "floor_divide", "remainder", "random_bits"):
             total += 10 * lanes
         elif op.name in ("divide", "sqrt"):

@@ -40,25 +40,48 @@ def test_narrow_floats_convert_exactly(dtype):
 @pytest.mark.parametrize(
     "name", ["exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "sin", "cos"]
 )
-def test_functions_are_within_4_ulp(name):
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_functions_are_within_4_ulp(name, dtype):
     random = np.random.default_rng(0)
-    any_bits = random.integers(2**32, size=200_000, dtype=np.uint32).view("f4")
     near_roots = np.arange(60_000) * (np.pi / 2)
-    usual = [random.uniform(-size, size, 100_000) for size in (1, 5, 100)]
-    x = np.concatenate([any_bits[np.isfinite(any_bits)], near_roots, *usual]).astype("f4")
+    usual = [random.uniform(-size, size, 40_000) for size in (1, 5, 100, 800)]
+    x = np.concatenate([any_finite(random, dtype), near_roots, *usual]).astype(dtype)
+    if name == "sigmoid":  # As in the reference kernel, it is 0 once exp overflows.
+        x = x[x > 1 - np.log(np.finfo(dtype).max)]
+    special = {"sigmoid": scipy.special.expit, "erf": scipy.special.erf}
+    assert_within_4_ulp(p.ALL[name], special.get(name) or getattr(np, name), x)
+
+
+def test_power_is_within_4_ulp():
+    random = np.random.default_rng(0)
+    x = np.concatenate([any_finite(random, "f4"), random.uniform(-2, 2, 100_000)]).astype("f4")
+    with np.errstate(all="ignore"):  # Results over the whole range, and beyond it.
+        y = (random.uniform(-160, 135, x.size) / np.log2(np.abs(x))).astype("f4")
+    assert_within_4_ulp(p.power, np.power, x, np.where(random.random(x.size) < 0.5, y, y.round()))
+
+
+def test_whole_powers_of_whole_numbers_are_exact():
     b = Builder()
-    (got,) = CompiledGraph(b.graph(b.add(p.ALL[name], b.input(x))))(b.arrays)
-    exact = {"sigmoid": scipy.special.expit, "erf": scipy.special.erf}.get(name) or getattr(
-        np, name
-    )
+    x, y = np.arange(-27, 28)[:, None], np.arange(6)
+    graph = b.graph(b.add(p.power, b.input(x.astype("f4")), b.input(y.astype("f4"))))
+    np.testing.assert_array_equal(CompiledGraph(graph)(b.arrays)[0], x**y)
+
+
+def any_finite(random, dtype):
+    x = np.frombuffer(random.bytes(800_000), dtype)
+    return x[np.isfinite(x)]
+
+
+def assert_within_4_ulp(primitive, exact, *arrays):
+    b = Builder()
+    (got,) = CompiledGraph(b.graph(b.add(primitive, *map(b.input, arrays))))(b.arrays)
     with np.errstate(all="ignore"):
-        want = exact(x.astype("f8"))
-        is_finite = np.isfinite(want.astype("f4"))
-        np.testing.assert_array_equal(got[~is_finite], want.astype("f4")[~is_finite])
-        # As in the reference kernel, sigmoid is 0 once exp overflows.
-        checked = is_finite & (x > -88 if name == "sigmoid" else True)
-        ulps = np.abs(got - want) / np.spacing(np.abs(want).astype("f4"))
-    assert ulps[checked].max() <= 4
+        want = exact(*(array.astype("f8") for array in arrays))
+        rounded = want.astype(got.dtype)
+        ulps = np.abs(got - want) / np.spacing(np.abs(rounded))
+    is_finite = np.isfinite(rounded)
+    np.testing.assert_array_equal(got[~is_finite], rounded[~is_finite])
+    assert ulps[is_finite].max() <= 4
 
 
 @pytest.mark.parametrize("axis", [0, 1])
