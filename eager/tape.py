@@ -299,6 +299,18 @@ def note(
         attach(node, results)
 
 
+def link(
+    primitive: Primitive,
+    attributes: Attributes,
+    edges: Sequence[Edge | None],
+    types: Sequence[TensorType],
+    device: Device,
+) -> Edge:
+    """Return the edge of a movement that happens only on the tape. `types` ends with its own."""
+    node = PrimitiveNode(primitive, attributes, edges, types, [None] * len(types), device)
+    return Edge(node, 0, types[-1])
+
+
 def attach(node: TapeNode, results: Sequence[Tensor]) -> None:
     """Make `node` the history of new tensors."""
     for index, result in enumerate(results):

@@ -235,9 +235,7 @@ def _link(
     (result,) = infer(primitive, types, attributes)
     if not any(edges):
         return _Linked(result, None)
-    kept = [None] * (len(operands) + 1)
-    node = tape.PrimitiveNode(primitive, attributes, edges, [*types, result], kept, device)
-    return _Linked(result, tape.Edge(node, 0, result))
+    return _Linked(result, tape.link(primitive, attributes, edges, [*types, result], device))
 
 
 def _whole(base: Tensor) -> _Linked:

@@ -159,11 +159,7 @@ class Region:
 
 
 def _gate(edge: Edge, device: Device) -> Edge:
-    types = [edge.type, edge.type]
-    node = tape.PrimitiveNode(
-        p.reshape, {"shape": edge.type.shape}, [edge], types, [None] * 2, device
-    )
-    return Edge(node, 0, edge.type)
+    return tape.link(p.reshape, {"shape": edge.type.shape}, [edge], [edge.type] * 2, device)
 
 
 def _reshaped(grad: Gradient, edge: Edge) -> Gradient:
