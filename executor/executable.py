@@ -79,7 +79,7 @@ class Specialisations:
     """The executables of a graph with free symbols, one for each recent set of sizes."""
 
     def __init__(self, graph: Graph, device: Device, *, compile_at_once: bool = True) -> None:
-        self.symbols = sorted(graph.free_symbols)
+        self.symbols = symbols = sorted(graph.free_symbols)
         made = 0
 
         @functools.lru_cache(SPECIALISATIONS_KEPT)
@@ -90,7 +90,6 @@ class Specialisations:
             specialised = specialise(graph, dict(zip(symbols, sizes)))
             return Executable(specialised, device, compile_at_once=at_once)
 
-        symbols = self.symbols
         self.for_sizes = for_sizes
 
 
@@ -116,7 +115,9 @@ class _Staged:
         self._tail = Specialisations(tail, device, compile_at_once=False)
         if node.subgraphs:
             inner = [Executable(sub, device, compile_at_once=False) for sub in node.subgraphs]
-            self._kernel = control_kernel(node, [functools.partial(_run, each) for each in inner])
+            self._kernel = control_kernel(
+                node, [functools.partial(_run_latest, each) for each in inner]
+            )
         else:
             self._kernel = node_kernel(node, device)
 
@@ -143,5 +144,6 @@ class _Staged:
         return self._tail.for_sizes(*[sizes[name] for name in self._tail.symbols]), arrays + results
 
 
-def _run(executable: Executable, arrays: Sequence[Array]) -> list[Array]:
+def _run_latest(executable: Executable, arrays: Sequence[Array]) -> list[Array]:
+    # Not `executable.run` itself, which is replaced once the graph is compiled.
     return executable.run(arrays)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes
+from oarlock.ir.errors import locate, user_line
 
 
 class InputSpec:
@@ -51,10 +51,6 @@ class InputSpec:
         self.shape = self.shape[1:]
         return self
 
-    def _accepts(self, x: Any) -> bool:
-        sizes_fit = all(wanted in (-1, size) for wanted, size in zip(self.shape, x.shape))
-        return sizes_fit and x.ndim == len(self.shape) and dtypes.as_dtype(x.dtype) is self.dtype
-
     def __eq__(self, other: object) -> bool:
         return isinstance(other, InputSpec) and vars(self) == vars(other)
 
@@ -66,3 +62,27 @@ class InputSpec:
             f"InputSpec(shape={self.shape}, dtype={self.dtype}, name={self.name}, "
             f"stop_gradient={self.stop_gradient})"
         )
+
+
+def require_fit(spec: object, given: object, place: str) -> None:
+    """Raise unless each tensor in `given`, at `place`, meets its spec in the like container."""
+    spec = InputSpec(spec.shape, spec.dtype) if isinstance(spec, Tensor) else spec
+    if isinstance(spec, InputSpec):
+        if isinstance(given, (Tensor, np.ndarray)) and not _fits(spec, given):
+            message = (
+                f"input_spec asks for {spec.dtype.name} of shape {list(spec.shape)} in "
+                f"{spec.name or place}, but got {given.dtype.name} of shape {list(given.shape)}. "
+                "Pass such a tensor, or write None for a size that varies."
+            )
+            raise locate(ValueError(message), user_line())
+    elif isinstance(spec, dict) and isinstance(given, dict):
+        for key in spec.keys() & given.keys():
+            require_fit(spec[key], given[key], f"{place}[{key!r}]")
+    elif isinstance(spec, (list, tuple)) and isinstance(given, (list, tuple)):
+        for position, pair in enumerate(zip(spec, given)):
+            require_fit(*pair, f"{place}[{position}]")
+
+
+def _fits(spec: InputSpec, x: Tensor | np.ndarray) -> bool:
+    sizes_fit = all(wanted in (-1, size) for wanted, size in zip(spec.shape, x.shape))
+    return sizes_fit and x.ndim == len(spec.shape) and dtypes.as_dtype(x.dtype) is spec.dtype

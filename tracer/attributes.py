@@ -16,8 +16,8 @@ from oarlock.eager.tensor import Tensor
 from oarlock.ir.errors import is_own_module
 from oarlock.static.slots import MISSING
 from oarlock.tracer import calls, kinds, models, natives
+from oarlock.tracer.access import CLASS_ATTRIBUTES, ITEMS, MEMBERS
 from oarlock.tracer.input_numbers import InputNumber
-from oarlock.tracer.journal import CLASS_ATTRIBUTES, ITEMS, MEMBERS
 from oarlock.tracer.kinds import Raised
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from oarlock.executor.executable import Executable
 from oarlock.ir.errors import TraceError
 from oarlock.ir.graph import Graph, Node, TensorType, Value
 from oarlock.ir.passes import eliminate_dead_code
-from oarlock.ir.passes.dead_code import used_values
+from oarlock.ir.passes.dead_code import trimmed
 from oarlock.static.recording import GraphRecorder
 from oarlock.static.regions import Region, captured_values
 from oarlock.tracer.partition import choose_kept
@@ -113,11 +113,9 @@ class Boundary:
         known = set(available)
         recomputed = [node for node in forward.nodes if not known.issuperset(node.outputs)]
         nodes = [_hiding(node, known) for node in recomputed] + recorded.nodes
-        graph = Graph(available, nodes, recorded.outputs)
-        graph = eliminate_dead_code(graph, keep_checks=False)
-        used = used_values(graph)
+        graph = trimmed(Graph(available, nodes, recorded.outputs), keep_checks=False)
+        used = set(graph.inputs)
         positions = [position for position, value in enumerate(available) if value in used]
-        graph = Graph([available[position] for position in positions], graph.nodes, graph.outputs)
         executable = Executable(graph, self.region.device, compile_at_once=self._compile_at_once)
         return _Prepared(executable, positions, recorded.places)
 

@@ -41,19 +41,8 @@ _PURE_NUMPY = """
 _PURE = {
     id(function)
     for function in (
-        *(
-            bin,
-            chr,
-            complex,
-            hex,
-            oct,
-            ord,
-            round,
-            ascii,
-            bytes,
-            issubclass,
-            models.sorted_positions,
-        ),
+        *(bin, chr, complex, hex, oct, ord, round, ascii, bytes, issubclass),
+        models.sorted_positions,
         *(item for module in (math, cmath) for item in vars(module).values() if callable(item)),
         *(np.linalg.norm, np.linalg.inv, np.linalg.solve, np.linalg.det),
         *(getattr(np, name) for name in _PURE_NUMPY.split()),
@@ -196,9 +185,7 @@ def _id(trace: Trace, item: Any) -> int:
         # Kept alive, as it may be eagerly, so that no other object takes its id.
         trace.script.constant(item)
         return id(item)
-    return trace.outside.read(
-        f"id({known.variable})", id(known.real), f"id({known.path})", is_changing=False
-    )
+    return trace.outside.read(f"id({known.variable})", id(known.real), f"id({known.path})")
 
 
 @_handles(format)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from oarlock.eager.modes import ModeContext, current_modes, mode
 from oarlock.ir.errors import TraceError, user_line
 from oarlock.tracer import calls, kinds
+from oarlock.tracer.calls import Args, Kwargs
 from oarlock.tracer.finishing import Capture, Finisher
 from oarlock.tracer.script import Replay
 from oarlock.tracer.stand_ins import NeedsExactViews
@@ -79,9 +80,7 @@ class TraceCache:
         """Try this entry first from now on."""
         self.entries = [entry, *(other for other in self.entries if other is not entry)]
 
-    def trace(
-        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], cause: str | None
-    ) -> Entry:
+    def trace(self, function: Any, args: Args, kwargs: Kwargs, cause: str | None) -> Entry:
         """Trace one call, which changes nothing outside the trace."""
         try:
             return self._trace(function, args, kwargs, cause, exact_views=False)
@@ -91,8 +90,8 @@ class TraceCache:
     def _trace(
         self,
         function: Any,
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
+        args: Args,
+        kwargs: Kwargs,
         cause: str | None,
         *,
         exact_views: bool,
@@ -130,9 +129,9 @@ class TraceCache:
                 else trace.refusal(str(error))
             )
         except Exception as error:
-            error = error.error if isinstance(error, kinds.Raised) else error  # type: ignore[assignment]
+            raised = error.error if isinstance(error, kinds.Raised) else error
             refusal = Interrupted(
-                *trace.refusal(f"The trace ended at {type(error).__name__}: {error}").args
+                *trace.refusal(f"The trace ended at {type(raised).__name__}: {raised}").args
             )
         return Entry(script.compile_refusal(), script.subjects, cause, None, refusal)
 
@@ -141,9 +140,7 @@ class Interrupted(TraceError):
     """An exception ended the trace. If it is the user's, the eager call raises it again."""
 
 
-def _read_call(
-    trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+def _read_call(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> tuple[Any, Args, Kwargs]:
     """Guard the arguments first, since they are what most often changes, and then the function."""
     script, read, names = trace.script, trace.outside.read, _parameter_names(function)
     keywords = f"list(kwargs) == {script.constant(list(kwargs))}" if kwargs else "not kwargs"

@@ -16,8 +16,8 @@ from oarlock.eager.layer import Layer
 from oarlock.ir.errors import is_own_module
 from oarlock.static.slots import MISSING
 from oarlock.tracer import kinds, models
+from oarlock.tracer.access import ITEMS
 from oarlock.tracer.definitions import definition_of
-from oarlock.tracer.journal import ITEMS
 
 if TYPE_CHECKING:
     from oarlock.tracer.trace import Trace
@@ -219,7 +219,8 @@ def _construct(trace: Trace, cls: type, args: Args, kwargs: Kwargs) -> Any:
     instance = call(trace, attributes.get_attribute(trace, cls, "__new__"), (cls, *args), kwargs)
     if isinstance(instance, cls):
         method = attributes.user_method(trace, instance, "__init__")
-        call(trace, method or types.MethodType(cls.__init__, instance), args, kwargs)  # type: ignore[misc]
+        native = inspect.getattr_static(cls, "__init__")
+        call(trace, method or types.MethodType(native, instance), args, kwargs)
     return instance
 
 

@@ -13,7 +13,7 @@ from oarlock.eager import numbers
 from oarlock.eager.tensor import Tensor
 from oarlock.static.slots import MISSING
 from oarlock.tracer import attributes, calls, kinds, models, natives
-from oarlock.tracer.journal import ITEMS
+from oarlock.tracer.access import ITEMS
 from oarlock.tracer.kinds import Raised
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterator
 
 from oarlock.tracer.cache import MOST_TRACES
-from oarlock.tracer.converted import Runner
+from oarlock.tracer.runner import Runner
 
 
 def report(runner: Runner) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import warnings
 from collections.abc import Callable, Sequence
@@ -100,8 +101,7 @@ def _declare_arguments(target: Any, specs: Sequence[Any] | None) -> tuple[list[V
     names = [each.name for each in parameters if each.kind is not each.VAR_POSITIONAL]
     names += ["x"] * len(specs)
     return inputs, [
-        _map_tree(spec, lambda leaf, name=name: declare(leaf, name))  # type: ignore[misc]
-        for spec, name in zip(specs, names)
+        _map_tree(spec, functools.partial(declare, name=name)) for spec, name in zip(specs, names)
     ]
 
 

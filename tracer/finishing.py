@@ -13,8 +13,7 @@ from oarlock.executor.devices import Array
 from oarlock.executor.executable import Executable
 from oarlock.executor.reference.table import debugging
 from oarlock.ir.graph import Graph, Value
-from oarlock.ir.passes import eliminate_dead_code
-from oarlock.ir.passes.dead_code import used_values
+from oarlock.ir.passes.dead_code import trimmed
 from oarlock.static.regions import Region
 from oarlock.tracer.boundary import Boundary, CallNode
 from oarlock.tracer.outliving import Outliving
@@ -68,7 +67,7 @@ class Finisher:
 
         graph = Graph(trace.inputs, trace.scopes[0].nodes, outliving.outputs, updates)
         # Eagerly, a NaN is reported even if nothing uses it.
-        graph = graph if debugging.check_nan_inf else _trimmed(graph)
+        graph = graph if debugging.check_nan_inf else trimmed(graph)
         executable = Executable(graph, self._device, compile_at_once=compile_at_once)
         run = self._run(executable, boundary)
         for statement in (*defining, *building, *self._effects):
@@ -150,7 +149,7 @@ class Finisher:
         # With unknown sizes all nodes stay: the tape's types may need any size that they find.
         if graph.has_known_sizes:
             kept = Graph(graph.inputs, graph.nodes, region.survey()[0])
-            needed = _trimmed(kept, keep_checks=False)
+            needed = trimmed(kept, keep_checks=False)
             graph = Graph(needed.inputs, needed.nodes, [])
         region.graph = graph
         return region
@@ -173,9 +172,11 @@ class Finisher:
         self._trace.tensors.guard_aliasing()
         updates = {}
         for memory in self._trace.tensors.memories.values():
-            if memory.is_written and memory.view_variable is None:
+            if not memory.is_written:
+                continue
+            if memory.view_variable is None:
                 updates[memory.input] = self._trace.visible(memory.storage.data, self._device)
-            elif memory.is_written and memory.view_variable is not None:
+            else:
                 array = self._outliving.output(memory.storage.data)
                 self._script.do(self._script.call(_write_view, memory.view_variable, array))
         return updates
@@ -203,12 +204,6 @@ class Finisher:
         arrays = [self._input(v, "own" if v in graph.updates else "_read") for v in graph.inputs]
         name = self._script.constant(executable)
         return [*statements, f"{name}.run([{', '.join(arrays)}], receipt)"]
-
-
-def _trimmed(graph: Graph, *, keep_checks: bool = True) -> Graph:
-    graph = eliminate_dead_code(graph, keep_checks=keep_checks)
-    used = used_values(graph).union(graph.updates)
-    return Graph([v for v in graph.inputs if v in used], graph.nodes, graph.outputs, graph.updates)
 
 
 def _write_view(x: Tensor, array: Array) -> None:

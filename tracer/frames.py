@@ -15,8 +15,8 @@ from oarlock.ir.errors import TraceError, is_own_module
 from oarlock.static.branching import Branch, settled
 from oarlock.static.recording import variable_slot
 from oarlock.static.slots import MISSING, Slot
+from oarlock.tracer.access import CELL, ITEMS
 from oarlock.tracer.definitions import Definition
-from oarlock.tracer.journal import CELL, ITEMS
 from oarlock.tracer.kinds import Raised
 
 if TYPE_CHECKING:

@@ -47,7 +47,7 @@ class InputNumber(numbers.LateNumber):
         script = self._trace.script
         value = function(*[x.value if isinstance(x, InputNumber) else x for x in args])
         given = [x.variable if isinstance(x, InputNumber) else script.constant(x) for x in args]
-        call = f"{script.constant(function)}({', '.join(given)})"
+        call = script.call(function, *given)
         return self._trace.outside.read(call, value, self.path, is_changing=True)
 
     def __bool__(self) -> bool:

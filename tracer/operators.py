@@ -161,8 +161,8 @@ def contains(trace: Trace, container: Any, item: Any) -> Truth:
 
 def get_item(trace: Trace, container: Any, key: Any) -> Any:
     """Return ``container[key]``."""
-    if isinstance(container, type) and not hasattr(type(container), "__getitem__"):
-        return container[natives.plain(trace, key)]  # type: ignore[index]
+    if issubclass(type(container), type) and not hasattr(type(container), "__getitem__"):
+        return container[natives.plain(trace, key)]
     result = required(trace, container, "__getitem__", key)
     keys = key if isinstance(key, tuple) else (key,)
     if isinstance(container, Tensor) and any(isinstance(part, GraphNumber) for part in keys):

@@ -16,8 +16,8 @@ from oarlock.eager.tensor import Tensor
 from oarlock.static.branching import settled
 from oarlock.static.slots import MISSING
 from oarlock.tracer import containers, kinds, natives
+from oarlock.tracer.access import MEMBERS, cell_content
 from oarlock.tracer.input_numbers import InputNumber
-from oarlock.tracer.journal import MEMBERS, cell_content
 from oarlock.tracer.outliving import Outliving
 
 if TYPE_CHECKING:

@@ -80,6 +80,10 @@ class Script:
         self.do(f"{name} = {expression}")
         return name
 
+    def iterator(self, items: str) -> str:
+        """Return a variable for ``iter(items)``. An action that uses it up may be repeated."""
+        return self.let(f"iter({items})")
+
     def take_actions(self) -> list[str]:
         """Remove the statements added so far, so that others can go before them."""
         actions, self._actions = self._actions, []

@@ -6,7 +6,8 @@ from oarlock.ir.graph import Graph
 from oarlock.jit.converting import enable_to_static, explain, not_to_static, to_static
 from oarlock.jit.saving import TranslatedLayer, load, save
 from oarlock.jit.viewing import GraphView, show
-from oarlock.tracer.converted import FallbackWarning, StaticFunction
+from oarlock.tracer.converted import StaticFunction
+from oarlock.tracer.runner import FallbackWarning
 
 __all__ = [
     "FallbackWarning",

@@ -11,8 +11,9 @@ from oarlock.eager.layer import Layer
 from oarlock.ir.errors import TraceError
 from oarlock.ir.graph import Graph
 from oarlock.tracer import calls
-from oarlock.tracer.converted import StaticFunction, switch
+from oarlock.tracer.converted import StaticFunction
 from oarlock.tracer.explain import report
+from oarlock.tracer.runner import switch
 
 _Layer = TypeVar("_Layer", bound=Layer)
 _Function = TypeVar("_Function", bound=Callable[..., Any])

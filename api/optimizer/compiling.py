@@ -13,7 +13,7 @@ from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import CPU
 
 if TYPE_CHECKING:
-    from oarlock.tracer.converted import Runner
+    from oarlock.tracer.runner import Runner
 
 # A parameter, its gradient, the flag that says whether to update it, and its group's settings.
 Job = tuple[Tensor, Tensor, Tensor | None, dict[str, Any]]
@@ -59,14 +59,14 @@ class UpdateCompiler:
         # A GPU's compiler fuses a product with a sum, which rounds differently.
         if self._spent >= cost and all(parameter._device is CPU for parameter, *_ in jobs):
             # Not before: a short eager script should not wait for the tracer to load.
-            from oarlock.tracer.converted import Runner
+            from oarlock.tracer.runner import Runner
 
             self._runner = Runner("the optimizer", full_graph=False, is_automatic=True)
         return self._runner
 
 
 def _is_paying(runner: Runner) -> bool:
-    from oarlock.tracer.converted import switch
+    from oarlock.tracer.runner import switch
 
     traces = runner.cache.history
     return switch.is_on and len(traces) <= _MOST_TRACES and all(t.capture for t in traces)

@@ -32,6 +32,13 @@ def eliminate_dead_code(graph: Graph, *, keep_checks: bool = True) -> Graph:
     return Graph(graph.inputs, nodes[::-1], graph.outputs, graph.updates)
 
 
+def trimmed(graph: Graph, *, keep_checks: bool = True) -> Graph:
+    """Return `graph` without dead code, and without the inputs that it then leaves alone."""
+    graph = eliminate_dead_code(graph, keep_checks=keep_checks)
+    used = used_values(graph).union(graph.updates)
+    return Graph([v for v in graph.inputs if v in used], graph.nodes, graph.outputs, graph.updates)
+
+
 def used_values(graph: Graph) -> set[Value]:
     """Return the values that a node reads or the graph gives."""
     return {value for node in graph.nodes for value in node.inputs}.union(graph.results)

@@ -1,0 +1,160 @@
+"""Making one call: through a trace that fits, through a new one, or eagerly."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import itertools
+import types
+import warnings
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from oarlock.eager.layer import Layer
+from oarlock.eager.modes import mode
+from oarlock.eager.tensor import Tensor
+from oarlock.ir.errors import is_own_module, user_line
+from oarlock.ir.graph import TensorType
+from oarlock.static.input_spec import InputSpec
+from oarlock.tracer import calls, kinds
+from oarlock.tracer.cache import MOST_TRACES, Entry, Interrupted, TraceCache
+from oarlock.tracer.calls import Args, Kwargs
+from oarlock.tracer.fallback import intercepting
+from oarlock.tracer.script import REFUSED
+
+_MOST_CALLEES = 1024
+
+
+class FallbackWarning(UserWarning):
+    """A converted function runs eagerly."""
+
+
+class _Switch:
+    is_on = True
+
+
+switch = _Switch()
+
+
+class Runner:
+    """Calls functions through one cache of traces, or else eagerly."""
+
+    def __init__(self, name: str, *, full_graph: bool, is_automatic: bool = False) -> None:
+        self.name, self.full_graph = name, full_graph
+        self.cache = TraceCache(compile_at_once=not is_automatic)
+        # The runners of what this function calls while it runs eagerly, by code or by layer.
+        self.callees: weakref.WeakKeyDictionary[Any, Runner] = weakref.WeakKeyDictionary()
+        # What the arguments of the latest trace were like, for an export that is given no specs.
+        self.latest_specs: list[Any] | None = None
+        self._has_warned = is_automatic
+
+    def run(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        """Return ``function(*args, **kwargs)``."""
+        cache, cause = self.cache, None
+        for entry in cache.entries:
+            outcome = entry.replay(function, args, kwargs)
+            if type(outcome) is tuple:
+                if cause is not None:
+                    cache.promote(entry)
+                return outcome[0]
+            if outcome < 0:
+                return self._run_eagerly(entry, function, args, kwargs)
+            cause = cause or entry.subjects[outcome]
+        if cache.is_full:
+            self._warn(f"it was traced {MOST_TRACES} times, because {cause} keeps changing.")
+            return function(*args, **kwargs)
+        if cache.is_hopeless and not self.full_graph:
+            return self._run_eagerly(cache.entries[0], function, args, kwargs)
+        self.latest_specs = _specs_of(args, kwargs)
+        if not self.full_graph and cache.passes_over(tuple(_tensor_types((args, kwargs)))):
+            if cache.calls_passed_over == MOST_TRACES:
+                self._warn(f"{cause} keeps changing. Shapes are traced when they come again.")
+            return function(*args, **kwargs)
+        entry = cache.trace(function, args, kwargs, cause)
+        if isinstance(entry.refusal, Interrupted):
+            # If the eager call raises too, there is nothing to remember.
+            result = function(*args, **kwargs)
+            cache.add(entry)
+            self._warn(str(entry.refusal))
+            return result
+        cache.add(entry)
+        outcome = entry.replay(function, args, kwargs) if entry.capture else REFUSED
+        return (
+            outcome[0]
+            if type(outcome) is tuple
+            else self._run_eagerly(entry, function, args, kwargs)
+        )
+
+    def _run_eagerly(self, entry: Entry, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        refusal = entry.refusal
+        if refusal is None:
+            # A check failed. The eager call raises the error, after the effects that precede it.
+            return function(*args, **kwargs)
+        if not isinstance(refusal, kinds.RunEagerly):
+            if self.full_graph and not isinstance(refusal, Interrupted):
+                remedy = f"Or pass full_graph=False, to let {self.name} run eagerly."
+                raise type(refusal)(f"{refusal}\n{remedy}")
+            self._warn(str(refusal))
+        return intercepting(function, self._intercept)(*args, **kwargs)
+
+    def _warn(self, reason: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            message = f"{self.name} runs eagerly (jit.explain tells more):\n{reason}"
+            line = user_line()
+            warnings.warn_explicit(message, FallbackWarning, *(line[:2] if line else ("", 0)))
+
+    def _intercept(self, callee: Any) -> Any:
+        """Return `callee`, made to run captured if it is a layer or a function of tensors."""
+        function = callee.__func__ if isinstance(callee, types.MethodType) else callee
+        if isinstance(callee, Layer):
+            key: Any = callee
+        elif kinds.is_user_function(function) and function.__code__ not in calls.EAGER_CODE:
+            key, module = function.__code__, function.__globals__.get("__name__", "")
+            if inspect.isgeneratorfunction(function) or not (
+                kinds.is_users_module(module) or is_own_module(module)
+            ):
+                return callee
+            if (
+                isinstance(getattr(callee, "__self__", None), Layer)
+                and function.__name__ == "forward"
+            ):
+                key = callee.__self__
+        else:
+            return callee
+        if type(key).__hash__ is None or (
+            key not in self.callees and len(self.callees) >= _MOST_CALLEES
+        ):
+            return callee
+        if key not in self.callees:
+            self.callees[key] = Runner(
+                kinds.describe(function), full_graph=False, is_automatic=True
+            )
+        return functools.partial(self.callees[key]._run_callee, callee)
+
+    def _run_callee(self, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+        # An optimizer's step has no tensor among its arguments, but is worth capturing.
+        is_step = getattr(callee, "__name__", "") == "step"
+        is_worthwhile = is_step or any(_tensor_types((args, kwargs)))
+        if is_worthwhile and mode.recorder is None and switch.is_on:
+            return self.run(callee, args, kwargs)
+        return callee(*args, **kwargs)
+
+
+def _specs_of(args: Args, kwargs: Kwargs) -> list[Any] | None:
+    args = args[1:] if args and isinstance(args[0], Layer) else args
+    if kwargs or not all(isinstance(item, Tensor) or kinds.is_value(item) for item in args):
+        return None
+    return [InputSpec(x.shape, x.dtype) if isinstance(x, Tensor) else x for x in args]
+
+
+def _tensor_types(item: object, depth: int = 3) -> Iterator[TensorType]:
+    """Yield the types of those tensors in nested containers that are quick to find."""
+    if isinstance(item, Tensor):
+        yield item._type
+    elif isinstance(item, (list, tuple, dict)) and depth:
+        base = kinds.builtin_base(item)  # A subclass may count how often it is read.
+        parts = dict.values(item) if isinstance(item, dict) else base.__iter__(item)
+        for part in itertools.islice(parts, 16):
+            yield from _tensor_types(part, depth - 1)
