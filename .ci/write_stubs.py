@@ -5,7 +5,6 @@ points at the function that a name stands for, so a changed signature needs no n
 """
 
 import inspect
-import pkgutil
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -115,10 +114,7 @@ def methods_stub() -> str:
 def top_level() -> Iterator[str]:
     """Yield the version and the public submodules, which are imported when first used."""
     yield "__version__: str"
-    found = [each.name for each in pkgutil.iter_modules([str(ROOT / "api")])]
-    for name in sorted([*found, "static"]):
-        if not name.startswith("_"):
-            yield f"from oarlock import {name} as {name}"
+    yield from (f"from oarlock import {name} as {name}" for name in oarlock._SUBMODULES)
 
 
 def tensor_stub() -> str:

@@ -4,12 +4,11 @@ Use it as ``import oarlock as paddle``.
 """
 
 import importlib as _importlib
-import importlib.util as _importlib_util
 from math import e, inf, nan, pi
 from typing import Any as _Any
 
-from oarlock import _missing
 from oarlock.eager import methods as _methods  # noqa: F401
+from oarlock.eager import missing_names as _missing_names
 from oarlock.eager.autograd import grad
 from oarlock.eager.functions import PUBLIC as _FUNCTIONS
 from oarlock.eager.generator import seed
@@ -58,7 +57,12 @@ half, float, double, cfloat, cdouble = float16, float32, float64, complex64, com
 manual_seed = seed
 newaxis = None
 
-# Names whose module is imported when they are first used, as every submodule is.
+# The public submodules, and names from them. Each is imported when it is first used.
+_SUBMODULES = (
+    "amp", "autograd", "base", "callbacks", "device", "distributed", "framework", "hapi", "io",
+    "jit", "linalg", "metric", "nn", "onnx", "optimizer", "profiler", "regularizer", "static",
+    "tensor", "utils",
+)  # fmt: skip
 _LAZY: dict[str, str] = {
     **dict.fromkeys(
         ["conv1d", "conv2d", "conv3d", "adaptive_avg_pool1d", "group_norm", "layer_norm"],
@@ -97,13 +101,13 @@ def __getattr__(name: str) -> _Any:
     if name in _LAZY:
         globals()[name] = getattr(_importlib.import_module(_LAZY[name]), name)
         return globals()[name]
-    if name.isidentifier() and name[0] != "_" and _importlib_util.find_spec(f"oarlock.{name}"):
+    if name in _SUBMODULES:
         return _importlib.import_module(f"oarlock.{name}")
-    raise AttributeError(_missing.message(f"paddle.{name}", __all__))
+    raise AttributeError(_missing_names.message(f"oarlock.{name}"))
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *__all__, *_SUBMODULES})
 
 
 globals().update(_FUNCTIONS)

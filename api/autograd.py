@@ -1,8 +1,8 @@
 """Gradients: backward passes, matrices of derivatives, and operations with their own rule."""
 
-from oarlock._missing import refuse_others
 from oarlock.eager.autograd import backward, grad
 from oarlock.eager.derivatives import hessian, jacobian
+from oarlock.eager.missing_names import refuse_others
 from oarlock.eager.modes import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from oarlock.eager.py_layer import PyLayer, PyLayerContext
 

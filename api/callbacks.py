@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from oarlock._missing import refuse_others
 from oarlock.eager.functional.arguments import require_choice
+from oarlock.eager.missing_names import refuse_others
 from oarlock.optimizer import lr
 
 __all__ = [

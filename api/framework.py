@@ -1,6 +1,6 @@
 """Older homes of a few names."""
 
-from oarlock._missing import refuse_others
+from oarlock.eager.missing_names import refuse_others
 from oarlock.eager.parameter import ParamAttr
 from oarlock.eager.recorder import in_dynamic_mode
 

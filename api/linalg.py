@@ -1,7 +1,7 @@
 """Linear algebra: factorisations, linear systems and norms."""
 
-from oarlock._missing import refuse_others
 from oarlock.eager.functions import LINALG
+from oarlock.eager.missing_names import refuse_others
 
 __all__ = sorted(LINALG)
 

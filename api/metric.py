@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from oarlock._missing import refuse_others
 from oarlock.eager.conversion import as_tensor
 from oarlock.eager.functional.ranking import accuracy, hits_by_rank
+from oarlock.eager.missing_names import refuse_others
 from oarlock.eager.tensor import Tensor
 
 __all__ = ["Accuracy", "Auc", "Metric", "Precision", "Recall", "accuracy"]

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from oarlock._missing import refuse_others
+from oarlock.eager.missing_names import refuse_others
 from oarlock.eager.modes import defaults, forbid_tracing
 from oarlock.executor.cpu.profiling import KernelProfile
 from oarlock.executor.devices import CPU

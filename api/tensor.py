@@ -4,9 +4,9 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from oarlock._missing import refuse_others
 from oarlock.eager import conversion
 from oarlock.eager.functions import LINALG, PUBLIC
+from oarlock.eager.missing_names import refuse_others
 from oarlock.eager.places import PlaceLike
 from oarlock.eager.tensor import Tensor
 from oarlock.ir.dtypes import DTypeLike

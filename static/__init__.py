@@ -4,6 +4,7 @@ from typing import Any
 
 from oarlock.eager import places
 from oarlock.eager.functional.ranking import accuracy
+from oarlock.eager.missing_names import refuse_others
 from oarlock.eager.parameter import create_parameter
 from oarlock.eager.tensor import Tensor
 from oarlock.static import nn
@@ -70,3 +71,6 @@ def setitem(x: Tensor, index: Any, value: Any) -> Tensor:
 def cpu_places(device_count: int | None = None) -> list[places.CPUPlace]:
     """Return a list of places on the CPU: one, unless told how many."""
     return [places.CPUPlace() for _ in range(device_count or 1)]
+
+
+refuse_others(__name__)

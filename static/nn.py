@@ -9,6 +9,7 @@ from typing import Any
 from oarlock.eager import arithmetic, basic, conversion, numbers, unique_name
 from oarlock.eager.functional import activations
 from oarlock.eager.functions import PUBLIC
+from oarlock.eager.missing_names import refuse_others
 from oarlock.eager.parameter import as_attr, new_parameter
 from oarlock.eager.recorder import call_user_code
 from oarlock.eager.tensor import Tensor
@@ -151,3 +152,6 @@ def fc(
     if function is None:
         raise ValueError(f"There is no activation {activation!r}. Try 'relu', 'tanh' or 'softmax'.")
     return function(result)
+
+
+refuse_others(__name__)

@@ -2,12 +2,14 @@
 
 import inspect
 import pickle
+import pkgutil
 import re
 from pathlib import Path
 
 import pytest
 from public_names import MODULES
 
+import oarlock as paddle
 from oarlock import nn
 
 each_module = pytest.mark.parametrize("module", MODULES, ids=lambda module: module.__name__)
@@ -54,6 +56,19 @@ def test_docstrings(module):
         for name, member in inspect.getmembers(item):
             if name[0] != "_" and (inspect.isfunction(member) or isinstance(member, property)):
                 assert inspect.getdoc(member), f"{item.__name__}.{name}"
+
+
+def test_every_module_without_an_underscore_is_public():
+    found = {each.name for each in pkgutil.iter_modules([str(Path(__file__).parents[1] / "api")])}
+    assert {name for name in found if name[0] != "_"} | {"static"} == set(paddle._SUBMODULES)
+
+
+@each_module
+def test_a_missing_name_points_to_the_manual(module):
+    with pytest.raises(AttributeError, match="Oarlock does not have paddle.*compatibility.md"):
+        module.absent  # noqa: B018
+    ask = paddle.jit.to_static(lambda: hasattr(module, "absent"), full_graph=True)
+    assert ask() is False
 
 
 @each_module

@@ -1,6 +1,5 @@
 """Automatic mixed precision."""
 
-from oarlock._missing import refuse_others
 from oarlock.amp.casting import (
     auto_cast,
     decorate,
@@ -12,6 +11,7 @@ from oarlock.amp.casting import (
     is_float16_supported,
 )
 from oarlock.amp.scaling import GradScaler
+from oarlock.eager.missing_names import refuse_others
 
 __all__ = [
     "GradScaler",

@@ -1,7 +1,7 @@
 """Names from earlier versions of Paddle that programs and test suites still use."""
 
-from oarlock._missing import refuse_others
 from oarlock.base import core, dygraph
+from oarlock.eager.missing_names import refuse_others
 from oarlock.eager.places import CPUPlace, CUDAPlace
 from oarlock.eager.settings import get_flags, set_flags
 from oarlock.static import (

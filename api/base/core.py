@@ -1,7 +1,7 @@
 """What programs ask of Paddle's C++ core."""
 
-from oarlock._missing import refuse_others
 from oarlock.device import is_compiled_with_cuda, is_compiled_with_rocm
+from oarlock.eager.missing_names import refuse_others
 from oarlock.eager.places import CPUPlace, CUDAPlace, Place
 from oarlock.static import Scope
 

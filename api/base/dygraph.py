@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 
-from oarlock._missing import refuse_others
 from oarlock.eager import places
+from oarlock.eager.missing_names import refuse_others
 from oarlock.static.program import activated
 
 __all__ = ["guard"]

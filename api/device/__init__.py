@@ -1,7 +1,7 @@
 """Choosing a device, and asking which there are."""
 
-from oarlock._missing import refuse_others
 from oarlock.device import cuda
+from oarlock.eager.missing_names import refuse_others
 from oarlock.eager.places import PlaceLike, as_device, get_device, set_device
 
 __all__ = [

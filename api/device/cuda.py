@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock._missing import refuse_others
+from oarlock.eager.missing_names import refuse_others
 from oarlock.eager.modes import defaults
 from oarlock.eager.places import PlaceLike, as_device
 from oarlock.executor.devices import CPU, gpu

@@ -12,6 +12,7 @@ from oarlock.distributed.collectives import (
     is_initialized,
 )
 from oarlock.distributed.data_parallel import DataParallel
+from oarlock.eager.missing_names import refuse_others
 
 __all__ = [
     "DataParallel",
@@ -25,3 +26,6 @@ __all__ = [
     "init_parallel_env",
     "is_initialized",
 ]
+
+
+refuse_others(__name__)

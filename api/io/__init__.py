@@ -1,6 +1,6 @@
 """Datasets, samplers, and loading them in batches."""
 
-from oarlock._missing import refuse_others
+from oarlock.eager.missing_names import refuse_others
 from oarlock.io.datasets import (
     ChainDataset,
     ComposeDataset,

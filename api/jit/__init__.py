@@ -1,6 +1,6 @@
 """Converting functions and layers, so that they run as compiled graphs."""
 
-from oarlock._missing import refuse_others
+from oarlock.eager.missing_names import refuse_others
 from oarlock.ir.errors import TraceError
 from oarlock.ir.graph import Graph
 from oarlock.jit.converting import enable_to_static, explain, not_to_static, to_static

@@ -1,8 +1,8 @@
 """Layers, by family. `functional` has the functions that they call."""
 
 # ruff: noqa: F403, F405
-from oarlock._missing import refuse_others
 from oarlock.eager.layer import Layer
+from oarlock.eager.missing_names import refuse_others
 from oarlock.eager.parameter import Parameter
 from oarlock.nn import functional, initializer, utils
 from oarlock.nn.activations import *

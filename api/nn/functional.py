@@ -1,7 +1,6 @@
 """The functions behind the layers, for use without a layer."""
 
 from oarlock import sigmoid, tanh, tanh_
-from oarlock._missing import refuse_others
 from oarlock.eager.functional.activations import (
     celu,
     elu,
@@ -143,6 +142,7 @@ from oarlock.eager.functional.rearranging import (
 )
 from oarlock.eager.functional.resampling import affine_grid, grid_sample, interpolate, upsample
 from oarlock.eager.functions import calling
+from oarlock.eager.missing_names import refuse_others
 
 __all__ = [
     "adaptive_avg_pool1d",

@@ -1,6 +1,5 @@
 """Initializers of parameters."""
 
-from oarlock._missing import refuse_others
 from oarlock.eager.initializers import (
     Assign,
     Bilinear,
@@ -18,6 +17,7 @@ from oarlock.eager.initializers import (
     calculate_gain,
     set_global_initializer,
 )
+from oarlock.eager.missing_names import refuse_others
 
 __all__ = [
     "Assign",

@@ -6,11 +6,11 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from oarlock._missing import refuse_others
 from oarlock.eager import basic, recorder, updates
 from oarlock.eager.functions.creation import zeros
 from oarlock.eager.functions.joining import concat, stack
 from oarlock.eager.layer import Layer
+from oarlock.eager.missing_names import refuse_others
 from oarlock.eager.modes import no_grad
 from oarlock.eager.parameter import ParamAttr
 from oarlock.eager.tensor import Tensor

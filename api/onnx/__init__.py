@@ -6,7 +6,7 @@ import importlib.util
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock._missing import refuse_others
+from oarlock.eager.missing_names import refuse_others
 from oarlock.ir.files import access
 from oarlock.ir.files.access import FilePath
 from oarlock.jit.saving import refuse_options

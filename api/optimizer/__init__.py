@@ -1,6 +1,6 @@
 """Optimizers, and in `lr` the schedules of their learning rates."""
 
-from oarlock._missing import refuse_others
+from oarlock.eager.missing_names import refuse_others
 from oarlock.optimizer import lr
 from oarlock.optimizer.adam import Adam, Adamax, AdamW, Lamb, NAdam, RAdam
 from oarlock.optimizer.descent import ASGD, SGD, Adadelta, Adagrad, Momentum, RMSProp, Rprop

@@ -1,6 +1,6 @@
 """Utilities."""
 
-from oarlock._missing import refuse_others
+from oarlock.eager.missing_names import refuse_others
 from oarlock.utils import unique_name
 from oarlock.utils.nested import flatten, map_structure
 

@@ -54,7 +54,6 @@ IN_SETTING_UP = [
         ValueError,
         r"shapes .4, 3. and .2, 3..*collate_fn",
     ),
-    (lambda: nn.MaxPool2d, AttributeError, "closest name is MaxPool2D"),
     (lambda: paddle.optim, AttributeError, "are in paddle.optimizer"),
     (lambda: paddle.jit.set_verbosity, AttributeError, "jit.explain.*compatibility.md"),
 ]

@@ -148,16 +148,6 @@ def test_limits():
     assert paddle.finfo("bfloat16").eps == 2**-7 and paddle.iinfo(paddle.int8).min == -128
 
 
-def test_a_missing_name_points_to_the_compatibility_page():
-    for module in (paddle, paddle.linalg):
-        with pytest.raises(AttributeError, match="Oarlock does not have.*compatibility.md"):
-            module.no_such_name  # noqa: B018
-
-
-def test_every_listed_name_exists():
-    assert [name for name in paddle.__all__ if not hasattr(paddle, name)] == []
-
-
 def test_importing_leaves_heavy_packages_alone():
     heavy = {"scipy", "opt_einsum", "networkx", "llvmlite", "cupy"}
     script = f"import sys, oarlock; assert not {heavy} & set(sys.modules)"

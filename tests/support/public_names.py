@@ -2,7 +2,6 @@
 
 import importlib
 import inspect
-import pkgutil
 
 import oarlock
 
@@ -14,10 +13,8 @@ def _with_listed_modules(module):
             yield from _with_listed_modules(getattr(module, name))
 
 
-_NAMES = [each.name for each in pkgutil.iter_modules(oarlock.__path__) if each.name[0] != "_"]
-_INTERNAL = {"ir", "executor", "eager", "tracer"}
 MODULES = [oarlock] + [
     module
-    for name in sorted({*_NAMES, "static"} - _INTERNAL)
+    for name in oarlock._SUBMODULES
     for module in _with_listed_modules(importlib.import_module(f"oarlock.{name}"))
 ]

@@ -3,7 +3,7 @@
 Where they can, the formulas avoid branches, each outcome of which `to_static` would trace anew.
 """
 
-from oarlock._missing import refuse_others
+from oarlock.eager.missing_names import refuse_others
 from oarlock.optimizer.lr.cycles import (
     CosineAnnealingDecay,
     CosineAnnealingWarmRestarts,

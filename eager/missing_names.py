@@ -1,9 +1,9 @@
 """What a user is told on asking for a name of Paddle's that Oarlock does not have."""
 
-import difflib
 import sys
-from collections.abc import Iterable
 from typing import NoReturn
+
+from oarlock.eager.modes import runs_user_code
 
 # For the names that programs most often ask for: why not, and what to do.
 _REMEDIES = {
@@ -22,15 +22,12 @@ _REMEDIES = {
 }
 
 
-def message(name: str, known: Iterable[str] = ()) -> str:
-    """Return the text of the error for a dotted name, whose module has the `known` names."""
+def message(name: str) -> str:
+    """Return the text of the error for a dotted name that starts with ``oarlock`` or ``paddle``."""
     theirs = name.replace("oarlock", "paddle", 1)
-    by_lowercase = {each.lower(): each for each in known}
-    close = difflib.get_close_matches(name.rpartition(".")[2].lower(), by_lowercase, 1, 0.85)
-    guess = f"The closest name is {by_lowercase[close[0]]}." if close else ""
-    remedy = _REMEDIES.get(theirs, guess)
-    parts = f"Oarlock does not have {theirs}.", remedy, "docs/compatibility.md lists what it lacks."
-    return " ".join(filter(None, parts))
+    remedy = f" {_REMEDIES[theirs]}" if theirs in _REMEDIES else ""
+    # With no full stop, because Python may go on: ". Did you mean ...?"
+    return f"Oarlock does not have {theirs}.{remedy} See docs/compatibility.md"
 
 
 def refuse_others(name: str) -> None:
@@ -38,9 +35,10 @@ def refuse_others(name: str) -> None:
 
     A ``__getattr__`` in the module's own text would make type checkers accept any name.
     """
-    module = sys.modules[name]
 
+    # So that `to_static` can follow a ``hasattr`` that fails.
+    @runs_user_code
     def refuse(attribute: str) -> NoReturn:
-        raise AttributeError(message(f"{name}.{attribute}", vars(module).get("__all__", ())))
+        raise AttributeError(message(f"{name}.{attribute}"))
 
-    vars(module)["__getattr__"] = refuse
+    vars(sys.modules[name])["__getattr__"] = refuse
