@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from oarlock.eager import backward as engine
 from oarlock.eager import basic, tape, views
@@ -89,10 +90,10 @@ def grad(
     only_inputs: bool = True,
     allow_unused: bool = False,
     no_grad_vars: OptionalTensors = None,
-) -> list[Tensor | None]:
+) -> list[Tensor | Any]:
     """Return the gradient of `outputs` for each of `inputs`, leaving every `grad` as it is.
 
-    With `create_graph` the results can be differentiated again.
+    With `create_graph` the results can be differentiated again. One is None only by `allow_unused`.
     """
     if not only_inputs:
         raise NotImplementedError("grad() needs only_inputs=True. Use backward() to fill .grad.")
