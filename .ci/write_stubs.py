@@ -1,6 +1,6 @@
 """Write the stubs that show editors and type checkers the names that are bound at run time.
 
-Run it after adding a public function or a method of `Tensor`; a test fails until you do. A stub
+Run it after adding a public function, a layer or a method; a test fails until you do. A stub
 points at the function that a name stands for, so a changed signature needs no new stub.
 """
 
@@ -40,6 +40,8 @@ class Stub:
             self.lines += ["@property", definition(name, item.fget, is_method, item.__doc__)]
             if item.fset:
                 self.lines += [f"@{name}.setter", definition(name, item.fset, is_method, None)]
+        elif inspect.ismodule(item):
+            self.lines.append(f"from {item.__name__.rpartition('.')[0]} import {name} as {name}")
         elif hasattr(item, "loose_position"):
             self.lines += ["@overload", definition(name, item, is_method, item.__doc__)]
             self.lines += ["@overload", definition(name, item, is_method, None, is_loose=True)]
@@ -129,6 +131,7 @@ def stubs() -> dict[Path, str]:
     return {
         ROOT / "api/__init__.pyi": module_stub(oarlock, top_level()),
         ROOT / "api/linalg.pyi": module_stub(oarlock.linalg),
+        ROOT / "api/nn/__init__.pyi": module_stub(oarlock.nn),
         ROOT / "api/tensor.pyi": tensor_stub(),
         ROOT / "eager/added_methods.pyi": methods_stub(),
     }

@@ -62,9 +62,12 @@ class Layer:
                 raise
             raise mistakes.explain_layer_call(error, self, inputs, kwargs) from None
 
-    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+    def _undefined_forward(self, *inputs: Any, **kwargs: Any) -> Any:
         """Compute the layer's result. Call the layer itself, so that its hooks run."""
         raise NotImplementedError(f"{type(self).__name__} does not define forward().")
+
+    # Any, or pyright would not let a converted function, which is an object, override it.
+    forward: Any = _undefined_forward
 
     def _call_with_hooks(self, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         for handle, hook in list(self._forward_pre_hooks.items()):

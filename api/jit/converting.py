@@ -85,7 +85,7 @@ def to_static(
     if function is None:
         return functools.partial(to_static, input_spec=input_spec, full_graph=full_graph)
     if isinstance(function, Layer):
-        function.forward = to_static(function.forward, input_spec, full_graph=full_graph)  # type: ignore[method-assign]
+        function.forward = to_static(function.forward, input_spec, full_graph=full_graph)
         return function
     if isinstance(function, (staticmethod, classmethod)):
         return type(function)(to_static(function.__func__, input_spec, full_graph=full_graph))
