@@ -23,7 +23,7 @@ from oarlock.ir.dtypes import DType
 # What each thread may use as it likes during a kernel.
 SCRATCH_BYTES = 2**20
 # What follows that, and keeps its content from one link of a chain to the next.
-LOCAL_BYTES = 2**20
+LOCAL_BYTES = 2**21
 THREAD_BYTES = SCRATCH_BYTES + LOCAL_BYTES
 
 

@@ -14,11 +14,11 @@ from oarlock.executor.cpu.runtime import Frame, Record, add_time
 from oarlock.executor.cpu.tiling import PART_DEPTHS, plan_tiling
 from oarlock.executor.cpu.writer import Function, Variable
 from oarlock.executor.lowering import ARENA, LOCAL, Kernel
-from oarlock.executor.lowering.kernels import block_of, can_cut_in_blocks
+from oarlock.executor.lowering.cuts import block_counts, block_grid, block_of
 
 # A chain's step holds the most slots of any link, then the links, then a null TARGET. A link is
-# followed by a base's number, an offset and an advance for each of its slots.
-Link = enum.IntEnum("Link", "TARGET TASKS SLOTS NANOSECONDS POINTERS", start=0)
+# followed by a base's number, an offset and two advances for each of its slots.
+Link = enum.IntEnum("Link", "TARGET TASKS ACROSS SLOTS NANOSECONDS POINTERS", start=0)
 
 # What one kernel should reach in one block, and the most that still gains from the cache.
 BEST_BLOCK_BYTES = 2**15
@@ -44,9 +44,11 @@ class BlockChooser:
     def counts(self, kernel: Kernel) -> frozenset[int]:
         """Return the numbers of blocks in which the kernel runs as well as it does whole."""
         if kernel not in self._counts:
-            divisors = _divisors(kernel.outer[0]) if can_cut_in_blocks(kernel) else []
-            least = max(2, _bytes_reached(kernel) / MOST_BLOCK_BYTES)
-            fitting = (n for n in divisors if n >= least and self._keeps_speed(kernel, n))
+            least = _bytes_reached(kernel) / MOST_BLOCK_BYTES
+            # A second axis is cut only for blocks that are still large.
+            most = max((*kernel.outer[:1], self._cycles(kernel) / LEAST_LINK_CYCLES))
+            counts = (n for n in block_counts(kernel) if least <= n <= most)
+            fitting = (n for n in counts if self._keeps_speed(kernel, n))
             # The count depends on the threads, and results must not.
             order = functools.cache(self._order)
             same = (n for n in fitting if order(block_of(kernel, n)) == order(kernel))
@@ -58,10 +60,13 @@ class BlockChooser:
         share = math.ceil(count / self._threads) / count
         if share * min(self._threads, useful_threads(cost)) > 1.1:
             return False
-        if not kernel.is_contraction or all(op.detail.strides[0] for op in kernel.ops[:2]):
+        if not kernel.is_contraction:
             return True
+        cut = range(1 + (block_grid(kernel, count)[1] > 1))
+        if all(op.detail.strides[axis] for op in kernel.ops[:2] for axis in cut):
+            return True  # Each block is a few matrices of a batch.
         moving = next((op.detail for op in kernel.ops[:2] if op.detail.strides[0]), None)
-        if moving is None or cost > MOST_CUT_PRODUCT_CYCLES:
+        if moving is None or len(cut) > 1 or cost > MOST_CUT_PRODUCT_CYCLES:
             return False
         rows = math.prod(n for n, step in zip(kernel.outer, moving.strides) if step) // count
         return rows >= (LEAST_ROWS if count <= self._threads else AMPLE_ROWS)
@@ -96,12 +101,6 @@ class BlockChooser:
         return () if axis is None or axis < len(kernel.outer) else (axis - len(kernel.sizes),)
 
 
-def _divisors(number: int) -> list[int]:
-    """Return them all, up to 2**32; beyond, finding all could take minutes."""
-    small = [n for n in range(1, min(math.isqrt(number), 2**16) + 1) if number % n == 0]
-    return small + [number // n for n in small]
-
-
 def _bytes_reached(kernel: Kernel) -> int:
     """Return how much memory the kernel reaches, apart from what all blocks share."""
     moving = {
@@ -125,17 +124,18 @@ def chain_function() -> Function:
         with code.repeat() as exit_:
             link = Record(place.get())
             exit_.when(link.get(Link.TARGET).equals(0))
-            slots = link.get(Link.SLOTS)
+            slots, width = link.get(Link.SLOTS), link.get(Link.ACROSS)
+            row, column = block.apply("udiv", width), block.apply("urem", width)
             with code.loop(0, slots) as slot:
-                pointer = Record(link.at(Link.POINTERS).offset("i64", slot * 3))
-                base, offset, advance = map(pointer.get, range(3))
+                pointer = Record(link.at(Link.POINTERS).offset("i64", slot * 4))
+                base, offset, down, across = map(pointer.get, range(4))
                 is_local = base.equals(LOCAL)
                 argument = Record(arguments.offset("i64", slot * 2))
                 argument.set(0, is_local.select(ARENA, base))
-                argument.set(1, offset + is_local.select(local, block * advance))
+                argument.set(1, offset + is_local.select(local, row * down + column * across))
             add_time(frame, link.at(Link.NANOSECONDS), -1)
             tasks = code.integer(0), link.get(Link.TASKS)
             code.call("void", link.get(Link.TARGET, "ptr"), bases, arguments, *tasks, scratch)
             add_time(frame, link.at(Link.NANOSECONDS), 1)
-            place.set(link.at(Link.POINTERS).offset("i64", slots * 3))
+            place.set(link.at(Link.POINTERS).offset("i64", slots * 4))
     return code

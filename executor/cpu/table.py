@@ -146,9 +146,9 @@ class Table:
         self.words.append(max(len(link.pointers) for link in chain.launches))
         for link, call in zip(chain.launches, calls):
             self._places[link] = len(self.words)
-            self.words += [call.address, call.tasks, len(link.pointers), 0]
-            for pointer, advance in zip(link.pointers, link.advances):
-                self.words += [*pointer.locate(), advance]
+            self.words += [call.address, call.tasks, link.blocks_across, len(link.pointers), 0]
+            for pointer, advances in zip(link.pointers, link.advances):
+                self.words += [*pointer.locate(), *advances]
         self.words.append(0)
         self.words[self._places[chain] + Step.NEXT] = len(self.words)
         return cost

@@ -6,13 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from oarlock.executor.lowering.cuts import can_split, split_reduction
 from oarlock.executor.lowering.fusion import Task, fuse
-from oarlock.executor.lowering.kernels import (
-    can_split,
-    loaded_buffers,
-    make_launch,
-    split_reduction,
-)
+from oarlock.executor.lowering.kernels import loaded_buffers, make_launch
 from oarlock.executor.lowering.nests import Expression, Nest, Statement, load, store
 from oarlock.executor.lowering.program import CONSTANTS, Launch, Step, Target
 from oarlock.executor.lowering.views import Buffer, Ints, View, dense_strides

@@ -8,11 +8,12 @@ layer normalisation, for the products of attention, and for the steps of a recur
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from oarlock.executor.lowering.kernels import block_of
+from oarlock.executor.lowering.cuts import block_grid, block_of
 from oarlock.executor.lowering.memory import plan_memory
 from oarlock.executor.lowering.program import (
     LOCAL,
@@ -29,8 +30,9 @@ from oarlock.executor.lowering.views import Buffer
 
 # A launch is compared with each one before it in its chain, so this keeps the time linear.
 MOST_LINKS = 48
-# A kernel of up to this many points, such as a loss's mean, moves aside and does not end a chain.
-SMALL = 4096
+# A small kernel, such as a loss's mean or a mask, moves aside and does not end a chain. It has at
+# most this many points, or this share of the chain's.
+SMALL, SMALL_SHARE = 4096, 1 / 256
 
 
 def form_chains(steps: list[Step], chaining: Chaining, alignment: int) -> None:
@@ -48,41 +50,49 @@ def form_chains(steps: list[Step], chaining: Chaining, alignment: int) -> None:
 
 
 class _Reach(NamedTuple):
-    """The bytes of a buffer that a load or a store reaches: `rows` ranges, `stride` apart."""
+    """The bytes of a buffer that a load or a store reaches."""
 
     root: Buffer
     is_store: bool
     start: int
     stop: int
-    stride: int
-    rows: int
-    low: int  # All of the rows lie between these two.
-    high: int
+    # For the first two axes: the stride, the size, and `stop` if this and earlier axes stay at 0.
+    axes: tuple[tuple[int, int, int], ...]
 
-    def is_in_slabs(self, origin: int, length: int) -> bool:
-        """Return whether each block keeps to its own equal part of `length` bytes at `origin`."""
-        return self.stride * self.rows == length and self.stop <= origin + self.stride
+    @property
+    def period(self) -> int:
+        """How far the whole first axis moves."""
+        stride, size, _ = self.axes[0]
+        return stride * size
 
-    def keeps_step(self, other: _Reach) -> bool:
-        """Return whether no block of one meets a different block of the other."""
-        slabs = min(self.start, other.start), self.stride * self.rows
-        return self.is_in_slabs(*slabs) and other.is_in_slabs(*slabs)
+    def slabs(self, origin: int, length: int) -> int:
+        """Return into how many parts `length` bytes at `origin` divide, one for each block."""
+        count = 1
+        for stride, size, stop in self.axes:
+            if stride * size != length or stop > origin + stride:
+                break
+            count, length = count * size, stride
+        return count
+
+    def common_slabs(self, other: _Reach) -> int:
+        """Return a number at whose divisors no block of one meets another block of the other."""
+        whole = min(self.start, other.start), self.period
+        return math.gcd(self.slabs(*whole), other.slabs(*whole))
 
 
 def _reaches(launch: Launch) -> list[_Reach]:
-    reaches, sizes = [], launch.kernel.sizes or (1,)
+    reaches, sizes = [], launch.kernel.sizes
     for op in launch.kernel.ops:
         if op.name in ("load", "store"):
             buffer, offset = launch.pointers[op.detail.slot]
             root, within = buffer.root()
-            stride, *strides = op.detail.strides or (0,)
-            itemsize, start, stop = op.dtype.itemsize, 0, 1
-            for step, size in (*zip(strides, sizes[1:]), *op.detail.lookups):
-                start, stop = start + min(step * (size - 1), 0), stop + max(step * (size - 1), 0)
-            start, stop = (offset + within + end * itemsize for end in (start, stop))
-            last = stride * itemsize * (sizes[0] - 1)
-            rows = (stride * itemsize, sizes[0], start + min(last, 0), stop + max(last, 0))
-            reaches.append(_Reach(root, op.name == "store", start, stop, *rows))
+            start, stop, axes = offset + within, offset + within + op.dtype.itemsize, []
+            for step, size in reversed([*zip(op.detail.strides, sizes), *op.detail.lookups]):
+                stride = step * op.dtype.itemsize
+                axes.append((stride, size, stop))
+                start += min(stride * (size - 1), 0)
+                stop += max(stride * (size - 1), 0)
+            reaches.append(_Reach(root, op.name == "store", start, stop, tuple(axes[:-3:-1])))
     return reaches
 
 
@@ -91,10 +101,12 @@ class _Group:
 
     def __init__(self) -> None:
         self.launches: list[Launch] = []
+        self.points = 0
         self.reaches: dict[Buffer, list[_Reach]] = defaultdict(list)
 
     def add(self, launch: Launch, reaches: Sequence[_Reach]) -> None:
         self.launches.append(launch)
+        self.points += launch.kernel.points
         for reach in reaches:
             self.reaches[reach.root].append(reach)
 
@@ -104,7 +116,7 @@ class _Group:
             (new, old)
             for new in reaches
             for old in self.reaches.get(new.root, ())
-            if (new.is_store or old.is_store) and new.low < old.high and old.low < new.high
+            if (new.is_store or old.is_store) and new.start < old.stop and old.start < new.stop
         ]
 
 
@@ -122,15 +134,18 @@ class _Run:
         links, after = self._links, self._after
         if not isinstance(step, Launch) or len(links.launches + after.launches) == MOST_LINKS:
             return False
-        is_small = step.kernel.points <= SMALL
+        is_small = step.kernel.points <= max(SMALL, links.points * SMALL_SHARE)
         if is_small and not links.launches:
             return False
         reaches, counts = _reaches(step), self._chaining.counts(step.kernel)
         counts = counts & self._counts if links.launches else counts
         conflicts, must_wait = links.conflicts(reaches), after.conflicts(reaches)
+        if counts and conflicts:
+            slabs = math.gcd(*(new.common_slabs(old) for new, old in conflicts))
+            counts = frozenset(count for count in counts if slabs % count == 0)
         if is_small and not conflicts and not must_wait:
             self._before.append(step)
-        elif counts and not must_wait and all(new.keeps_step(old) for new, old in conflicts):
+        elif counts and not must_wait:
             links.add(step, reaches)
             self._counts = counts
         elif is_small:
@@ -144,13 +159,13 @@ class _Run:
         launches = self._links.launches
         kernels = [launch.kernel for launch in launches]
         count = self._chaining.best_count(kernels, self._counts) if len(kernels) > 1 else 1
-        if count == 1:
-            return [*self._before, *launches, *self._after.launches]
-        local = self._local_buffers(uses, count)
-        links = [_link(launch, count, local) for launch in launches]
-        if plan_memory(links, alignment, LOCAL) > self._chaining.local_bytes:
-            links = [_link(launch, count, {}) for launch in launches]
-        return [*self._before, Chain(count, links), *self._after.launches]
+        if count > 1:
+            local = self._local_buffers(uses, count)
+            links = [_link(launch, count, local) for launch in launches]
+            # In the arena, all of a chain's temporaries would be live at once.
+            if plan_memory(links, alignment, LOCAL) <= self._chaining.local_bytes:
+                return [*self._before, Chain(count, links), *self._after.launches]
+        return [*self._before, *launches, *self._after.launches]
 
     def _local_buffers(self, uses: Counter[Buffer], count: int) -> dict[Buffer, Buffer]:
         """Return a buffer of one block's size for each temporary that only this run uses."""
@@ -160,20 +175,22 @@ class _Run:
             for root, reaches in self._links.reaches.items()
             if root.base is None
             and own[root] == uses[root]
-            and all(reach.is_in_slabs(0, root.nbytes) for reach in reaches)
+            and all(reach.slabs(0, root.nbytes) % count == 0 for reach in reaches)
         }
 
 
 def _link(launch: Launch, count: int, local: dict[Buffer, Buffer]) -> Launch:
     """Return the launch for the first of `count` blocks."""
-    rows = launch.kernel.outer[0] // count
-    pointers, advances = list(launch.pointers), [0] * len(launch.pointers)
-    for op in launch.kernel.ops:
+    kernel, grid = launch.kernel, block_grid(launch.kernel, count)
+    pointers, advances = list(launch.pointers), [(0, 0)] * len(launch.pointers)
+    for op in kernel.ops:
         if op.name in ("load", "store"):
             slot = op.detail.slot
             root, within = launch.pointers[slot].buffer.root()
             if root in local:
                 pointers[slot] = Pointer(local[root], within + launch.pointers[slot].offset)
-            else:
-                advances[slot] = rows * op.detail.strides[0] * op.dtype.itemsize
-    return Launch(block_of(launch.kernel, count), pointers, launch.lines, tuple(advances))
+                continue
+            axes = zip((*op.detail.strides, 0), (*kernel.sizes, 1), grid)
+            down, across = (stride * size // parts for stride, size, parts in axes)
+            advances[slot] = (down * op.dtype.itemsize, across * op.dtype.itemsize)
+    return Launch(block_of(kernel, count), pointers, launch.lines, grid[1], tuple(advances))

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Sequence
 
 from oarlock.executor.lowering.nests import Access, Expression, Nest
 from oarlock.executor.lowering.program import Address, Kernel, Launch, Op, Pointer
-from oarlock.executor.lowering.views import Buffer, Ints, dense_strides
-from oarlock.ir import dtypes
+from oarlock.executor.lowering.views import Buffer
 
 
 def loaded_buffers(nest: Nest) -> set[Buffer]:
@@ -124,86 +123,3 @@ def _join_axes(nest: Nest, accesses: Sequence[Access]) -> list[tuple[int, int]]:
                 size *= axes.pop()[0]
         axes.append((size, axis))
     return axes
-
-
-def can_split(kernel: Kernel) -> bool:
-    """Return whether `split_reduction` takes this kernel."""
-    reductions = [op for op in kernel.ops if op.name == "reduce"]
-    return bool(reductions) and all(len(op.args) == 1 for op in reductions)
-
-
-def split_reduction(launch: Launch, parts: int) -> list[Launch]:
-    """Return two launches for one: the partial results of `parts` parts, and their combination.
-
-    `parts` divides the first inner axis, and becomes the first outer one. This gives a long
-    reduction with few results independent work, in an order that does not depend on timing.
-    """
-    kernel = launch.kernel
-    rank, length = len(kernel.outer), kernel.inner[0] // parts
-    inner = ((length,) if length > 1 else ()) + kernel.inner[1:]
-    assert inner and kernel.inner[0] % parts == 0
-
-    def cut(strides: Ints) -> Ints:
-        rest = strides[rank:] if length > 1 else strides[rank + 1 :]
-        return (strides[rank] * length, *strides[:rank], *rest)
-
-    first = [_with_strides(op, cut) for op in kernel.ops[: kernel.split]]
-    second: list[Op] = []
-    pointers = list(launch.pointers)
-    step, *steps = dense_strides((parts, *kernel.outer))
-    reductions = [(i, op) for i, op in enumerate(kernel.ops) if op.name == "reduce"]
-    for position, op in reductions:
-        dtype = dtypes.float32 if op.dtype.is_narrow else op.dtype
-        slot = len(pointers)
-        pointers.append(Pointer(Buffer(parts * step * dtype.itemsize)))
-        first[position] = op._replace(dtype=dtype)
-        address = Address(slot, (step, *steps) + (0,) * len(inner))
-        first.append(Op("store", dtype, (position,), address))
-        second.append(Op("load", dtype, (), Address(slot, (*steps, step))))
-        second.append(op._replace(args=(len(second) - 1,)))
-    new = {position: 2 * number + 1 for number, (position, _) in enumerate(reductions)}
-    for position, op in enumerate(kernel.ops[kernel.split :], kernel.split):
-        new[position] = len(second)
-        op = _with_strides(op, lambda strides: (*strides[:rank], 0))
-        second.append(op._replace(args=tuple(new[arg] for arg in op.args)))
-    partial = kernel._replace(outer=(parts, *kernel.outer), inner=inner, ops=tuple(first))
-    total = Kernel(kernel.outer, (parts,), tuple(second), 2 * len(reductions))
-    return [_with_used_slots(each, pointers, launch) for each in (partial, total)]
-
-
-def can_cut_in_blocks(kernel: Kernel) -> bool:
-    """Return whether moving its pointers takes the kernel along its first outer axis."""
-    if not kernel.outer or any(op.name == "index" and op.detail[1][0] for op in kernel.ops):
-        return False
-    addresses = [op.detail for op in kernel.ops if op.name in ("load", "store")]
-    slots = {address.slot for address in addresses}
-    return len({(address.slot, address.strides[0]) for address in addresses}) == len(slots)
-
-
-def block_of(kernel: Kernel, count: int) -> Kernel:
-    """Return the kernel for one of `count` equal parts of the first outer axis."""
-    size, *rest = kernel.outer
-    if size > count:
-        return kernel._replace(outer=(size // count, *rest))
-    ops = tuple(_with_strides(op, lambda strides: strides[1:]) for op in kernel.ops)
-    return kernel._replace(outer=tuple(rest), ops=ops)
-
-
-def _with_strides(op: Op, change: Callable[[Ints], Ints]) -> Op:
-    if op.name == "index":
-        return op._replace(detail=(op.detail[0], change(op.detail[1])))
-    if op.name in ("load", "store"):
-        return op._replace(detail=op.detail._replace(strides=change(op.detail.strides)))
-    return op
-
-
-def _with_used_slots(kernel: Kernel, pointers: Sequence[Pointer], original: Launch) -> Launch:
-    slots: dict[int, int] = {}
-    ops = [
-        op._replace(detail=op.detail._replace(slot=slots.setdefault(op.detail.slot, len(slots))))
-        if op.name in ("load", "store")
-        else op
-        for op in kernel.ops
-    ]
-    used = [pointers[slot] for slot in slots]
-    return Launch(kernel._replace(ops=tuple(ops)), used, original.lines)

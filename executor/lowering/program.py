@@ -136,7 +136,10 @@ class Launch:
     kernel: Kernel
     pointers: list[Pointer]
     lines: tuple[SourceLine, ...] = ()
-    advances: tuple[int, ...] = ()  # In a `Chain`: how many bytes each pointer moves per block.
+    # In a `Chain`, block `b` is at ``divmod(b, blocks_across)`` in a grid. For each slot,
+    # `advances` has the bytes that a step down the grid, and a step across, add to its pointer.
+    blocks_across: int = 1
+    advances: tuple[tuple[int, int], ...] = ()
 
     @property
     def stored(self) -> list[Pointer]:
@@ -219,7 +222,7 @@ class Chaining(Protocol):
     local_bytes: int  # The room in base `LOCAL`.
 
     def counts(self, kernel: Kernel) -> frozenset[int]:
-        """Return the numbers of blocks into which `kernels.block_of` may cut this kernel."""
+        """Return those of `cuts.block_counts` in which the kernel still runs well."""
 
     def best_count(self, kernels: Sequence[Kernel], counts: frozenset[int]) -> int:
         """Return the one of `counts` that suits these kernels, or 1 to leave them whole."""
@@ -243,7 +246,7 @@ class Target:
     batches_scalars: bool = True
     # The most nodes in one kernel.
     fusion_limit: int = 64
-    # Into how many parts to cut a reduction's first inner axis; see `kernels.split_reduction`.
+    # Into how many parts to cut a reduction's first inner axis; see `cuts.split_reduction`.
     reduction_parts: Callable[[Kernel], int] = field(default=lambda kernel: 1)
     # Buffers in the arena start at multiples of this many bytes.
     alignment: int = 256

@@ -27,7 +27,8 @@ def all_kernels_are_large(monkeypatch):
     monkeypatch.setattr(costs, "LEAST_PARALLEL_CYCLES", 1)
     monkeypatch.setattr(table, "LEAST_PARALLEL_CYCLES", 1)
     monkeypatch.setattr(chains, "SMALL", 4)
-    monkeypatch.setattr(cpu_chains, "LEAST_ROWS", 1)
+    for name in ("LEAST_ROWS", "LEAST_LINK_CYCLES", "BEST_BLOCK_BYTES"):
+        monkeypatch.setattr(cpu_chains, name, 1)
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("OARLOCK_TEST_GRAPHS", 64))))

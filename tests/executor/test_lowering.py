@@ -59,7 +59,7 @@ def softmax(b, x):
 
 def test_attention_is_one_step_and_its_scores_stay_with_each_thread():
     b, random = Builder(), np.random.default_rng(0)
-    q, k, v = (b.input(random.standard_normal((6, 3, 40, 24), "f4")) for _ in range(3))
+    q, k, v = (b.input(random.standard_normal((3, 4, 40, 24), "f4")) for _ in range(3))
     scores = b.add(p.matmul, q, b.add(p.transpose, k, axes=(0, 1, 3, 2)))
     graph = b.graph(b.add(p.matmul, softmax(b, scores), v))
     program = CompiledGraph(graph, threads=2).program

@@ -38,7 +38,8 @@ def assert_within_buffers(program: Program) -> None:
                 spans = [*zip(op.detail.strides, step.kernel.sizes), *op.detail.lookups]
                 reaches = [stride * (size - 1) * op.dtype.itemsize for stride, size in spans]
                 if step in blocks:
-                    reaches.append(step.advances[op.detail.slot] * (blocks[step] - 1))
+                    last = divmod(blocks[step] - 1, step.blocks_across)
+                    reaches += [a * n for a, n in zip(step.advances[op.detail.slot], last)]
                 assert offset + sum(min(reach, 0) for reach in reaches) >= 0
                 end = offset + sum(max(reach, 0) for reach in reaches) + op.dtype.itemsize
                 assert end <= buffer.nbytes
