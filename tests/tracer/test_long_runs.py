@@ -16,7 +16,8 @@ from modes import assert_same, tensor
 
 import oarlock as paddle
 from oarlock import nn, static
-from oarlock.tracer import trace
+from oarlock.static import execution
+from oarlock.tracer import cache, trace
 
 
 def test_threads_trace_and_call_one_function_at_once():
@@ -259,3 +260,16 @@ def test_ctrl_c_at_any_moment_leaves_a_step_done_or_not_begun(policy, monkeypatc
             break
         assert int(first) == int(second) == int(log[-1]) == len(log) == state["count"]
     assert len(log) > moment + 10 and len(log) - capsys.readouterr().out.count("done") <= 1
+
+
+def test_what_is_remembered_of_shapes_and_fetches_is_bounded(interpreted, monkeypatch):
+    monkeypatch.setattr(cache, "_SHAPES_REMEMBERED", 5)
+    monkeypatch.setattr(execution, "_PLANS_KEPT", 5)
+    f = paddle.jit.to_static(lambda x: x.sum())
+    assert [int(f(paddle.ones([n]))) for n in range(20)] == list(range(20))
+    paddle.enable_static()
+    with static.program_guard(main := static.Program()):
+        for n in range(20):
+            assert static.Executor().run(fetch_list=paddle.full([], n)) == [n]
+    paddle.disable_static()
+    assert len(f._runner.cache._shapes_seen) <= 5 and len(main._recorder.plans) <= 5
