@@ -19,7 +19,7 @@ def _lowered(graph: Graph, size: int, for_gpu: bool) -> Program:
 
         return lower_for_gpu(graph)
     from oarlock.executor.cpu.machine import host
-    from oarlock.executor.cpu.table import cpu_target
+    from oarlock.executor.cpu.target import cpu_target
     from oarlock.executor.cpu.threads import thread_count
 
     return lower(graph, cpu_target(host(), thread_count()))

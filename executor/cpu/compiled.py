@@ -7,20 +7,23 @@ import functools
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from oarlock.executor.cpu.body import THREAD_BYTES
 from oarlock.executor.cpu.machine import Machine, host
 from oarlock.executor.cpu.profiling import ACTIVE
-from oarlock.executor.cpu.runtime import Frame, Status, runtime
-from oarlock.executor.cpu.table import Table, cpu_target
+from oarlock.executor.cpu.records import Frame, Status
+from oarlock.executor.cpu.runtime import runtime
+from oarlock.executor.cpu.table import Table
+from oarlock.executor.cpu.target import cpu_target
 from oarlock.executor.cpu.threads import POOL, thread_count
 from oarlock.executor.devices import CPU, Array
 from oarlock.executor.interpreter import Interpreter, Receipt, node_kernel, see_through
 from oarlock.executor.lowering import ARENA, CONSTANTS, Library, Pointer, View, lower
 from oarlock.ir.graph import Graph
+from oarlock.ir.passes.rewriter import shape_of
 
 # NumPy's flags.
 _C_CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
@@ -40,7 +43,7 @@ class CompiledGraph:
         self._words = np.array(self._table.words, np.int64)
         self._constants = _aligned(program.constants.size)
         self._constants[:] = program.constants
-        self._outputs: list[Any] = [(shape, dtype.numpy) for shape, dtype in program.outputs]
+        self._outputs = [(shape_of(value), value.type.dtype.numpy) for value in graph.outputs]
         updated = set(program.updated)
         expected = [
             (
@@ -125,9 +128,9 @@ class CompiledGraph:
         frame[Frame.BASES + CONSTANTS] = self._constants.ctypes.data
         return _Workspace(ctypes.c_void_p(frame.ctypes.data), frame, (arena, scratch, callbacks))
 
-    def _enter_timed(self, address: ctypes.c_void_p, *lists: list[Any]) -> int:
+    def _enter_timed(self, address: ctypes.c_void_p, *lists: Sequence[object]) -> int:
         """Run on a copy of the table, in which the runtime adds up each step's time."""
-        frame: Any = ctypes.cast(address, ctypes.POINTER(ctypes.c_int64))
+        frame = ctypes.cast(address, ctypes.POINTER(ctypes.c_int64))
         words, start = self._words.copy(), time.perf_counter()
         frame[Frame.TABLE], frame[Frame.IS_TIMED] = words.ctypes.data, True
         try:
@@ -184,7 +187,7 @@ def _array_maker(view: View, frame: np.ndarray) -> Callable[[], np.ndarray]:
     offset, strides = view.offset * dtype.itemsize, [s * dtype.itemsize for s in view.strides]
 
     def make() -> np.ndarray:
-        buffer: Any = memory.from_address(int(frame[Frame.BASES + base]) + start)
+        buffer = memoryview(memory.from_address(int(frame[Frame.BASES + base]) + start))
         return np.ndarray(view.shape, dtype.numpy, buffer, offset, strides)
 
     return make

@@ -7,9 +7,13 @@ import os
 import threading
 import weakref
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import TYPE_CHECKING, NamedTuple
 
 from oarlock.executor.disk_cache import cached
+
+if TYPE_CHECKING:
+    from llvmlite.binding import LLJIT, PassBuilder, ResourceTracker, TargetMachine
 
 # A target machine is not safe to use from two threads at once.
 _compiling = threading.Lock()
@@ -50,7 +54,7 @@ class Machine(NamedTuple):
 
 
 @functools.cache
-def _llvm() -> Any:
+def _llvm() -> ModuleType:
     import llvmlite.binding as llvm
 
     llvm.initialize_native_target()
@@ -70,7 +74,7 @@ def host() -> Machine:
 
 
 @functools.cache
-def _target_machine(machine: Machine, level: int) -> Any:
+def _target_machine(machine: Machine, level: int) -> TargetMachine:
     target = _llvm().Target.from_triple(machine.triple)
     return target.create_target_machine(
         machine.cpu, machine.features, opt=level, reloc="pic", codemodel="small"
@@ -78,7 +82,7 @@ def _target_machine(machine: Machine, level: int) -> Any:
 
 
 @functools.cache
-def _pass_builder(machine: Machine) -> Any:
+def _pass_builder(machine: Machine) -> PassBuilder:
     llvm = _llvm()
     return llvm.create_pass_builder(_target_machine(machine, 0), llvm.PipelineTuningOptions())
 
@@ -116,6 +120,6 @@ class Code:
         weakref.finalize(self, _unload, library, linker).atexit = False
 
 
-def _unload(library: Any, linker: Any) -> None:
+def _unload(library: ResourceTracker, linker: LLJIT) -> None:
     library.close()
     linker.close()

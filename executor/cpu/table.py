@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from oarlock.executor.cpu.body import Rendered
-from oarlock.executor.cpu.chains import BlockChooser, Link, chain_function
+from oarlock.executor.cpu.chains import Link, chain_function
 from oarlock.executor.cpu.contraction import render_contraction
 from oarlock.executor.cpu.costs import (
-    LEAST_PARALLEL_CYCLES,
     cycles,
-    elements_reached,
     useful_threads,
-    vector_axis,
 )
 from oarlock.executor.cpu.loops import render_loops
 from oarlock.executor.cpu.machine import Code, Machine
-from oarlock.executor.cpu.runtime import Kind, Step
-from oarlock.executor.cpu.tiling import plan_tiling
+from oarlock.executor.cpu.records import Kind, Step
+from oarlock.executor.cpu.tiling import is_tiled, plan_tiling
 from oarlock.executor.cpu.writer import module_text
-from oarlock.executor.lowering import Kernel, Pointer, Program, Target
+from oarlock.executor.lowering import Kernel, Pointer, Program
 from oarlock.executor.lowering import program as steps
 
 # A thread takes this much work at a time, so that the others can relieve one that falls behind.
@@ -31,45 +27,11 @@ GRAIN_CYCLES = 40_000
 TASKS_PER_THREAD = 16
 
 
-def cpu_target(machine: Machine, threads: int) -> Target:
-    """Return what the CPU back end wants from the lowering."""
-    parts = functools.partial(_reduction_parts, machine=machine)
-    return Target(
-        generates_contractions=True,
-        chaining=BlockChooser(machine, threads),
-        scatters_windows=True,
-        batches_scalars=False,
-        fusion_limit=96,
-        reduction_parts=parts,
-        alignment=64,
-    )
-
-
-def _reduction_parts(kernel: Kernel, machine: Machine) -> int:
-    """Cut a long reduction with few results. The thread count has no say, nor so in the results."""
-    results, terms = math.prod(kernel.outer), math.prod(kernel.inner)
-    if cycles(kernel, machine) < 2 * LEAST_PARALLEL_CYCLES:
-        return 1
-    if kernel.is_contraction:
-        # A large weight's update is shared out by rows. Parts read it on the cores that wrote it.
-        weight = max(elements_reached(kernel, op) for op in kernel.ops[:2])
-        is_deep = terms >= results / 8 or weight >= max(8 * results, 2**17)
-        most = min(terms // 160, 2**16 // results, 16) if is_deep else 1
-    else:
-        # Results that do not fill the lanes of vectors are independent work already.
-        axis = vector_axis(kernel, machine)
-        across = kernel.outer[axis] if axis is not None and axis < len(kernel.outer) else 1
-        most = 1 if results // across >= 16 else min(terms // 64, 2**15 // results, 16)
-    divisors = [n for n in range(1, max(most, 1) + 1) if kernel.inner[0] % n == 0]
-    return max(divisors, key=lambda n: (n % 2 == 0, n))  # Most machines have an even core count.
-
-
 def render(kernel: Kernel, name: str, machine: Machine, threads: int) -> Rendered:
     """Return the function of a kernel, with tasks for `threads` threads if it is large enough."""
     threads = min(threads, useful_threads(cycles(kernel, machine)))
-    tiling = plan_tiling(kernel, machine, threads) if kernel.is_contraction else None
-    if tiling is not None:
-        return render_contraction(kernel, name, tiling)
+    if is_tiled(kernel):
+        return render_contraction(kernel, name, plan_tiling(kernel, machine, threads))
     return render_loops(kernel, name, machine, TASKS_PER_THREAD * threads if threads > 1 else 1)
 
 

@@ -11,14 +11,8 @@ import threading
 from pathlib import Path
 
 from oarlock.executor.cpu.body import THREAD_BYTES
-from oarlock.executor.cpu.runtime import (
-    CONDITION_WORD,
-    MAILBOX_WORDS,
-    MUTEX_WORD,
-    Mailbox,
-    Pool,
-    runtime,
-)
+from oarlock.executor.cpu.pool import CONDITION_WORD, MAILBOX_WORDS, MUTEX_WORD, Mailbox, Pool
+from oarlock.executor.cpu.runtime import runtime
 from oarlock.executor.world import ranks_on_this_host
 
 

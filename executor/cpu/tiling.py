@@ -51,12 +51,24 @@ class Tiling(NamedTuple):
         return self.lanes * self.tile_vectors
 
 
-def plan_tiling(kernel: Kernel, machine: Machine, threads: int) -> Tiling | None:
-    """Return the best plan, or None if no axis can serve as the columns."""
+def is_tiled(kernel: Kernel) -> bool:
+    """Return whether this is a contraction with an axis for the rows and one for the columns."""
+    if not kernel.is_contraction:
+        return False
+    first, second = (op.detail for op in kernel.ops[:2])
+    return bool(own_axes(kernel, first, second) and own_axes(kernel, second, first))
+
+
+def own_axes(kernel: Kernel, operand: Address, other: Address) -> list[int]:
+    """Return the outer axes on which one operand moves and the other does not."""
+    axes = range(len(kernel.outer))
+    return [axis for axis in axes if operand.strides[axis] and not other.strides[axis]]
+
+
+def plan_tiling(kernel: Kernel, machine: Machine, threads: int) -> Tiling:
+    """Return the best plan for a kernel that `is_tiled`."""
     itemsize = kernel.ops[0].dtype.itemsize
     choices = _tile_choices(kernel, machine, machine.vector_bytes // itemsize)
-    if not choices:
-        return None
     tiling = min(choices, key=lambda choice: _cycles(kernel, choice))
     # The order of a sum depends on the cut, which therefore must not depend on the threads.
     tiling = min(_depth_cuts(kernel, tiling), key=lambda cut: _best_blocking(kernel, cut, 2)[0])
@@ -96,9 +108,8 @@ def _tile_choices(kernel: Kernel, machine: Machine, lanes: int) -> list[Tiling]:
     axes = range(len(kernel.outer))
     choices = []
     for left, right in ((first, second), (second, first)):
-        rows = [axis for axis in axes if left.strides[axis] and not right.strides[axis]]
-        columns = [axis for axis in axes if right.strides[axis] and not left.strides[axis]]
-        for column in columns if rows else ():
+        rows = own_axes(kernel, left, right)
+        for column in own_axes(kernel, right, left):
             batch = [axis for axis in axes if axis != column and axis not in rows]
             for vectors in range(1, 5):
                 # Registers hold the sums, a row of the right operand, a scalar, and any product.

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import struct
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from oarlock.executor.lowering.views import Ints
 from oarlock.executor.reference import Kernel, bind_kernel
 from oarlock.executor.reference.elementwise import as_scalar
 from oarlock.ir import primitives as p
+from oarlock.ir.dtypes import DType
 from oarlock.ir.graph import Attributes, Graph, Node, TensorType, Value
 from oarlock.ir.primitives import Primitive
 
@@ -50,7 +51,11 @@ def eager_kernel(
     if primitive is p.full:
         return functools.partial(_full, device, **attributes)
     is_complex = any(each.dtype.kind == "complex" for each in (*operands, *results))
-    on_host = functools.partial(_on_host, device, (primitive, operands, attributes, results))
+
+    def on_host(*arrays: Array) -> Array:
+        kernel = bind_kernel(primitive, operands, attributes, results, CPU)
+        return device.put(kernel(*map(CPU.put, arrays)))
+
     if primitive is p.nextafter or (is_complex and primitive in _COMPLEX_ON_HOST):
         return on_host
     if is_complex or primitive in _LEFT_TO_CUPY or primitive not in RULES:
@@ -74,11 +79,7 @@ def eager_kernel(
     return run
 
 
-def _on_host(device: Gpu, use: tuple[Any, Any, Any, Any], *arrays: Array) -> Array:
-    return device.put(bind_kernel(*use, CPU)(*map(CPU.put, arrays)))
-
-
-def _full(device: Gpu, *, shape: Ints, value: complex, dtype: Any) -> Array:
+def _full(device: Gpu, *, shape: Ints, value: complex, dtype: DType) -> Array:
     scalar, result = as_scalar(value, dtype), device.empty(shape, dtype.numpy)
     if result.size == 1:
         device.driver.upload(result.data.ptr, scalar.tobytes())

@@ -128,6 +128,7 @@ class _Run:
         self._before: list[Step] = []
         self._links, self._after = _Group(), _Group()
         self._counts: frozenset[int] = frozenset()  # The numbers of blocks that suit every link.
+        self._is_connected = False  # Whether any link depends on another.
 
     def take(self, step: Step) -> bool:
         """Add the next step, unless the run has to end before it."""
@@ -148,6 +149,7 @@ class _Run:
         elif counts and not must_wait:
             links.add(step, reaches)
             self._counts = counts
+            self._is_connected |= bool(conflicts)
         elif is_small:
             after.add(step, reaches)
         else:
@@ -158,7 +160,7 @@ class _Run:
         """Return the run's steps, with a chain among them if that gains anything."""
         launches = self._links.launches
         kernels = [launch.kernel for launch in launches]
-        count = self._chaining.best_count(kernels, self._counts) if len(kernels) > 1 else 1
+        count = self._chaining.best_count(kernels, self._counts) if self._is_connected else 1
         if count > 1:
             local = self._local_buffers(uses, count)
             links = [_link(launch, count, local) for launch in launches]

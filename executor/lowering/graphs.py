@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -32,6 +31,7 @@ from oarlock.executor.lowering.views import Buffer, Ints, View, dense_strides, z
 from oarlock.ir import primitives as p
 from oarlock.ir.graph import Graph, Node, Value
 from oarlock.ir.passes import convolutions_as_matmul, merge_sums, recompute_cheap_values, simplify
+from oarlock.ir.passes.rewriter import shape_of
 
 # The right operand of this many products is laid out for them once.
 LEAST_REUSES = 6
@@ -81,13 +81,8 @@ def _evaluate(node: Node, arrays: Sequence[np.ndarray]) -> np.ndarray:
     return node_kernel(node, CPU)(*arrays)
 
 
-def _shape(value: Value) -> Ints:
-    shape: Any = value.type.shape
-    return shape
-
-
 def _in_base(value: Value, base: int) -> View:
-    shape, dtype = _shape(value), value.type.dtype
+    shape, dtype = shape_of(value), value.type.dtype
     return View(Buffer(math.prod(shape) * dtype.itemsize, base), dtype, shape, dense_strides(shape))
 
 
@@ -129,13 +124,13 @@ def _lower_node(block: Block, node: Node, operands: list[View]) -> list[View]:
         return _library(block, node, operands)
     (result,) = node.outputs
     if not all(result.type.shape):
-        return [zeros(result.type.dtype, _shape(result))]
+        return [zeros(result.type.dtype, shape_of(result))]
     return [RULES[node.primitive](block, node, *operands)]
 
 
 def _library(block: Block, node: Node, operands: list[View]) -> list[View]:
     operands = [block.in_memory(view) for view in operands]
-    results = [block.new(value.type.dtype, _shape(value)) for value in node.outputs]
+    results = [block.new(value.type.dtype, shape_of(value)) for value in node.outputs]
     reads, writes = ([view.buffer for view in side] for side in (operands, results))
     block.tasks.append(Task(Library(node, operands, results), reads, writes, can_stop=True))
     return results
@@ -143,7 +138,7 @@ def _library(block: Block, node: Node, operands: list[View]) -> list[View]:
 
 def _cond(block: Block, node: Node, operands: list[View]) -> list[View]:
     test = block.in_memory(operands[0])
-    results = [block.new(value.type.dtype, _shape(value)) for value in node.outputs]
+    results = [block.new(value.type.dtype, shape_of(value)) for value in node.outputs]
     arms = []
     for graph in node.subgraphs:
         arm = Block(block.target, block.constants)

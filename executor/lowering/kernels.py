@@ -115,11 +115,14 @@ def _join_axes(nest: Nest, accesses: Sequence[Access]) -> list[tuple[int, int]]:
             return True, axis
         return nest.is_inner[axis], -sum(steps) / len(steps) if steps else -math.inf
 
+    def continues(slow: int, fast: int) -> bool:
+        is_even = all(a.strides[slow] == a.strides[fast] * nest.sizes[fast] for a in accesses)
+        return is_even and nest.is_inner[slow] == nest.is_inner[fast]
+
     axes: list[tuple[int, int]] = []
     for axis in sorted(range(len(nest.sizes)), key=slowness):
         size = nest.sizes[axis]
-        if axes and nest.is_inner[last := axes[-1][1]] == nest.is_inner[axis]:  # noqa: SIM102
-            if all(a.strides[last] == a.strides[axis] * size for a in accesses):
-                size *= axes.pop()[0]
+        if axes and continues(axes[-1][1], axis):
+            size *= axes.pop()[0]
         axes.append((size, axis))
     return axes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DType
 from oarlock.ir.graph import Node
+from oarlock.ir.passes.rewriter import shape_of
 from oarlock.ir.primitives import Primitive
 
 Rule = Callable[..., View]
@@ -36,8 +37,7 @@ def rule(*primitives: Primitive) -> Callable[[_R], _R]:
 
 def result_shape(node: Node) -> Ints:
     """Return the shape of a node's only result, whose sizes are known."""
-    shape: Any = node.outputs[0].type.shape
-    return shape
+    return shape_of(node.outputs[0])
 
 
 def full(value: float, dtype: DType, shape: Ints) -> View:

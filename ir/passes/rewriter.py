@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from oarlock.ir import primitives as p
 from oarlock.ir.errors import SourceLine
@@ -14,8 +14,7 @@ from oarlock.ir.shape_rules import make_node
 
 def shape_of(value: Value) -> tuple[int, ...]:
     """Return the shape of a value whose sizes are known."""
-    shape: Any = value.type.shape
-    return shape
+    return cast("tuple[int, ...]", value.type.shape)
 
 
 class Rewriter:

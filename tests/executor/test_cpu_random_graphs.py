@@ -1,5 +1,6 @@
 """The CPU back end against the interpreter. ``OARLOCK_TEST_GRAPHS=20000`` makes a long run."""
 
+import contextlib
 import functools
 import os
 import platform
@@ -8,8 +9,8 @@ import pytest
 from guard_pages import compile_guarded
 from random_graphs import check_random_graph, random_graph
 
-from oarlock.executor.cpu import chains as cpu_chains
-from oarlock.executor.cpu import costs, table
+from oarlock.executor.cpu import CompiledGraph, costs, table, target
+from oarlock.executor.cpu.chains import chain_function
 from oarlock.executor.cpu.machine import Machine, host, object_code
 from oarlock.executor.cpu.runtime import runtime_source
 from oarlock.executor.cpu.writer import module_text
@@ -25,10 +26,9 @@ on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86
 def all_kernels_are_large(monkeypatch):
     """Let the smallest kernels be cut into tasks, and form chains."""
     monkeypatch.setattr(costs, "LEAST_PARALLEL_CYCLES", 1)
-    monkeypatch.setattr(table, "LEAST_PARALLEL_CYCLES", 1)
     monkeypatch.setattr(chains, "SMALL", 4)
     for name in ("LEAST_ROWS", "LEAST_LINK_CYCLES", "BEST_BLOCK_BYTES"):
-        monkeypatch.setattr(cpu_chains, name, 1)
+        monkeypatch.setattr(target, name, 1)
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("OARLOCK_TEST_GRAPHS", 64))))
@@ -36,6 +36,18 @@ def test_a_random_graph_agrees_with_the_interpreter(seed, request):
     if seed % 2:
         request.getfixturevalue("all_kernels_are_large")
     check_random_graph(seed, functools.partial(compile_guarded, threads=2 + (seed % 8 == 1)))
+
+
+@pytest.mark.parametrize("seed", range(1000, 1006))
+def test_results_do_not_depend_on_the_threads(seed, all_kernels_are_large):
+    graph, arrays = random_graph(seed)
+    outcomes = []
+    for threads in (1, 4):
+        given = [array.copy() for array in arrays]
+        with contextlib.suppress(IndexError, AssertionError):
+            given += CompiledGraph(graph, threads=threads)(given)
+        outcomes.append([array.tobytes() for array in given])
+    assert outcomes[0] == outcomes[1]
 
 
 @on_x86
@@ -67,7 +79,7 @@ def test_code_for_other_processors_compiles(machine):
     except RuntimeError:
         pytest.skip("this build of LLVM lacks the target")
     for seed in range(6):
-        program = lower(random_graph(seed)[0], table.cpu_target(machine, 2))
+        program = lower(random_graph(seed)[0], target.cpu_target(machine, 2))
         functions = [each.function for each in table.render_program(program, machine, 2).values()]
-        assert object_code(module_text([*functions, cpu_chains.chain_function()]), machine)
+        assert object_code(module_text([*functions, chain_function()]), machine)
     assert object_code(runtime_source(machine), machine, level=0)
