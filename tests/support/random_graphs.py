@@ -199,6 +199,9 @@ class _Maker(Builder):
         if dtype.kind == "float" and kind < 4:
             if not is_exact and kind == 2:  # Bounded, so that errors do not grow without limit.
                 return self.add(p.tanh, self.add(p.multiply, x, self.full(0.125, dtype)))
+            if is_exact and self.random.random() < 0.2:
+                base = self.add(p.absolute, self.add(p.tanh, x))
+                return self.add(p.power, base, self.fresh(y.type.shape, dtype, 0, 12))
             return self.add(choose(_SMOOTH if is_exact else (p.negative, p.absolute)), x)
         return self.add(choose(_CONTINUOUS), *self.random.sample([x, y], 2))
 
