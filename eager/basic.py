@@ -16,7 +16,7 @@ from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import Array, Device
 from oarlock.executor.reference.elementwise import as_scalar
 from oarlock.ir import primitives as p
-from oarlock.ir.dtypes import DType, int64
+from oarlock.ir.dtypes import DType, float32, int64
 from oarlock.ir.graph import Attributes, TensorType
 from oarlock.ir.sizes import Dim, Shape, Size, is_known, numel
 from oarlock.ir.specialise import broadcast_axes
@@ -57,6 +57,11 @@ def iota(size: Size, device: Device | None = None) -> Tensor:
 def cast(x: Tensor, dtype: DType) -> Tensor:
     """Return `x` in `dtype`: `x` itself if it has it."""
     return x if x._type.dtype is dtype else dispatch.apply(p.cast, x, dtype=dtype)
+
+
+def widen(x: Tensor) -> Tensor:
+    """Return `x` in float32 if it is narrower, so that a formula is rounded only once."""
+    return cast(x, float32) if x._type.dtype.is_narrow else x
 
 
 def conj(x: Tensor) -> Tensor:

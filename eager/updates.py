@@ -27,11 +27,6 @@ def replace_gradient(x: Tensor, value: Tensor, present: Tensor | None) -> None:
     recorder.assign_field(x._own_edge(), "grad", gradient)
 
 
-def widen(x: Tensor) -> Tensor:
-    """Return a float16 or bfloat16 tensor in float32, and any other as it is."""
-    return basic.cast(x, dtypes.float32) if x._type.dtype.is_narrow else x
-
-
 def initial_value(x: Tensor) -> Tensor:
     """Return the values to start other state from: in static mode, the startup program's."""
     return vars(x).get("_initial", x.detach)()

@@ -190,7 +190,7 @@ def _floordiv(a: Size, b: Size) -> Size:
     return 0 if b == 0 else operator.floordiv(a, b)
 
 
-_FUNCTIONS: dict[str, Callable[[Size, Size], Size]] = {
+SIZE_FUNCTIONS: dict[str, Callable[[Size, Size], Size]] = {
     "floordiv": _floordiv,
     "max": size_max,
     "min": size_min,
@@ -246,4 +246,4 @@ def _evaluate(factor: str | _Call, values: Mapping[str, Size]) -> Size:
         size.substitute(values) if isinstance(size, Dim) else size
         for size in (factor.left, factor.right)
     )
-    return _FUNCTIONS[factor.function](left, right)
+    return SIZE_FUNCTIONS[factor.function](left, right)

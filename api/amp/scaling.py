@@ -7,6 +7,7 @@ from typing import Any
 
 from oarlock.eager import updates
 from oarlock.eager.arithmetic import select
+from oarlock.eager.basic import widen
 from oarlock.eager.functions.creation import full
 from oarlock.eager.functions.joining import stack
 from oarlock.eager.modes import no_grad
@@ -53,7 +54,7 @@ class GradScaler:
 
     def scale(self, var: Tensor) -> Tensor:
         """Return the loss `var`, in at least float32, times the scale."""
-        return updates.widen(var) * self._scale if self._enable else var
+        return widen(var) * self._scale if self._enable else var
 
     def unscale_(self, optimizer: Optimizer) -> None:
         """Divide the gradients by the scale now, so that they can be looked at or clipped."""
@@ -67,9 +68,7 @@ class GradScaler:
                 gradient, present = updates.gradient_of(parameter)
                 if gradient is not None:
                     is_finite = is_finite & gradient.isfinite().all()
-                    updates.replace_gradient(
-                        parameter, updates.widen(gradient) / self._scale, present
-                    )
+                    updates.replace_gradient(parameter, widen(gradient) / self._scale, present)
         self._is_finite[optimizer] = is_finite
 
     def step(self, optimizer: Optimizer) -> None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from oarlock.eager.basic import widen
 from oarlock.eager.tensor import Tensor
-from oarlock.eager.updates import widen
 
 __all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
 

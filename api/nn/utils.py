@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from oarlock.eager import basic, recorder, updates
+from oarlock.eager.basic import widen
 from oarlock.eager.functions.creation import zeros
 from oarlock.eager.functions.joining import concat, stack
 from oarlock.eager.layer import Layer
@@ -45,7 +46,7 @@ def clip_grad_norm_(
     if not found:
         return zeros([])
     with no_grad():
-        norms = [updates.widen(gradient).flatten().norm(norm_type) for _, gradient, _ in found]
+        norms = [widen(gradient).flatten().norm(norm_type) for _, gradient, _ in found]
         total = stack(norms).norm(norm_type)
         if error_if_nonfinite:
             total = basic.check(

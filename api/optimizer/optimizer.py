@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from oarlock.eager import conversion, recorder, updates
+from oarlock.eager.basic import widen
 from oarlock.eager.modes import enable_grad, forbid_tracing, no_grad
 from oarlock.eager.tensor import Tensor
 from oarlock.optimizer import loading
@@ -212,8 +213,8 @@ class Optimizer:
         group: Settings,
     ) -> None:
         state = self._state_of(parameter, group)
-        weight = state["master"] if "master" in state else updates.widen(parameter)
-        gradient = self._penalised(parameter, weight, updates.widen(gradient), group)
+        weight = state["master"] if "master" in state else widen(parameter)
+        gradient = self._penalised(parameter, weight, widen(gradient), group)
         factor = group["learning_rate"]
         if hasattr(parameter, "optimize_attr"):
             factor = factor * parameter.optimize_attr["learning_rate"]

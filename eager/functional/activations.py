@@ -9,10 +9,10 @@ from typing import Any
 
 from oarlock.eager import autocast, basic, generator, operands, recorder, views
 from oarlock.eager.arithmetic import select
+from oarlock.eager.basic import widen
 from oarlock.eager.dispatch import apply
 from oarlock.eager.functional.arguments import along, is_channels_last
 from oarlock.eager.tensor import Tensor
-from oarlock.eager.updates import widen
 from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DTypeLike

@@ -7,12 +7,12 @@ from typing import Any
 
 from oarlock.eager import basic, generator
 from oarlock.eager.arithmetic import select
+from oarlock.eager.basic import widen
 from oarlock.eager.dispatch import apply
 from oarlock.eager.functional import arguments
 from oarlock.eager.functional.arguments import Ints, along
 from oarlock.eager.functional.pooling import first_maximum
 from oarlock.eager.tensor import Tensor
-from oarlock.eager.updates import widen
 from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import Shape, Size, numel

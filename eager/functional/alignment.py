@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from oarlock.eager import basic
 from oarlock.eager.arithmetic import select
+from oarlock.eager.basic import widen
 from oarlock.eager.dispatch import apply
 from oarlock.eager.functional.activations import log_softmax
 from oarlock.eager.functional.arguments import require_rank
@@ -11,7 +12,6 @@ from oarlock.eager.functional.dense import checked_class
 from oarlock.eager.functional.losses import reduce
 from oarlock.eager.functional.padding import pad_axes
 from oarlock.eager.tensor import Tensor
-from oarlock.eager.updates import widen
 from oarlock.ir import primitives as p
 
 # The logarithm of zero, kept finite so that its gradients are zero and not NaN.

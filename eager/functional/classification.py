@@ -8,6 +8,7 @@ from typing import Any
 
 from oarlock.eager import autocast, basic, operands
 from oarlock.eager.arithmetic import select
+from oarlock.eager.basic import widen
 from oarlock.eager.dispatch import apply
 from oarlock.eager.functional.activations import (
     log_sigmoid,
@@ -20,7 +21,6 @@ from oarlock.eager.functional.arguments import along, require_rank
 from oarlock.eager.functional.dense import checked_class, linear
 from oarlock.eager.functional.losses import reduce
 from oarlock.eager.tensor import Tensor
-from oarlock.eager.updates import widen
 from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import differ, shapes_differ, show_shape

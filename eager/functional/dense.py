@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from oarlock.eager import arithmetic, autocast, basic, operands, updates, views
 from oarlock.eager.arithmetic import select
+from oarlock.eager.basic import widen
 from oarlock.eager.dispatch import apply
 from oarlock.eager.functional.arguments import require_rank
 from oarlock.eager.modes import no_grad
@@ -151,6 +152,6 @@ def normalize(
     name: str | None = None,
 ) -> Tensor:
     """Return `x` scaled to a `p`-norm of one along `axis`."""
-    wide = updates.widen(x)
+    wide = widen(x)
     result = basic.cast(wide / wide.norm(p, axis=axis, keepdim=True).clip(min=epsilon), x.dtype)
     return result if out is None else views.overwrite(out, result)

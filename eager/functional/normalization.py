@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from oarlock.eager import autocast, basic, recorder, updates
+from oarlock.eager.basic import widen
 from oarlock.eager.dispatch import apply
 from oarlock.eager.functional import arguments
 from oarlock.eager.functional.arguments import Ints
 from oarlock.eager.functional.padding import pad_constant
 from oarlock.eager.modes import no_grad
 from oarlock.eager.tensor import Tensor
-from oarlock.eager.updates import widen
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import Shape, differ, numel, show_shape
 

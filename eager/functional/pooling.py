@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from oarlock.eager import basic
 from oarlock.eager.arithmetic import select
+from oarlock.eager.basic import widen
 from oarlock.eager.dispatch import apply
 from oarlock.eager.functional import arguments
 from oarlock.eager.functional.arguments import Ints, Padding, Pairs, along, per_axis
@@ -14,7 +15,6 @@ from oarlock.eager.functional.dense import checked_class
 from oarlock.eager.functional.padding import pad_constant
 from oarlock.eager.modes import mode
 from oarlock.eager.tensor import Tensor
-from oarlock.eager.updates import widen
 from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import numel

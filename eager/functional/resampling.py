@@ -8,12 +8,12 @@ from typing import Any
 
 from oarlock.eager import basic, operands
 from oarlock.eager.arithmetic import select
+from oarlock.eager.basic import widen
 from oarlock.eager.dispatch import apply
 from oarlock.eager.functional import arguments
 from oarlock.eager.functional.adaptive_pooling import adaptive_average
 from oarlock.eager.functional.arguments import along, require_choice
 from oarlock.eager.tensor import Tensor
-from oarlock.eager.updates import widen
 from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import Size, size_max

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from oarlock.eager import basic, operands
+from oarlock.eager.basic import widen
 from oarlock.eager.dispatch import apply
 from oarlock.eager.functions import joining, shapes, trigonometry
-from oarlock.eager.functions.helpers import widened
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
@@ -19,7 +19,7 @@ __all__ = [
 
 def complex(real: Tensor, imag: Tensor, name: str | None = None) -> Tensor:
     """Return ``real + imag * 1j``."""
-    return apply(p.complex_, *map(widened, operands.promote(real, imag, at_least="float")))
+    return apply(p.complex_, *map(widen, operands.promote(real, imag, at_least="float")))
 
 
 def polar(abs: Tensor, angle: Tensor, name: str | None = None) -> Tensor:

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 
 from oarlock.eager import arithmetic, autograd, basic, conversion, operands, views
 from oarlock.eager.arithmetic import select
+from oarlock.eager.basic import widen
 from oarlock.eager.dispatch import apply
-from oarlock.eager.functions.helpers import as_float, in_float, is_literal, widened
+from oarlock.eager.functions.helpers import as_float, in_float, is_literal
 from oarlock.eager.operands import Operand
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes, sizes
@@ -63,15 +64,13 @@ def scale(
     if act not in activations:
         raise NotImplementedError(f"scale() has no act={act!r}. Apply it to the result.")
     factor, offset = (
-        basic.reshape(conversion.as_tensor(value, x._device, widened(x).dtype), ())
+        basic.reshape(conversion.as_tensor(value, x._device, widen(x).dtype), ())
         for value in (scale, bias)
     )
     if is_literal(bias, 0):
-        result = widened(x) * factor
+        result = widen(x) * factor
     else:
-        result = (
-            widened(x) * factor + offset if bias_after_scale else (widened(x) + offset) * factor
-        )
+        result = widen(x) * factor + offset if bias_after_scale else (widen(x) + offset) * factor
     return activations[act](basic.cast(result, x.dtype))
 
 
@@ -187,7 +186,7 @@ def round(x: Tensor, decimals: int = 0, name: str | None = None) -> Tensor:
     if decimals == 0 or (x.dtype.kind == "int" and decimals > 0):
         return basic.copy(x) if x.dtype.kind == "int" else apply(p.rint, x)
     wide, unit = (
-        basic.cast(x, dtypes.float64) if x.dtype.kind == "int" else widened(x),
+        basic.cast(x, dtypes.float64) if x.dtype.kind == "int" else widen(x),
         10.0 ** builtins.abs(decimals),
     )
     return basic.cast(
@@ -222,7 +221,7 @@ def hypot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     unit = maximum(abs(x), abs(y)).detach()
     is_plain = (unit > 0) & (unit < math.inf)
     divisor = select(is_plain, unit, 1)
-    squares = square(widened(x) / divisor) + square(widened(y) / divisor)
+    squares = square(widen(x) / divisor) + square(widen(y) / divisor)
     return basic.cast(sqrt(select(is_plain, squares, 1)) * unit, x.dtype)
 
 

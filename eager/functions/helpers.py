@@ -10,6 +10,7 @@ from typing import Any, SupportsIndex, TypeVar, cast
 import numpy as np
 
 from oarlock.eager import basic, operands
+from oarlock.eager.basic import widen
 from oarlock.eager.dispatch import apply
 from oarlock.eager.operands import Operand
 from oarlock.eager.tensor import Tensor
@@ -50,18 +51,13 @@ def as_float(x: Operand) -> Tensor:
     return operands.promote(x, at_least="float")[0]
 
 
-def widened(x: Tensor) -> Tensor:
-    """Return `x` in float32 if it is narrower, so that a formula is rounded only once."""
-    return basic.cast(x, dtypes.float32) if x._type.dtype.is_narrow else x
-
-
 def in_float(formula: _Function) -> _Function:
     """Make a function take its first argument in floating point, and round its result once."""
 
     @functools.wraps(formula)
     def function(x: Operand, *args: Any, **kwargs: Any) -> Tensor:
         x = as_float(x)
-        result = formula(widened(x), *args, **kwargs)
+        result = formula(widen(x), *args, **kwargs)
         return basic.cast(result, x.dtype) if x.dtype.is_narrow else result
 
     return cast(_Function, function)

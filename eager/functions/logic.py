@@ -6,7 +6,8 @@ import math
 
 from oarlock.eager import arithmetic, basic, operands
 from oarlock.eager.arithmetic import select
-from oarlock.eager.functions.helpers import as_float, widened
+from oarlock.eager.basic import widen
+from oarlock.eager.functions.helpers import as_float
 from oarlock.eager.operands import Operand
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes, sizes
@@ -125,7 +126,7 @@ def isclose(
     name: str | None = None,
 ) -> Tensor:
     """Return whether ``|x - y| <= atol + rtol * |y|`` for each pair."""
-    x, y = (widened(side) for side in operands.promote(x, y, at_least="float"))
+    x, y = (widen(side) for side in operands.promote(x, y, at_least="float"))
     is_close = (x == y) | (isfinite(y) & (abs(x - y) <= atol + rtol * abs(y)))
     return is_close | (isnan(x) & isnan(y)) if equal_nan else is_close
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from oarlock.eager import basic
 from oarlock.eager.arithmetic import select
+from oarlock.eager.basic import widen
 from oarlock.eager.functions import decompositions, elementwise, reduction, shapes, solving
 from oarlock.eager.functions.helpers import (
     Axes,
@@ -18,7 +19,6 @@ from oarlock.eager.functions.helpers import (
     merged_last,
     replaced,
     restore_axes,
-    widened,
 )
 from oarlock.eager.operands import as_axes, as_axis
 from oarlock.eager.tensor import Tensor
@@ -40,7 +40,7 @@ def vector_norm(
 ) -> Tensor:
     """Return the `p`-norm of the elements along the axes. Its gradient at zero is zero."""
     x = as_float(basic.cast(x, as_dtype_or(dtype, x.dtype)))
-    size = abs(widened(x))
+    size = abs(widen(x))
     if p in (math.inf, -math.inf):
         result = (reduction.max if p > 0 else reduction.min)(size, axis, keepdim)
     elif p in (0, 1):

@@ -12,7 +12,7 @@ from oarlock.eager.functions.helpers import as_ints, merged_last
 from oarlock.eager.operands import Operand, as_axis
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import sizes
-from oarlock.ir.sizes import differ, show_shape
+from oarlock.ir.sizes import differ, shapes_differ, show_shape
 
 __all__ = [
     "addmm", "baddbmm", "bmm", "cross", "dot", "ger", "inner", "kron", "matmul", "mm", "mv",
@@ -78,7 +78,7 @@ def baddbmm(
 
 def dot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """Return the dot product of two vectors, or of each pair of rows of two matrices."""
-    if x.ndim != y.ndim or x.ndim > 2 or any(map(differ, x.sizes, y.sizes)):
+    if x.ndim > 2 or shapes_differ(x.sizes, y.sizes):
         raise ValueError(
             "dot needs vectors or matrices of one shape, but got "
             f"{show_shape(x.sizes)} and {show_shape(y.sizes)}."

@@ -7,8 +7,9 @@ import math
 
 from oarlock.eager import basic
 from oarlock.eager.arithmetic import select
+from oarlock.eager.basic import widen
 from oarlock.eager.dispatch import apply
-from oarlock.eager.functions.helpers import Axes, as_dtype_or, in_float, restore_axes, widened
+from oarlock.eager.functions.helpers import Axes, as_dtype_or, in_float, restore_axes
 from oarlock.eager.operands import as_axes
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes, sizes
@@ -52,7 +53,7 @@ def mean(
     """Return the mean, in the dtype of `x`: that of integers is truncated."""
     x = basic.cast(x, as_dtype_or(dtype, x.dtype))
     axes = as_axes(axis, x.ndim)
-    wide = widened(x) if x.dtype.is_differentiable else basic.cast(x, dtypes.float64)
+    wide = widen(x) if x.dtype.is_differentiable else basic.cast(x, dtypes.float64)
     total = apply(p.reduce_sum, wide, axes=axes, keepdim=bool(keepdim))
     return basic.cast(total / sizes.numel(x.sizes[i] for i in axes), x.dtype)
 

@@ -6,9 +6,10 @@ import math
 from typing import Any, SupportsIndex
 
 from oarlock.eager import basic, conversion, generator, operands
+from oarlock.eager.basic import widen
 from oarlock.eager.dispatch import apply
 from oarlock.eager.functions import elementwise, ordering, reduction, trigonometry
-from oarlock.eager.functions.helpers import ShapeLike, as_dtype_or, loose_sizes, widened
+from oarlock.eager.functions.helpers import ShapeLike, as_dtype_or, loose_sizes
 from oarlock.eager.modes import defaults
 from oarlock.eager.operands import Operand, as_shape, as_size
 from oarlock.eager.places import PlaceLike, as_device
@@ -72,7 +73,7 @@ def uniform(
 ) -> Tensor:
     """Return uniform draws between `min` and `max`. A nonzero `seed` always gives the same."""
     draws = generator.random_uniform(as_shape(shape), _float_dtype(dtype), as_device(device), seed)
-    return basic.cast(widened(draws) * (max - min) + min, draws.dtype)
+    return basic.cast(widen(draws) * (max - min) + min, draws.dtype)
 
 
 @loose_sizes(0)

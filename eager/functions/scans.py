@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from oarlock.eager import basic
 from oarlock.eager.arithmetic import select
+from oarlock.eager.basic import widen
 from oarlock.eager.dispatch import apply
 from oarlock.eager.functions import elementwise, joining, ordering, reduction, shapes
 from oarlock.eager.functions.helpers import (
@@ -17,7 +18,6 @@ from oarlock.eager.functions.helpers import (
     pick,
     replaced,
     take_rows,
-    widened,
 )
 from oarlock.eager.operands import Operand, as_axis
 from oarlock.eager.tensor import Tensor
@@ -103,7 +103,7 @@ def logcumsumexp(
 ) -> Tensor:
     """Return ``log(cumsum(exp(x)))``, without overflow."""
     x, axis = _scanned(as_float(x), axis, dtype)
-    total, position = widened(basic.copy(x)), basic.iota(x.sizes[axis], x._device)
+    total, position = widen(basic.copy(x)), basic.iota(x.sizes[axis], x._device)
     for step in doublings(x.sizes[axis]):
         earlier = take_rows(total, elementwise.maximum(position - step, 0), axis)
         total = select(

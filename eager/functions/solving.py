@@ -11,6 +11,7 @@ import numpy as np
 
 from oarlock.eager import basic, conversion, numbers
 from oarlock.eager.arithmetic import select
+from oarlock.eager.basic import widen
 from oarlock.eager.dispatch import apply
 from oarlock.eager.functions import (
     decompositions,
@@ -23,7 +24,7 @@ from oarlock.eager.functions import (
 from oarlock.eager.functions.complex_numbers import adjoint
 from oarlock.eager.functions.decompositions import identity
 from oarlock.eager.functions.einstein import einsum
-from oarlock.eager.functions.helpers import as_float, filler, widened
+from oarlock.eager.functions.helpers import as_float, filler
 from oarlock.eager.operands import Operand, as_axis
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes
@@ -117,7 +118,7 @@ def pinv(
 
 
 def _rounding_level(x: Tensor) -> Any:
-    epsilon = float(np.finfo(widened(x).dtype.numpy).eps)
+    epsilon = float(np.finfo(widen(x).dtype.numpy).eps)
     return numbers.show_size(size_max(*x.sizes[-2:])) * epsilon
 
 

@@ -16,7 +16,7 @@ from oarlock.ir.files import operations
 from oarlock.ir.files.access import MOST_NESTING, FileFormatError, require, typed
 from oarlock.ir.graph import Graph, Literal, Node, TensorType, Value, symbols_in
 from oarlock.ir.shape_rules import make_node
-from oarlock.ir.sizes import _FUNCTIONS, Dim, Shape, Size, numel
+from oarlock.ir.sizes import SIZE_FUNCTIONS, Dim, Shape, Size, numel
 
 MOST_AXES = 64
 MOST_ELEMENTS = 2**40
@@ -189,7 +189,7 @@ class GraphReader:
     def _factor(self, data: Data, depth: int) -> Size:
         if isinstance(data, list):
             function, left, right = data
-            return _FUNCTIONS[function](self._size(left, depth), self._size(right, depth))
+            return SIZE_FUNCTIONS[function](self._size(left, depth), self._size(right, depth))
         if _integer(data) not in self._symbols:
             self._symbols[data] = Dim.fresh()
         return self._symbols[data]
