@@ -6,7 +6,7 @@ import ctypes
 import threading
 from collections.abc import Sequence
 from ctypes import POINTER, byref, c_double, c_float, c_int, c_int64, c_size_t, c_void_p
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from oarlock.executor.cuda.driver import CudaError
 from oarlock.executor.devices import Array
@@ -46,7 +46,7 @@ class Blas:
         from cuda.pathfinder import load_nvidia_dynamic_lib
 
         self._cublas = cublas = ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path)
-        matrices: list[Any] = [c_void_p, c_int, c_int64, c_int64]
+        matrices = (c_void_p, c_int, c_int64, c_int64)
         cublas.cublasCreate_v2.argtypes = [POINTER(c_void_p)]
         cublas.cublasSetStream_v2.argtypes = [c_void_p, c_void_p]
         cublas.cublasSetWorkspace_v2.argtypes = [c_void_p, c_void_p, c_size_t]

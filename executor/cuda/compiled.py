@@ -16,7 +16,7 @@ import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -42,7 +42,9 @@ from oarlock.executor.lowering import (
     all_steps,
 )
 from oarlock.executor.lowering.program import buffers_of
+from oarlock.executor.reference import Kernel
 from oarlock.ir.graph import Graph
+from oarlock.ir.passes.rewriter import shape_of
 
 if TYPE_CHECKING:
     from oarlock.executor.cuda.device import Gpu
@@ -72,7 +74,7 @@ class CompiledGraph:
     def __init__(self, graph: Graph, device: Gpu) -> None:
         self.graph, self._device, self._driver = graph, device, device.driver
         self.program = program = lower_for_gpu(graph)
-        self._outputs: list[Any] = [(shape, dtype.numpy) for shape, dtype in program.outputs]
+        self._outputs = [(shape_of(value), value.type.dtype.numpy) for value in graph.outputs]
         self._can_fail = any(kernel.can_fail for kernel in program.kernels)
         table_base = FIRST_INPUT + len(program.inputs) + len(program.outputs)
         self._base_count = table_base + 2
@@ -86,7 +88,7 @@ class CompiledGraph:
             self._constants = device.put(program.constants)
             self._table = device.empty((self._base_count + len(program.inputs),), np.int64)
             self._slots = self._driver.shared_words(SLOTS)
-            self._blas: Any = device.blas if products else None
+            self._blas = device.blas if products else None
         self._table_address: int = self._table.data.ptr
         self._own_bases = [self._table_address, ctypes.addressof(self._slots)]
         self._ticket = 0
@@ -227,6 +229,7 @@ class CompiledGraph:
 
     def _multiply(self, step: Matmul, stream: int) -> None:
         addresses = [self._address(Pointer.to(view)) for view in (step.x, step.y, step.result)]
+        assert self._blas is not None
         self._blas.multiply(step, addresses, stream)
 
     def _record(self, starts: Sequence[Callable[[int], None]]) -> list[Action]:
@@ -264,7 +267,7 @@ class CompiledGraph:
             for action in body:
                 action()
 
-    def _call_library(self, step: Library, kernel: Callable[..., Any]) -> None:
+    def _call_library(self, step: Library, kernel: Kernel) -> None:
         self._stop_if_failed()
         try:
             found = kernel(*map(self._array, step.operands))

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from oarlock.executor.cuda.blas import WORKSPACE_BYTES, Blas
 from oarlock.executor.cuda.driver import Driver
@@ -115,7 +116,7 @@ class Gpu(Device):
     ) -> Kernel | None:
         return eager_kernel(self, primitive, operands, attributes, results)
 
-    def empty(self, shape: Any, dtype: Any) -> Array:
+    def empty(self, shape: Sequence[int], dtype: DTypeLike) -> Array:
         """Return a new array. CuPy's error for a full GPU is a `MemoryError`."""
         return self.array_type(shape, dtype)
 

@@ -13,7 +13,6 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
-from typing import Any
 
 from oarlock.executor.cuda.body import THREADS
 from oarlock.executor.cuda.nvrtc import compile_sources
@@ -29,7 +28,7 @@ _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 _PROGRAMMATIC_STREAM_SERIALIZATION = 6
 
 _HANDLE = POINTER(c_void_p)
-SIGNATURES: dict[str, list[Any]] = {
+SIGNATURES: dict[str, list[type]] = {
     "cuGetErrorString": [c_int, POINTER(c_char_p)],
     "cuDeviceGetAttribute": [POINTER(c_int), c_int, c_int],
     "cuDevicePrimaryCtxRetain": [_HANDLE, c_int],
@@ -75,7 +74,7 @@ class _Configuration(ctypes.Structure):
 
 
 @functools.lru_cache(4096)
-def _configuration(blocks: int, stream: int, overlaps: bool) -> Any:
+def _configuration(blocks: int, stream: int, overlaps: bool) -> object:
     early_start = ctypes.pointer(_Attribute(_PROGRAMMATIC_STREAM_SERIALIZATION, 0, (1,)))
     return byref(_Configuration((blocks, 1, 1), (THREADS, 1, 1), 0, stream, early_start, overlaps))
 
@@ -127,7 +126,7 @@ class Driver:
             self._release_after(found[source], self._cuda.cuModuleUnload, module)
         return [self._loaded[source] for source in sources]
 
-    def shared_words(self, count: int) -> Any:
+    def shared_words(self, count: int) -> ctypes.Array[c_uint64]:
         """Return a ctypes array of zeros, in host memory that kernels can write at that address."""
         pointer = self._make(self._cuda.cuMemHostAlloc, 8 * count, _DEVICE_MAPPED)
         words = (c_uint64 * count).from_address(pointer.value or 0)

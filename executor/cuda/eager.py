@@ -26,6 +26,7 @@ from oarlock.executor.reference.elementwise import as_scalar
 from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DType
 from oarlock.ir.graph import Attributes, Graph, Node, TensorType, Value
+from oarlock.ir.passes.rewriter import shape_of
 from oarlock.ir.primitives import Primitive
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ class _Operation:
     def __init__(self, device: Gpu, graph: Graph, strides: Sequence[Ints]) -> None:
         self._device = device
         program = lower_for_gpu(graph, EAGER, strides)
-        self._shape, self._dtype = program.outputs[0].shape, program.outputs[0].dtype.numpy
+        self._shape, self._dtype = shape_of(graph.outputs[0]), program.outputs[0].dtype.numpy
         self._constants = device.put(program.constants) if program.constants.size else None
         self._can_fail = any(kernel.can_fail for kernel in program.kernels)
         # The failure flag follows the temporaries.

@@ -7,9 +7,10 @@ does the backward pass. A report is one 64-bit store: the run's ticket above the
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ MOST_POLLS = 20_000
 class Report(NamedTuple):
     """Where a number of one run will arrive."""
 
-    slots: Sequence[int]
+    slots: ctypes.Array[ctypes.c_uint64]
     slot: int
     ticket: int
 

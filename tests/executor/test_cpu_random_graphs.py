@@ -64,7 +64,7 @@ class WideHost(Machine):
 
 
 @pytest.mark.parametrize("seed", range(3000, 3008))
-def test_vectors_of_64_bytes(seed):
+def test_vectors_of_64_bytes(seed, all_kernels_are_large):
     check_random_graph(seed, functools.partial(compile_guarded, machine=WideHost(*host())))
 
 

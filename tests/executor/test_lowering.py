@@ -72,7 +72,7 @@ def test_a_kernel_that_reads_other_rows_ends_a_chain():
     x = softmax(b, b.input(np.random.default_rng(0).standard_normal((256, 256), "f4")))
     mirrored = b.add(p.slice_, x, starts=(255, 0), steps=(-1, 1), shape=(256, 256))
     graph = b.graph(softmax(b, b.add(p.add, x, mirrored)))
-    assert [type(step) for step in CompiledGraph(graph, threads=2).program.steps].count(Chain) > 0
+    assert [type(step) for step in CompiledGraph(graph, threads=2).program.steps] == [Chain, Chain]
     assert_same_results(graph, b.arrays, functools.partial(compile_guarded, threads=2))
 
 
