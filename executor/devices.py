@@ -53,6 +53,10 @@ class Device:
 
 CPU = Device()
 
+# glibc returns a step's freed arrays to the system, and the next step faults them in again, which
+# costs eager mode a tenth of its time. Once it has seen one large block freed, it keeps twice that.
+np.empty(30 << 20, np.uint8)
+
 
 @functools.cache
 def gpu(index: int) -> Device:
