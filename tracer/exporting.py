@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import warnings
@@ -44,6 +45,25 @@ def capture_model(
     forbid_tracing("Exporting a model")
     if not callable(target):
         raise TypeError(f"Expected a layer or a function, not a {type(target).__name__}.")
+    function = target.forward if isinstance(target, Layer) else target
+    converted = getattr(function, "__func__", function)
+    if input_spec is None and isinstance(converted, StaticFunction):
+        input_spec = converted._input_spec or None
+        if input_spec is None and (input_spec := converted._runner.latest_specs):
+            # The latest call's batch size is seldom the only one meant; but a model may need it.
+            with contextlib.suppress(Exception):
+                model = _capture(target, [*map(_for_any_batch, input_spec)], for_training)
+                if not for_training or not isinstance(model.training, str):
+                    return model
+    return _capture(target, input_spec, for_training)
+
+
+def _for_any_batch(spec: Any) -> Any:
+    is_batch = isinstance(spec, InputSpec) and len(spec.shape) > 0
+    return InputSpec([None, *spec.shape[1:]], spec.dtype) if is_batch else spec
+
+
+def _capture(target: Any, input_spec: Sequence[Any] | None, for_training: bool) -> SavedModel:
     inputs, arguments = _declare_arguments(target, input_spec)
     owner = getattr(getattr(target, "dygraph_function", target), "__self__", target)
     layer = owner if isinstance(owner, Layer) else Layer()
@@ -64,7 +84,7 @@ def capture_model(
             each.training = was_training
     for loss in sorted({loss for trace in traces[: 1 + for_training] for loss in trace.losses}):
         if for_training or loss is not _CUSTOM_GRADIENTS:
-            warnings.warn(loss, stacklevel=3)
+            warnings.warn(loss, stacklevel=4)
     weights = _gather_weights(layer, traces)
     computations = [trace.computation(weights) for trace in traces]
     return SavedModel(
@@ -74,9 +94,6 @@ def capture_model(
 
 def _declare_arguments(target: Any, specs: Sequence[Any] | None) -> tuple[list[Value], list[Any]]:
     function = target.forward if isinstance(target, Layer) else target
-    converted = getattr(function, "__func__", function)
-    if specs is None and isinstance(converted, StaticFunction):
-        specs = converted._input_spec or converted._runner.latest_specs
     specs = getattr(target, "_input_spec", None) if specs is None else specs
     if not isinstance(specs, (list, tuple)):
         raise ValueError(

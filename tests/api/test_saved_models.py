@@ -190,3 +190,18 @@ def test_without_specs_the_latest_trace_gives_the_shapes(tmp_path):
     want = net(x)
     jit.save(net, tmp_path / "net")
     np.testing.assert_allclose(jit.load(tmp_path / "net")(x).numpy(), want.numpy(), rtol=1e-6)
+    one = jit.load(tmp_path / "net")(x[:1])
+    np.testing.assert_allclose(one.numpy(), want.numpy()[:1], rtol=1e-5)
+
+
+def test_without_specs_a_model_that_needs_its_batch_size_keeps_it(tmp_path):
+    @jit.to_static
+    def weigh(x):
+        return x * [1, 2, 3, 4][x.shape[0]]
+
+    weigh(paddle.ones([2, 1]))
+    jit.save(weigh, tmp_path / "weigh")
+    loaded = jit.load(tmp_path / "weigh")
+    assert loaded(paddle.ones([2, 1])).tolist() == [[3], [3]]
+    with pytest.raises(ValueError, match="shape"):
+        loaded(paddle.ones([3, 1]))
