@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from oarlock.executor.cpu.arithmetic import compute
 from oarlock.executor.cpu.elements import (
     cast,
@@ -18,9 +16,9 @@ from oarlock.executor.cpu.elements import (
 )
 from oarlock.executor.cpu.writer import Function, Term, align, type_name
 from oarlock.executor.lowering import Kernel
+from oarlock.executor.lowering.program import identity_of
 from oarlock.executor.lowering.views import dense_strides
 from oarlock.ir import dtypes
-from oarlock.ir.dtypes import DType
 
 # A float32 total of more terms than this is kept in float64.
 LONGEST_FLOAT32_SUM = 4096
@@ -68,7 +66,7 @@ class Total:
 
     def clear(self) -> None:
         """Start from the value that changes no result."""
-        starts = (_identity(self._op.detail, self._dtype), 0)
+        starts = (identity_of(self._op.detail, self._dtype), 0)
         kinds = zip(self._kinds, starts)
         self._write([self._code.constant(register_element(kind), start) for kind, start in kinds])
 
@@ -125,15 +123,3 @@ class Total:
 
     def _finish(self, state: list[Term]) -> Term:
         return rounded(cast(state[-1], self._kinds[-1], self._op.dtype), self._op.dtype)
-
-
-def _identity(combine: str, dtype: DType) -> float:
-    if combine in ("add", "multiply"):
-        return combine == "multiply"
-    grows = combine in ("maximum", "argmax")
-    if dtype.kind == "float":
-        return -math.inf if grows else math.inf
-    if dtype.kind == "bool":
-        return not grows
-    limits = np.iinfo(dtype.numpy)
-    return limits.min if grows else limits.max

@@ -6,8 +6,6 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from oarlock.executor.cuda.body import (
     THREADS,
     Body,
@@ -18,8 +16,8 @@ from oarlock.executor.cuda.body import (
     rounded,
 )
 from oarlock.executor.lowering import Kernel, Op
+from oarlock.executor.lowering.program import identity_of
 from oarlock.ir import dtypes
-from oarlock.ir.dtypes import DType
 
 WARP = 32
 # About as many threads as a large GPU runs at once.
@@ -138,7 +136,10 @@ class _Total:
         if op.detail == "add" and dtype is dtypes.float32 and terms > LONGEST_FLOAT32_SUM:
             dtype = dtypes.float64
         self.name, self.combine = f"total{number}", combiner(op.detail)
-        self.type, self.identity = register_type(dtype), literal(_identity(op.detail, dtype), dtype)
+        self.type, self.identity = (
+            register_type(dtype),
+            literal(identity_of(op.detail, dtype), dtype),
+        )
         self._is_ranked = len(op.args) == 2
         if self._is_ranked:
             self.type = f"op::Ranked<{self.type}>"
@@ -156,15 +157,3 @@ class _Total:
     def result(self, state: str) -> str:
         """Return the operation's value, given the total."""
         return f"{state}.index" if self._is_ranked else state
-
-
-def _identity(combine: str, dtype: DType) -> float:
-    if combine in ("add", "multiply"):
-        return combine == "multiply"
-    grows = combine in ("maximum", "argmax")
-    if dtype.kind == "float":
-        return -math.inf if grows else math.inf
-    if dtype.kind == "bool":
-        return not grows
-    limits = np.iinfo(dtype.numpy)
-    return limits.min if grows else limits.max

@@ -297,3 +297,16 @@ def buffers_of(step: Step) -> list[Buffer]:
     if isinstance(step, Library):
         return [view.buffer for view in step.operands + step.results]
     return [] if isinstance(step, Guard) else [step.test.buffer]
+
+
+def identity_of(combine: str, dtype: DType) -> float:
+    """Return the value from which a reduction or a scan starts."""
+    if combine in ("add", "multiply"):
+        return combine == "multiply"
+    grows = combine in ("maximum", "argmax")
+    if dtype.kind == "float":
+        return -math.inf if grows else math.inf
+    if dtype.kind == "bool":
+        return not grows
+    limits = np.iinfo(dtype.numpy)
+    return limits.min if grows else limits.max
