@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Sequence
 
 from oarlock.eager import dispatch, tape
 from oarlock.eager.modes import defaults, forbid_tracing, mode
@@ -93,19 +92,6 @@ def to_device(x: Tensor, device: Device) -> Tensor:
     result = dispatch.from_array(device.put(x._array("Moving to another device")), device)
     edge = x._history() if mode.grad_enabled else None
     if edge is not None:
-        tape.attach(_Transfer(edge, x._device), [result])
+        source = x._device
+        tape.attach(tape.MappingNode(edge, lambda grad: to_device(grad, source)), [result])
     return result
-
-
-class _Transfer(tape.TapeNode):
-    def __init__(self, edge: tape.Edge, source: Device) -> None:
-        super().__init__([edge])
-        self._source = source
-
-    def backward(
-        self, grads: dict[int, Tensor], results: dict[int, tape.Edge], needed: Sequence[bool]
-    ) -> Sequence[Tensor]:
-        return [to_device(grads[0], self._source)]
-
-    def release(self, results: Container[int]) -> None:
-        pass

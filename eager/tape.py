@@ -117,6 +117,22 @@ class TapeNode(abc.ABC):
         raise NotImplementedError(type(self).__name__)
 
 
+class MappingNode(TapeNode):
+    """An operation on one tensor that keeps nothing: its backward pass is ``function(grad)``."""
+
+    def __init__(self, edge: Edge, function: Callable[[Tensor], Tensor]) -> None:
+        super().__init__([edge])
+        self._function = function
+
+    def backward(
+        self, grads: dict[int, Tensor], results: dict[int, Edge], needed: Sequence[bool]
+    ) -> Sequence[Tensor]:
+        return [self._function(grads[0])]
+
+    def release(self, results: Container[int]) -> None:
+        pass
+
+
 class GradientRule(NamedTuple):
     """A primitive's derivative, and which values it reads."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Container, Sequence
 
 import numpy as np
 
@@ -37,7 +36,7 @@ def Print(
             "static.Print() does not work inside a branch or a loop. Pass the tensor out of it."
         )
 
-    def note(x: Tensor, is_gradient: bool) -> None:
+    def note(x: Tensor, is_gradient: bool) -> Tensor:
         name, runs = input.name + "@GRAD" * is_gradient, itertools.count()
 
         def show(array: np.ndarray) -> None:
@@ -55,31 +54,16 @@ def Print(
         program = active_program("static.Print()")
         program.printouts.append(Printout(basic.copy(x.detach()), show, is_gradient))
         program.plans.clear()
+        return x
 
     if phase != "backward":
         note(input, False)
     result = basic.copy(input)
     if phase != "forward" and (edge := result._history()) is not None:
-        tape.attach(_Watcher(edge, lambda gradient: note(gradient, True)), [result])
+        # Not a hook, which would insist that every run has a gradient.
+        tape.attach(tape.MappingNode(edge, lambda gradient: note(gradient, True)), [result])
     return result
 
 
 def _first(array: np.ndarray, count: int) -> np.ndarray:
     return array.reshape(-1)[: None if count < 0 else count]
-
-
-class _Watcher(tape.TapeNode):
-    """Passes a gradient on. Unlike a hook, it does not insist that every run has one."""
-
-    def __init__(self, edge: tape.Edge, watch: Callable[[Tensor], None]) -> None:
-        super().__init__([edge])
-        self._watch = watch
-
-    def backward(
-        self, grads: dict[int, Tensor], results: dict[int, tape.Edge], needed: Sequence[bool]
-    ) -> Sequence[Tensor]:
-        self._watch(grads[0])
-        return [grads[0]]
-
-    def release(self, results: Container[int]) -> None:
-        pass
