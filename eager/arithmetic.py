@@ -5,10 +5,13 @@ from __future__ import annotations
 import builtins
 
 from oarlock.eager import autocast, basic, conversion, dispatch, numbers, operands
+from oarlock.eager.marks import takes_changing_numbers
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import primitives as p
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.sizes import numel
+
+__tracer_trusts__ = True
 
 Operand = object
 
@@ -22,21 +25,25 @@ def _binary(primitive: Primitive, x: Operand, y: Operand, at_least: str = "bool"
     return dispatch.apply_binary(primitive, left, right)
 
 
+@takes_changing_numbers
 def add(x: Operand, y: Operand, name: str | None = None, *, alpha: Operand = None) -> Tensor:
     """Return ``x + y``, or ``x + alpha * y``."""
     return _binary(p.add, x, y if alpha is None else multiply(y, alpha))
 
 
+@takes_changing_numbers
 def subtract(x: Operand, y: Operand, name: str | None = None, *, alpha: Operand = None) -> Tensor:
     """Return ``x - y``, or ``x - alpha * y``."""
     return _binary(p.subtract, x, y if alpha is None else multiply(y, alpha))
 
 
+@takes_changing_numbers
 def multiply(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """Return ``x * y``."""
     return _binary(p.multiply, x, y)
 
 
+@takes_changing_numbers
 def divide(
     x: Operand, y: Operand, name: str | None = None, *, rounding_mode: str | None = None
 ) -> Tensor:
@@ -147,6 +154,7 @@ def shift_right(x: Operand, y: Operand) -> Tensor:
     return _binary(p.shift_right, x, y)
 
 
+@takes_changing_numbers
 def select(condition: Tensor, x: Operand, y: Operand) -> Tensor:
     """Return `x` where the bool tensor `condition` is true, and `y` elsewhere."""
     if not isinstance(x, Tensor) and not isinstance(y, Tensor):

@@ -10,6 +10,8 @@ from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DType, DTypeLike
 
+__tracer_trusts__ = True
+
 # The operations that ask `cast_inputs`, under the names that Paddle's lists give them.
 NARROW_OPERATIONS = frozenset(["matmul", "conv2d", "conv3d", "flash_attn"])
 FLOAT32_OPERATIONS = frozenset(

@@ -13,6 +13,8 @@ from oarlock.eager.tensor import Tensor
 from oarlock.ir.errors import locate, user_line
 from oarlock.ir.sizes import shapes_differ, show_shape
 
+__tracer_trusts__ = True
+
 Tensors = Tensor | Sequence[Tensor]
 OptionalTensors = Tensor | Sequence[Tensor | None] | None
 

@@ -12,6 +12,8 @@ from oarlock.eager.recorder import assign_field, call_user_code
 from oarlock.eager.tape import Cleared, Edge, FinalHook, Gradient, MaybeGradient, TapeNode
 from oarlock.eager.tensor import Tensor
 
+__tracer_trusts__ = True
+
 _NOTHING: dict[Edge, Gradient] = {}
 
 

@@ -21,6 +21,8 @@ from oarlock.ir.graph import Attributes, TensorType
 from oarlock.ir.sizes import Dim, Shape, Size, is_known, numel
 from oarlock.ir.specialise import broadcast_axes
 
+__tracer_trusts__ = True
+
 
 def full(
     shape: Sequence[Size], value: complex | Dim, dtype: DType, device: Device | None = None

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.eager import basic, dispatch, numbers, operands, places, views
+from oarlock.eager.marks import takes_changing_numbers
 from oarlock.eager.modes import ModeContext, mode
 from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import Device
@@ -16,11 +17,14 @@ from oarlock.ir.dtypes import DType, DTypeLike
 from oarlock.ir.graph import Literal
 from oarlock.ir.sizes import shapes_differ, show_shape
 
+__tracer_trusts__ = True
+
 
 class NotOneElementError(ValueError, AssertionError):
     """A tensor of several elements, or none, was used as one Python number."""
 
 
+@takes_changing_numbers
 def to_tensor(
     data: Any,
     dtype: DTypeLike | None = None,

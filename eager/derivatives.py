@@ -11,6 +11,8 @@ from oarlock.eager.tensor import Tensor
 from oarlock.ir import sizes
 from oarlock.ir.sizes import differ, show_shape
 
+__tracer_trusts__ = True
+
 
 def jacobian(ys: Any, xs: Any, batch_axis: int | None = None) -> Any:
     """Return the derivative of each element of `ys` by each of `xs`, as a differentiable matrix.

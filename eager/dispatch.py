@@ -17,6 +17,8 @@ from oarlock.ir.errors import locate, user_line
 from oarlock.ir.graph import Attributes, TensorType, Value
 from oarlock.ir.primitives import Primitive
 
+__tracer_trusts__ = True
+
 _MISTAKES = (ValueError, TypeError, IndexError, ArithmeticError)
 
 

@@ -17,6 +17,8 @@ from oarlock.ir.graph import Attributes, Graph, Node, TensorType, Value
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.shape_rules import make_node
 
+__tracer_trusts__ = True
+
 Rule = Callable[[Tensor, Sequence[Value]], Sequence[Tensor | None]]
 
 

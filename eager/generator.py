@@ -17,6 +17,8 @@ from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DType
 from oarlock.ir.sizes import Size, numel
 
+__tracer_trusts__ = True
+
 _start = secrets.randbits(63)
 _counters: dict[Device, Tensor] = {}
 

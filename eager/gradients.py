@@ -16,6 +16,8 @@ from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import Shape, Size, numel
 
+__tracer_trusts__ = True
+
 Parts = Sequence[Tensor | Callable[[], Tensor] | None]
 Axes = tuple[int, ...]
 

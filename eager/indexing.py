@@ -20,6 +20,8 @@ from oarlock.ir.errors import locate, user_line
 from oarlock.ir.shape_rules import broadcast_shapes
 from oarlock.ir.sizes import Dim, Size, differ, show_shape, size_max, size_min
 
+__tracer_trusts__ = True
+
 
 class _Selection(NamedTuple):
     """A view with the indexed axes in front, and the checked indices along them."""

@@ -14,6 +14,8 @@ from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DType
 
+__tracer_trusts__ = True
+
 
 class Initializer:
     """The base of initializers. A subclass overrides `forward` to fill the tensor in place."""

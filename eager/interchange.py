@@ -17,6 +17,8 @@ from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import CPU, Array, Device, gpu
 from oarlock.ir import dtypes
 
+__tracer_trusts__ = True
+
 _DLPACK_CPU = 1
 
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from oarlock.eager.modes import runs_user_code
-
 
 class Members(dict[str, Any]):
     """A layer's parameters, sublayers or buffers, each mirrored as an ordinary attribute.
@@ -15,31 +13,26 @@ class Members(dict[str, Any]):
     ``layer._sub_layers`` directly still see their edits.
     """
 
-    @runs_user_code
     def __init__(self, owner: object, members: Mapping[str, Any] | None = None) -> None:
         self._owner = owner
         for name, value in (members or {}).items():
             self[name] = value
 
-    @runs_user_code
     def __setitem__(self, name: str, value: Any) -> None:
         dict.__setitem__(self, name, value)
         if self._is_mirrored(name):
             object.__setattr__(self._owner, name, value)
 
-    @runs_user_code
     def __delitem__(self, name: str) -> None:
         dict.__delitem__(self, name)
         if self._is_mirrored(name):
             object.__delattr__(self._owner, name)
 
-    @runs_user_code
     def _is_mirrored(self, name: str) -> bool:
         # A key such as "train" or "keys" in a container must not hide the method of that name.
         inherited = getattr(type(self._owner), name, None)
         return not callable(inherited) and not isinstance(inherited, property)
 
-    @runs_user_code
     def pop(self, name: str, *default: Any) -> Any:
         if default and name not in self:
             return default[0]
@@ -47,12 +40,10 @@ class Members(dict[str, Any]):
         del self[name]
         return value
 
-    @runs_user_code
     def clear(self) -> None:
         for name in list(self):
             del self[name]
 
-    @runs_user_code
     def update(self, members: Any = (), **named: Any) -> None:  # type: ignore[override]
         for name, value in dict(members, **named).items():
             self[name] = value
@@ -61,7 +52,6 @@ class Members(dict[str, Any]):
 class HookHandle:
     """Registers a layer's hook, and can take it away."""
 
-    @runs_user_code
     def __init__(
         self,
         hooks: dict[HookHandle, Callable[..., Any]],
@@ -75,7 +65,6 @@ class HookHandle:
         for handle in later:
             hooks[handle] = hooks.pop(handle)
 
-    @runs_user_code
     def remove(self) -> None:
         """Take the hook away."""
         self._hooks.pop(self, None)

@@ -9,6 +9,8 @@ from oarlock.eager.modes import ModeContext
 from oarlock.eager.storage import Storage
 from oarlock.executor.devices import Device
 
+__tracer_trusts__ = True
+
 
 class LazyGuard(ModeContext):
     """Inside its ``with`` block, new parameters get a shape and a dtype, but no values.

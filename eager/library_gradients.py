@@ -21,6 +21,8 @@ from oarlock.ir import primitives as p
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.sizes import size_min
 
+__tracer_trusts__ = True
+
 no_gradient(p.bitcast)
 gradient_rule(p.nextafter)(lambda grad, out, x, y: (grad, None))
 gradient_rule(p.imag)(lambda grad, out, x: (apply(p.complex_, basic.full_like(grad, 0), -grad),))

@@ -13,6 +13,7 @@ from oarlock.eager import basic, places, views
 from oarlock.eager.functions import LINALG, PUBLIC, creation, in_place, matrices, scattering, shapes
 from oarlock.eager.functions.calling import method
 from oarlock.eager.functions.helpers import ShapeLike, as_dtype_or, coordinates, loose_sizes
+from oarlock.eager.marks import takes_changing_numbers
 from oarlock.eager.modes import ModeContext
 from oarlock.eager.places import Place, PlaceLike, as_device
 from oarlock.eager.recorder import assign_field
@@ -20,6 +21,8 @@ from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import CPU
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DTypeLike
+
+__tracer_trusts__ = True
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 # Functions whose first argument is no tensor, or whose name means something else on a tensor.
@@ -170,6 +173,7 @@ def new_ones(self: Tensor, size: ShapeLike, **like: Any) -> Tensor:
 
 
 @method
+@takes_changing_numbers
 def fill_(self: Tensor, value: Any) -> Tensor:
     """Set every element to `value`."""
     return in_place.fill(self, creation.full_like(self, value))

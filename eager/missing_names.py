@@ -3,8 +3,6 @@
 import sys
 from typing import NoReturn
 
-from oarlock.eager.modes import runs_user_code
-
 # For the names that programs most often ask for: why not, and what to do.
 _REMEDIES = {
     "paddle.autograd.saved_tensors_hooks": (
@@ -36,8 +34,6 @@ def refuse_others(name: str) -> None:
     A ``__getattr__`` in the module's own text would make type checkers accept any name.
     """
 
-    # So that `to_static` can follow a ``hasattr`` that fails.
-    @runs_user_code
     def refuse(attribute: str) -> NoReturn:
         raise AttributeError(message(f"{name}.{attribute}"))
 

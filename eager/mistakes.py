@@ -19,6 +19,8 @@ from oarlock.ir.sizes import show_shape
 if TYPE_CHECKING:
     from oarlock.eager.layer import Layer
 
+__tracer_trusts__ = True
+
 # What a wrong argument leads to.
 MISTAKES = (ValueError, TypeError, IndexError, AttributeError)
 

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
+from oarlock.eager.marks import runs_user_code
 from oarlock.executor.devices import CPU, Device
 from oarlock.executor.reference.table import debugging
 from oarlock.ir import dtypes
@@ -15,6 +16,8 @@ from oarlock.ir.dtypes import DType, DTypeLike
 if TYPE_CHECKING:
     from oarlock.eager.autocast import Autocast
     from oarlock.eager.recorder import Recorder
+
+__tracer_trusts__ = True
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -50,18 +53,6 @@ def forbid_tracing(action: str) -> None:
     """End a `to_static` trace before `action`, which a graph cannot repeat."""
     if mode.recorder is not None:
         mode.recorder.forbid(action)
-
-
-def runs_user_code(function: _Function) -> _Function:
-    """Mark a function that `to_static` must follow line by line, like the user's own.
-
-    The tracer calls the rest of this layer directly, trusting it to read and write only tensors.
-    """
-    TRACED_CODE.add(function.__code__)
-    return function
-
-
-TRACED_CODE: set[object] = set()
 
 
 class ModeContext:

@@ -19,6 +19,8 @@ from oarlock.ir import dtypes, sizes
 from oarlock.ir.dtypes import DType
 from oarlock.ir.sizes import Dim
 
+__tracer_trusts__ = True
+
 _Class = TypeVar("_Class", bound=type)
 
 # What holds a Python number of each kind.

@@ -17,6 +17,8 @@ from oarlock.ir.dtypes import KIND_RANK, DType
 from oarlock.ir.errors import locate, user_line
 from oarlock.ir.sizes import Dim, Shape, Size
 
+__tracer_trusts__ = True
+
 # A tensor, a NumPy array, or a number of any sort (see `numbers.number_kind`).
 Operand = Any
 

@@ -24,6 +24,8 @@ from oarlock.ir.dtypes import DTypeLike
 from oarlock.ir.graph import TensorType
 from oarlock.ir.sizes import Dim
 
+__tracer_trusts__ = True
+
 
 class Parameter(Tensor):
     """A tensor that a `Layer` registers when it is assigned to an attribute."""

@@ -9,6 +9,8 @@ from oarlock.eager.modes import defaults, forbid_tracing, mode
 from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import CPU, Device, gpu
 
+__tracer_trusts__ = True
+
 
 class Place:
     """The name of a device. Making one does not need the device to exist."""

@@ -11,6 +11,8 @@ from oarlock.ir.graph import Attributes, TensorType
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.shape_rules import infer
 
+__tracer_trusts__ = True
+
 # Their kernels return views of their operands.
 ALIASING = frozenset([p.reshape, p.transpose, p.broadcast, p.slice_, p.windows])
 PLANS_KEPT = 8192

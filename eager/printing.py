@@ -12,6 +12,8 @@ from oarlock.executor.devices import CPU
 from oarlock.ir.graph import Value
 from oarlock.ir.sizes import show_shape
 
+__tracer_trusts__ = True
+
 # Keyword arguments of `numpy.array2string`.
 _options: dict[str, Any] = {"precision": 8, "threshold": 1000, "max_line_width": 80}
 

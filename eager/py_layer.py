@@ -6,12 +6,15 @@ from collections.abc import Container, Sequence
 from typing import Any
 
 from oarlock.eager import basic, tape, views
-from oarlock.eager.modes import ModeContext, mode, runs_user_code
+from oarlock.eager.marks import runs_user_code
+from oarlock.eager.modes import ModeContext, mode
 from oarlock.eager.recorder import call_user_code
 from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import Device
 from oarlock.ir.graph import TensorType
 from oarlock.ir.specialise import substitute
+
+__tracer_trusts__ = True
 
 
 class PyLayerContext:

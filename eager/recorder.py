@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from oarlock.eager.storage import Storage
     from oarlock.eager.tensor import Tensor
 
+__tracer_trusts__ = True
+
 _T = TypeVar("_T")
 
 

@@ -15,6 +15,8 @@ from oarlock.executor.reference.table import debugging
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DTypeLike
 
+__tracer_trusts__ = True
+
 
 class finfo:
     """The limits of a floating-point dtype, or of the parts of a complex one."""

@@ -12,6 +12,8 @@ from oarlock.ir import primitives as p
 from oarlock.ir.graph import Attributes, TensorType, Value
 from oarlock.ir.primitives import Primitive
 
+__tracer_trusts__ = True
+
 _T = TypeVar("_T")
 
 

@@ -19,6 +19,8 @@ from oarlock.ir.graph import Attributes, TensorType, Value
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.specialise import Sizes, substitute, substitute_attributes
 
+__tracer_trusts__ = True
+
 # Nodes are numbered as they are made, so a stretch of the tape is a range of numbers.
 next_serial = itertools.count().__next__
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from oarlock.eager.marks import takes_changing_numbers
 from oarlock.eager.modes import mode
 from oarlock.eager.recorder import assign_field
 from oarlock.eager.storage import Storage
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from oarlock.eager.added_methods import AddedMethods
 else:
     AddedMethods = object
+
+__tracer_trusts__ = True
 
 _Self = TypeVar("_Self", bound="Tensor")
 _Operator = Callable[["Tensor", Any], "Tensor"]
@@ -279,6 +282,7 @@ class Tensor(AddedMethods):
     def __getitem__(self, index: Any) -> Tensor:
         return indexing.get_item(self, index)
 
+    @takes_changing_numbers
     def __setitem__(self, index: Any, value: Any) -> None:
         indexing.set_item(self, index, value)
 

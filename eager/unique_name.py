@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from oarlock.eager.modes import forbid_tracing
 
+__tracer_trusts__ = True
 __all__ = ["generate", "guard", "switch"]
 
 

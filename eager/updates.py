@@ -11,6 +11,8 @@ from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DTypeLike
 
+__tracer_trusts__ = True
+
 
 def gradient_of(x: Tensor) -> tuple[Tensor | None, Tensor | None]:
     """Return ``x.grad`` and, if only some runs of a graph give it, the flag that says so."""

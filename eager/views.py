@@ -21,6 +21,8 @@ from oarlock.ir.primitives import Primitive
 from oarlock.ir.shape_rules import infer
 from oarlock.ir.sizes import shapes_differ, show_shape
 
+__tracer_trusts__ = True
+
 
 @dataclass(slots=True)
 class View:

@@ -12,6 +12,8 @@ import numpy as np
 from oarlock.ir.graph import Attributes, TensorType
 from oarlock.ir.primitives import Primitive
 
+__tracer_trusts__ = True
+
 # A NumPy or a CuPy array. CuPy is optional, so there is no common type to name.
 Array = Any
 

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+__tracer_trusts__ = True
+
 _OPERATIONS = {"sum": "SUM", "max": "MAX", "min": "MIN", "prod": "PROD"}
 _LEAVING = -1
 

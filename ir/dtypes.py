@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+__tracer_trusts__ = True
+
 Kind = Literal["bool", "int", "float", "complex"]
 KIND_RANK: dict[str, int] = {"bool": 0, "int": 1, "float": 2, "complex": 3}
 

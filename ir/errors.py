@@ -10,6 +10,8 @@ import sys
 from types import FrameType
 from typing import NamedTuple, TypeVar
 
+__tracer_trusts__ = True
+
 _Error = TypeVar("_Error", bound=BaseException)
 
 

@@ -17,6 +17,8 @@ from oarlock.ir.sizes import Dim, Shape
 if TYPE_CHECKING:
     import networkx
 
+__tracer_trusts__ = True
+
 Attributes = dict[str, Any]
 
 

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple, NoReturn, Union
 
 from oarlock.ir.errors import UnknownSizeError
 
+__tracer_trusts__ = True
+
 Size = Union[int, "Dim"]
 Shape = tuple[Size, ...]
 

@@ -29,6 +29,7 @@ from oarlock.static.saving import (
 )
 from oarlock.static.scope import Scope, global_scope, scope_guard
 
+__tracer_trusts__ = True
 __all__ = [
     "Executor",
     "InputSpec",

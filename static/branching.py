@@ -29,6 +29,8 @@ from oarlock.static.recording import (
 from oarlock.static.regions import Region, RegionNode, captured_values
 from oarlock.static.slots import MISSING, HeldGradient
 
+__tracer_trusts__ = True
+
 FLAG = TensorType((), dtypes.bool_)
 
 

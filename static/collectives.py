@@ -16,6 +16,8 @@ from oarlock.ir.graph import Graph
 from oarlock.ir.sizes import numel
 from oarlock.static.recording import graph_recorder
 
+__tracer_trusts__ = True
+
 # The next ticket on each device. Passing it along keeps a graph's collectives alive and in order.
 _tickets: dict[Device, Tensor] = {}
 

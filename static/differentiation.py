@@ -10,6 +10,8 @@ from oarlock.eager.backward import gradient_value
 from oarlock.eager.tensor import Tensor
 from oarlock.static.program import ProgramRecorder, active_program, default_main_program
 
+__tracer_trusts__ = True
+
 
 def _variables(recorder: ProgramRecorder, items: Iterable[Tensor | str] | None) -> list[Tensor]:
     known = {x.name: x for x in default_main_program().all_parameters()} | recorder.named

@@ -31,6 +31,8 @@ from oarlock.static.program import (
 )
 from oarlock.static.scope import Scope, global_scope
 
+__tracer_trusts__ = True
+
 _PLANS_KEPT = 32
 
 

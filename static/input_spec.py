@@ -10,6 +10,8 @@ from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes
 from oarlock.ir.errors import locate, user_line
 
+__tracer_trusts__ = True
+
 
 class InputSpec:
     """The shape and dtype of a tensor argument. A size of None or -1 may vary."""

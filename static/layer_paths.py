@@ -7,6 +7,8 @@ from types import FrameType
 
 from oarlock.eager.layer import Layer
 
+__tracer_trusts__ = True
+
 
 class LayerPaths:
     """Paths such as ``Net.blocks.0``, which start at the class of the outermost layer met."""

@@ -28,6 +28,8 @@ from oarlock.static.recording import (
 from oarlock.static.regions import Region, RegionNode, captured_values
 from oarlock.static.slots import HeldGradient, Slot
 
+__tracer_trusts__ = True
+
 _State = TypeVar("_State")
 _Contents = dict[Hashable, tuple[Slot, Any]]
 _COUNT = TensorType((), dtypes.int64)

@@ -21,6 +21,8 @@ from oarlock.ir.sizes import Dim, Size
 from oarlock.static.recording import Choice, GraphRecorder, RecordingScope, Unusable
 from oarlock.static.slots import MISSING, Handle, HeldGradient, Slot
 
+__tracer_trusts__ = True
+
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, TensorType)
 
 

@@ -17,6 +17,7 @@ from oarlock.ir.sizes import numel
 from oarlock.static.branching import as_condition, branch
 from oarlock.static.looping import loop
 
+__tracer_trusts__ = True
 __all__ = ["case", "cond", "fc", "switch_case", "while_loop"]
 
 _Arm = Callable[[], Any]

@@ -10,6 +10,8 @@ from oarlock.eager import basic, tape
 from oarlock.eager.tensor import Tensor
 from oarlock.static.program import Printout, active_program
 
+__tracer_trusts__ = True
+
 
 def Print(
     input: Tensor,

@@ -26,6 +26,8 @@ from oarlock.static.branching import FLAG, branch
 from oarlock.static.recording import GraphRecorder, RecordedStorage, RecordingScope
 from oarlock.static.scope import Scope, global_scope
 
+__tracer_trusts__ = True
+
 _T = TypeVar("_T")
 
 # Inputs that every program may use, and that the executor supplies.

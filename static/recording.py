@@ -21,6 +21,8 @@ from oarlock.ir.shape_rules import make_node
 from oarlock.static.layer_paths import LayerPaths
 from oarlock.static.slots import Slot, Variable, slot_for
 
+__tracer_trusts__ = True
+
 # Passes and back ends recurse on the nesting of graphs, never on their length.
 MOST_NESTED_SCOPES = 64
 

@@ -22,6 +22,8 @@ from oarlock.ir.shape_rules import make_node
 from oarlock.ir.sizes import Size
 from oarlock.ir.specialise import Sizes, substitute, substitute_attributes
 
+__tracer_trusts__ = True
+
 
 def captured_values(nodes: Sequence[Node], outputs: Sequence[Value]) -> list[Value]:
     """Return the values that `nodes` and `outputs` use but do not define."""

@@ -19,6 +19,8 @@ from oarlock.ir.specialise import Sizes, match_sizes, substitute_attributes
 from oarlock.static.branching import branch
 from oarlock.static.looping import loop
 
+__tracer_trusts__ = True
+
 
 def model_function(model: SavedModel) -> Callable[..., Any]:
     """Return `call_model` for one model, as a function that the tracer can guard by identity."""

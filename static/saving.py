@@ -32,6 +32,8 @@ from oarlock.static.program import (
 from oarlock.static.replaying import call_model
 from oarlock.static.scope import global_scope
 
+__tracer_trusts__ = True
+
 
 def save(program: Program, model_path: FilePath, protocol: int = 4) -> None:
     """Write the parameters to ``model_path.pdparams``, and any other state to ``.pdopt``."""

@@ -13,6 +13,8 @@ from oarlock.eager.modes import ModeContext
 from oarlock.eager.tensor import Tensor
 from oarlock.ir.graph import TensorType, Value
 
+__tracer_trusts__ = True
+
 
 class Scope:
     """Values by name. Programs that run in one scope share the parameters of equal names."""

@@ -12,6 +12,8 @@ from oarlock.eager.tensor import Tensor
 from oarlock.eager.views import View
 from oarlock.ir.graph import TensorType
 
+__tracer_trusts__ = True
+
 
 class Missing(enum.Enum):
     """The content of a slot that holds nothing, such as an unassigned variable."""

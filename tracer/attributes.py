@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oarlock.eager import numbers
+from oarlock.eager.marks import is_trusted
 from oarlock.eager.modes import ModeContext
 from oarlock.eager.tensor import Tensor
 from oarlock.ir.errors import is_own_module
@@ -55,12 +56,12 @@ def lookup(trace: Trace, cls: type, name: str, after: type | None = None) -> Any
 def user_method(trace: Trace, item: Any, name: str) -> Any:
     """Return the special method `name`, bound to `item`, if it is Python code to follow."""
     cls = type_of(item)
-    if kinds.is_builtin_type(cls) or kinds.is_trusted(cls):
+    if kinds.is_builtin_type(cls) or is_trusted(cls):
         return None
     found = lookup(trace, cls, name)
     # As in ``__getattr__ = dict.get``, a native method may serve under another name.
     is_inherited = isinstance(found, kinds.NATIVE_CALLABLES) and found.__name__ == name
-    is_native = is_inherited or kinds.is_trusted(found)
+    is_native = is_inherited or is_trusted(found)
     return (
         None if found is MISSING or found is None or is_native else _bind(trace, found, item, cls)
     )

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oarlock.eager.layer import Layer
+from oarlock.eager.marks import is_trusted
 from oarlock.ir.errors import is_own_module
 from oarlock.static.slots import MISSING
 from oarlock.tracer import kinds, models
@@ -54,7 +55,7 @@ def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs | None = None) 
         if isinstance(function, np.ufunc) and len(args) > function.nin:
             raise unknown_call(trace, function)
         return natives.call_pure(trace, function, args, kwargs)
-    if kinds.is_trusted(function):
+    if is_trusted(function):
         return natives.call_library(trace, function, args, kwargs)
     if isinstance(function, types.FunctionType):
         return _follow(trace, function, args, kwargs)
@@ -72,7 +73,7 @@ def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs | None = None) 
         return _construct(trace, function, args, kwargs)
     if isinstance(function, functools.partial):
         return _call_partial(trace, function, args, kwargs)
-    if kinds.is_trusted(type(function)) and callable(function):
+    if is_trusted(type(function)) and callable(function):
         return call(trace, type(function).__call__, (function, *args), kwargs)
     if not callable(function):
         raise TypeError(f"{kinds.describe(function)} is not callable.")

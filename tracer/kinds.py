@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.eager.modes import TRACED_CODE
+from oarlock.eager.marks import is_trusted
 from oarlock.eager.places import Place
 from oarlock.ir.dtypes import DType
 from oarlock.ir.errors import TraceError, is_own_module
@@ -41,7 +41,6 @@ SINGLETONS = (
 )
 SEQUENCES = (list, deque, set)
 
-_TRUSTED_LAYERS = ("oarlock.ir.", "oarlock.executor.", "oarlock.eager.", "oarlock.static.")
 _IMMUTABLE_TYPE_FLAG = 1 << 8
 
 
@@ -60,18 +59,6 @@ def is_builtin_type(cls: type) -> bool:
 def builtin_base(item: Any) -> Any:
     """Return the nearest class of `item` that is written in C."""
     return next(cls for cls in type(item).__mro__ if is_builtin_type(cls))
-
-
-def is_trusted(item: Any) -> bool:
-    """Return whether a function or a class is of the tensor library, which is called directly.
-
-    Such code tells the recorder what it reads and writes. `Layer` is followed like user code.
-    """
-    if isinstance(item, types.FunctionType):
-        module = "" if item.__code__ in TRACED_CODE else item.__globals__.get("__name__", "")
-    else:
-        module = item.__module__ if isinstance(item, type) else ""
-    return f"{module}.".startswith(_TRUSTED_LAYERS) and module != "oarlock.eager.layer"
 
 
 def is_own(item: Any) -> bool:

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from oarlock.eager import arithmetic, numbers
+from oarlock.eager import numbers
+from oarlock.eager.marks import is_trusted
 from oarlock.eager.modes import defaults
 from oarlock.eager.recorder import call_user_code
 from oarlock.eager.tensor import Tensor
@@ -32,11 +33,6 @@ _DTYPE_NAMES = frozenset(dtype.name for dtype in dtypes.ALL)
 _INSPECTORS = (
     *("__eq__", "__hash__", "__lt__", "__repr__", "__str__", "__format__", "__bool__", "__len__"),
     *("__iter__", "__getitem__", "__index__", "__int__", "__float__", "__abs__", "__array__"),
-)
-# Tensor functions that use a number only as an operand, so that it can stay an input.
-_TAKE_CHANGING_NUMBERS = frozenset(
-    "to_tensor full full_like scale scale_ clip clip_ fill_ maximum minimum where masked_fill "
-    "add_ subtract_ multiply_ divide_ select".split()
 )
 
 
@@ -128,9 +124,7 @@ def call_pure(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[s
 
 def call_library(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call a function or a class of the tensor library, which records what it does."""
-    name = getattr(function, "__name__", "")
-    is_arithmetic = function.__module__ == arithmetic.__name__ or name == "__setitem__"
-    takes_inputs = is_arithmetic or name in _TAKE_CHANGING_NUMBERS
+    takes_inputs = hasattr(function, "takes_changing_numbers")
     given, options = (for_library(trace, part, takes_inputs) for part in (args, kwargs))
     result = function(*given, **options)
     return result if isinstance(result, Tensor) else trace.born(result)
@@ -155,9 +149,9 @@ def for_library(trace: Trace, item: Any, takes_inputs: bool) -> Any:
         return copy
     if containers.is_iterator(item):
         return (for_library(trace, part, takes_inputs) for part in containers.iterate(trace, item))
-    if isinstance(item, kinds.SINGLETONS) or kinds.is_trusted(item):
+    if isinstance(item, kinds.SINGLETONS) or is_trusted(item):
         return item
-    if callable(item) and not kinds.is_trusted(type(item)):
+    if callable(item) and not is_trusted(type(item)):
         return Followed(item)
     if known is not None:
         raise trace.refusal(f"{known.path} is given to a tensor function, which cannot guard it.")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oarlock.eager import numbers
+from oarlock.eager.marks import is_trusted
 from oarlock.eager.py_layer import PyLayerContext
 from oarlock.eager.tape import MaybeGradient
 from oarlock.eager.tensor import Tensor
@@ -109,7 +110,7 @@ class Rebuilder:
                 script.do(f"{name}.{field} = {self.express(getattr(item, field))}")
         elif (
             base in (object, types.SimpleNamespace, *containers.TYPES)
-            and not kinds.is_trusted(type(item))
+            and not is_trusted(type(item))
             or type(item) in _PLAIN_LIBRARY_TYPES
         ):
             name = self._name(item, f"{maker}.__new__({script.constant(type(item))})")

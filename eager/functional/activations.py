@@ -18,6 +18,8 @@ from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DTypeLike
 from oarlock.ir.sizes import differ
 
+__tracer_trusts__ = True
+
 
 def _between(x: Tensor, low: float, high: float) -> Tensor:
     # Unlike maximum and minimum, this gives no gradient at the bounds, as in Paddle.

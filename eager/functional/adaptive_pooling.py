@@ -17,6 +17,8 @@ from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import Shape, Size, numel
 
+__tracer_trusts__ = True
+
 # Along one axis: where each window starts and ends, and a bound on their length.
 _Spans = tuple[Tensor, Tensor, Size]
 

@@ -14,6 +14,8 @@ from oarlock.eager.functional.padding import pad_axes
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import primitives as p
 
+__tracer_trusts__ = True
+
 # The logarithm of zero, kept finite so that its gradients are zero and not NaN.
 _IMPOSSIBLE = -1e30
 

@@ -12,6 +12,8 @@ from oarlock.eager import basic, operands
 from oarlock.eager.tensor import Tensor
 from oarlock.ir.sizes import Shape, Size, show_shape, size_max
 
+__tracer_trusts__ = True
+
 Ints = int | Sequence[int]
 # "SAME", "VALID", one number, one for each axis, two for each axis, or a pair for each axis.
 Padding = str | int | Sequence[Any]

@@ -12,6 +12,8 @@ from oarlock.eager.functional.dropout import dropout
 from oarlock.eager.tensor import Tensor
 from oarlock.ir.sizes import differ
 
+__tracer_trusts__ = True
+
 
 def attend(
     query: Tensor,

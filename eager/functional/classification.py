@@ -25,6 +25,8 @@ from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import differ, shapes_differ, show_shape
 
+__tracer_trusts__ = True
+
 
 def _hard_labels(scores: Tensor, label: Tensor, axis: int) -> Tensor:
     """Return `label` with the shape of `scores`, but for a size of one along `axis`."""

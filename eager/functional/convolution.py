@@ -13,6 +13,8 @@ from oarlock.eager.tensor import Tensor
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import Shape, Size, numel
 
+__tracer_trusts__ = True
+
 
 def _spans(window: Shape, dilations: Sequence[int]) -> list[Size]:
     return [(size - 1) * dilation + 1 for size, dilation in zip(window, dilations)]

@@ -14,6 +14,8 @@ from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DTypeLike
 from oarlock.ir.sizes import Size
 
+__tracer_trusts__ = True
+
 
 def linear(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None

@@ -10,6 +10,8 @@ from oarlock.eager.functional.arguments import Ints, is_channels_last, require_c
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes
 
+__tracer_trusts__ = True
+
 
 def _checked_probability(p: Any) -> Any:
     message = "The dropout probability must lie in [0, 1]."

@@ -13,6 +13,8 @@ from oarlock.eager.functional.dense import pairwise_distance
 from oarlock.eager.tensor import Tensor
 from oarlock.ir.sizes import shapes_differ, show_shape
 
+__tracer_trusts__ = True
+
 
 def reduce(loss: Tensor, reduction: str, weight: Tensor | None = None) -> Tensor:
     """Return the "mean" or "sum" of losses times `weight`, or for "none" each of them."""

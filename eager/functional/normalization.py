@@ -15,6 +15,8 @@ from oarlock.eager.tensor import Tensor
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import Shape, differ, numel, show_shape
 
+__tracer_trusts__ = True
+
 
 def _mean(x: Tensor, axes: Sequence[int]) -> Tensor:
     count = numel(x.sizes[axis] for axis in axes)

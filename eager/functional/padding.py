@@ -11,6 +11,8 @@ from oarlock.eager.tensor import Tensor
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import Size, size_max
 
+__tracer_trusts__ = True
+
 
 def pad_constant(x: Tensor, pairs: Pairs, value: float | Tensor = 0) -> Tensor:
     """Return `x` with `value` before and after each of its last axes; `x` itself for no padding."""

@@ -19,6 +19,8 @@ from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import numel
 
+__tracer_trusts__ = True
+
 
 class _Pool(NamedTuple):
     """Where the windows lie in a ``[batch, channels, ...]`` tensor."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 from oarlock.eager.conversion import as_tensor
 from oarlock.eager.tensor import Tensor
 
+__tracer_trusts__ = True
+
 
 def hits_by_rank(scores: Tensor, label: Tensor, k: int) -> Tensor:
     """Return, for each of the `k` best classes in order, 1 if it is the label."""

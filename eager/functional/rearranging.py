@@ -10,6 +10,8 @@ from oarlock.eager.tensor import Tensor
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import Shape, Size, differ
 
+__tracer_trusts__ = True
+
 
 def _quotient(what: str, size: Size, divisor: int) -> Size:
     if divisor < 1 or differ(size % divisor, 0):

@@ -18,6 +18,8 @@ from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import Size, size_max
 
+__tracer_trusts__ = True
+
 _RANKS = {
     "nearest": (3, 4, 5),
     "area": (3, 4, 5),

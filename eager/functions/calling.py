@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 from oarlock.eager import mistakes, views
 from oarlock.eager.tensor import Tensor
 
+__tracer_trusts__ = True
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Paddle also takes PyTorch's names for arguments. Each maps to the first of ours that exists.

@@ -11,6 +11,7 @@ from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import differ, show_shape
 
+__tracer_trusts__ = True
 __all__ = [
     "angle", "as_complex", "as_real", "complex", "conj", "imag", "isreal", "polar", "real",
     "view_as_complex", "view_as_real",

@@ -20,6 +20,7 @@ from oarlock.eager.functions.helpers import (
     loose_sizes,
     replaced,
 )
+from oarlock.eager.marks import takes_changing_numbers
 from oarlock.eager.modes import defaults
 from oarlock.eager.operands import as_shape, as_size
 from oarlock.eager.places import PlaceLike, as_device
@@ -30,6 +31,7 @@ from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DType, DTypeLike
 from oarlock.ir.sizes import size_max
 
+__tracer_trusts__ = True
 __all__ = [
     "arange", "as_tensor", "asarray", "assign", "cast", "clone", "empty", "empty_like", "eye",
     "full", "full_like", "linspace", "logspace", "meshgrid", "ones", "ones_like", "to_tensor",
@@ -59,6 +61,7 @@ def asarray(
     return to_tensor(obj, dtype, device)
 
 
+@takes_changing_numbers
 def full(
     shape: ShapeLike,
     fill_value: Any,
@@ -103,6 +106,7 @@ def ones(
     return full(shape, 1, dtype, device=device)
 
 
+@takes_changing_numbers
 def full_like(
     x: Tensor,
     fill_value: Any,

@@ -13,6 +13,7 @@ from oarlock.eager.tensor import Tensor
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import Size, size_min
 
+__tracer_trusts__ = True
 __all__ = [
     "cholesky", "eig", "eigh", "eigvals", "eigvalsh", "householder_product", "lu", "lu_unpack",
     "ormqr", "pca_lowrank", "qr", "svd", "svd_lowrank", "svdvals",

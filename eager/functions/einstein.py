@@ -18,6 +18,7 @@ from oarlock.ir import primitives as p
 from oarlock.ir.errors import EquationError
 from oarlock.ir.sizes import Size, differ, size_broadcast
 
+__tracer_trusts__ = True
 __all__ = ["einsum"]
 # The axes that an ellipsis covers are labelled from this code point up, counting from the right.
 _FIRST_HIDDEN = 0x100

@@ -13,12 +13,14 @@ from oarlock.eager.arithmetic import select
 from oarlock.eager.basic import widen
 from oarlock.eager.dispatch import apply
 from oarlock.eager.functions.helpers import as_float, in_float, is_literal
+from oarlock.eager.marks import takes_changing_numbers
 from oarlock.eager.operands import Operand
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes, sizes
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import differ, show_shape
 
+__tracer_trusts__ = True
 __all__ = [
     "abs", "add", "add_n", "ceil", "clamp", "clip", "copysign", "div", "divide", "erf", "exp",
     "expm1", "floor", "floor_divide", "floor_mod", "fmax", "fmin", "frac", "frexp", "gcd",
@@ -51,6 +53,7 @@ def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
     return functools.reduce(add, others, basic.copy(first))
 
 
+@takes_changing_numbers
 def scale(
     x: Tensor,
     scale: Operand = 1.0,
@@ -81,11 +84,13 @@ def increment(x: Tensor, value: Operand = 1.0, name: str | None = None) -> Tenso
     return views.overwrite(x, scale(x, bias=value))
 
 
+@takes_changing_numbers
 def maximum(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """Return the larger of each pair; NaN if either is."""
     return apply(p.maximum, *operands.promote(x, y))
 
 
+@takes_changing_numbers
 def minimum(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """Return the smaller of each pair; NaN if either is."""
     return apply(p.minimum, *operands.promote(x, y))
@@ -101,6 +106,7 @@ def fmin(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return select((x <= y) | (y != y), x, y)
 
 
+@takes_changing_numbers
 def clip(x: Tensor, min: Operand = None, max: Operand = None, name: str | None = None) -> Tensor:
     """Return `x` limited to ``[min, max]``. At a bound the gradient goes to `x`."""
     if type(min) in (int, float) and type(max) in (int, float) and min > max:

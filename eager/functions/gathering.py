@@ -11,11 +11,13 @@ from oarlock.eager.dispatch import apply
 from oarlock.eager.functions import elementwise, joining, reduction, shapes
 from oarlock.eager.functions.helpers import filler, replaced, take_rows
 from oarlock.eager.functions.indices import as_index_vector, indices_along, split_coordinates
+from oarlock.eager.marks import takes_changing_numbers
 from oarlock.eager.operands import Operand, as_axis, as_size
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes, sizes
 from oarlock.ir import primitives as p
 
+__tracer_trusts__ = True
 __all__ = [
     "argwhere", "gather", "gather_nd", "index_sample", "index_select", "masked_select", "multiplex",
     "nonzero", "repeat_interleave", "shard_index", "take", "take_along_axis", "take_along_dim",
@@ -27,6 +29,7 @@ __all__ = [
 def where(condition: Tensor, *, name: str | None = None) -> tuple[Tensor, ...]: ...
 @overload
 def where(condition: Tensor, x: Operand, y: Operand, name: str | None = None) -> Tensor: ...
+@takes_changing_numbers
 def where(condition: Tensor, x: Operand = None, y: Operand = None, name: str | None = None) -> Any:
     """Return `x` where `condition` holds and `y` elsewhere; alone, the true coordinates."""
     if x is None and y is None:

@@ -20,6 +20,8 @@ from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DType, DTypeLike
 from oarlock.ir.sizes import Shape, Size
 
+__tracer_trusts__ = True
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 # One axis, or several. An integer may be Python's or NumPy's, or a tensor.
 Axes = SupportsIndex | Sequence[SupportsIndex] | np.ndarray

@@ -16,6 +16,7 @@ from oarlock.eager.operands import Operand
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes
 
+__tracer_trusts__ = True
 __all__ = [
     "bernoulli_", "cauchy_", "exponential_", "geometric_", "log_normal_", "normal_", "uniform_",
     "where_",

@@ -8,6 +8,8 @@ from oarlock.eager.operands import as_axis
 from oarlock.eager.tensor import Tensor
 from oarlock.ir.sizes import differ, show_shape
 
+__tracer_trusts__ = True
+
 
 def as_index_vector(index: Tensor) -> Tensor:
     """Return a 0-d index, a vector or a column, with at most one axis."""

@@ -20,6 +20,7 @@ from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import show_shape, size_min
 
+__tracer_trusts__ = True
 __all__ = [
     "cat", "chunk", "column_stack", "concat", "concatenate", "dsplit", "dstack", "hsplit", "hstack",
     "row_stack", "split", "stack", "tensor_split", "unbind", "unstack", "vsplit", "vstack",

@@ -13,6 +13,7 @@ from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes, sizes
 from oarlock.ir.sizes import shapes_differ, size_min
 
+__tracer_trusts__ = True
 __all__ = [
     "allclose", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or",
     "bitwise_right_shift", "bitwise_xor", "eq", "equal", "equal_all", "ge", "greater",

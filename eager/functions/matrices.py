@@ -18,6 +18,7 @@ from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DTypeLike
 from oarlock.ir.sizes import show_shape, size_max, size_min
 
+__tracer_trusts__ = True
 __all__ = [
     "block_diag", "cartesian_prod", "combinations", "diag", "diag_embed", "diagflat", "diagonal",
     "diagonal_scatter", "trace", "tril", "tril_indices", "triu", "triu_indices", "vander",

@@ -26,6 +26,7 @@ from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DTypeLike
 from oarlock.ir.sizes import differ
 
+__tracer_trusts__ = True
 __all__ = ["cdist", "dist", "norm", "pdist", "renorm"]
 
 

@@ -23,6 +23,7 @@ from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DTypeLike
 from oarlock.ir.sizes import is_known
 
+__tracer_trusts__ = True
 __all__ = [
     "argsort", "bucketize", "isin", "kthvalue", "mode", "msort", "searchsorted", "sort", "topk",
     "unique", "unique_consecutive",

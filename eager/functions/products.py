@@ -14,6 +14,7 @@ from oarlock.eager.tensor import Tensor
 from oarlock.ir import sizes
 from oarlock.ir.sizes import differ, shapes_differ, show_shape
 
+__tracer_trusts__ = True
 __all__ = [
     "addmm", "baddbmm", "bmm", "cross", "dot", "ger", "inner", "kron", "matmul", "mm", "mv",
     "outer", "tensordot", "vecdot",

@@ -17,6 +17,7 @@ from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DTypeLike
 from oarlock.ir.primitives import Primitive
 
+__tracer_trusts__ = True
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "logsumexp", "max", "mean",
     "min", "nanmean", "nansum", "prod", "reduce_as", "std", "sum", "var",

@@ -20,6 +20,7 @@ from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DType, DTypeLike
 from oarlock.ir.sizes import Shape
 
+__tracer_trusts__ = True
 __all__ = [
     "bernoulli", "log_normal", "multinomial", "normal", "rand", "rand_like", "randint",
     "randint_like", "randn", "randn_like", "randperm", "standard_normal", "uniform",

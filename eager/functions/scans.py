@@ -27,6 +27,7 @@ from oarlock.ir.dtypes import DTypeLike
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.sizes import size_max
 
+__tracer_trusts__ = True
 __all__ = [
     "cummax", "cummin", "cumprod", "cumsum", "cumulative_trapezoid", "diff", "logcumsumexp",
     "trapezoid",

@@ -14,12 +14,14 @@ from oarlock.eager.dispatch import apply
 from oarlock.eager.functions import joining, reduction, shapes
 from oarlock.eager.functions.helpers import ShapeLike, filler, replaced
 from oarlock.eager.functions.indices import as_index_vector, indices_along, split_coordinates
+from oarlock.eager.marks import takes_changing_numbers
 from oarlock.eager.operands import Operand, as_axis, as_shape
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import dtypes, shape_rules
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import Shape, show_shape
 
+__tracer_trusts__ = True
 __all__ = [
     "index_add", "index_fill", "index_put", "masked_fill", "masked_scatter", "put_along_axis",
     "scatter", "scatter_add", "scatter_nd", "scatter_nd_add", "scatter_reduce", "select_scatter",
@@ -31,6 +33,7 @@ def _spread(value: Operand, x: Tensor, shape: Shape) -> Tensor:
     return basic.broadcast(conversion.as_tensor(value, x._device, x.dtype), shape)
 
 
+@takes_changing_numbers
 def masked_fill(x: Tensor, mask: Tensor, value: Operand, name: str | None = None) -> Tensor:
     """Return `x` with `value` where `mask` is true."""
     return select(

@@ -26,6 +26,7 @@ from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DType
 from oarlock.ir.sizes import Shape, Size, differ, show_shape, size_max
 
+__tracer_trusts__ = True
 __all__ = [
     "as_strided", "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_shape", "broadcast_shapes",
     "broadcast_tensors", "broadcast_to", "crop", "expand", "expand_as", "flatten", "flip",

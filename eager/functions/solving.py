@@ -31,6 +31,7 @@ from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import differ, show_shape, size_max
 
+__tracer_trusts__ = True
 __all__ = [
     "cholesky_inverse", "cholesky_solve", "corrcoef", "cov", "det", "inv", "lstsq", "lu_solve",
     "matrix_exp", "matrix_power", "matrix_rank", "multi_dot", "pinv", "slogdet", "solve",

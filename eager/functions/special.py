@@ -18,6 +18,7 @@ from oarlock.ir import dtypes
 from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DTypeLike
 
+__tracer_trusts__ = True
 __all__ = [
     "binomial", "digamma", "erfinv", "gammainc", "gammaincc", "gammaln", "i0", "i0e", "i1", "i1e",
     "lgamma", "multigammaln", "nextafter", "poisson", "polygamma", "softmax", "standard_gamma",

@@ -35,6 +35,7 @@ from oarlock.ir import dtypes, sizes
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import Size, show_shape, size_max
 
+__tracer_trusts__ = True
 __all__ = [
     "bincount", "histogram", "histogram_bin_edges", "histogramdd", "median", "nanmedian",
     "nanquantile", "quantile",

@@ -14,6 +14,7 @@ from oarlock.eager.operands import Operand
 from oarlock.eager.tensor import Tensor
 from oarlock.ir import primitives as p
 
+__tracer_trusts__ = True
 __all__ = [
     "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cos", "cosh", "deg2rad", "rad2deg",
     "sin", "sinc", "sinh", "tan",

@@ -21,6 +21,8 @@ from oarlock.executor.reference import Kernel
 from oarlock.ir.graph import Attributes, TensorType
 from oarlock.ir.primitives import Primitive
 
+__tracer_trusts__ = True
+
 _ALREADY_ACTIVE = contextlib.nullcontext()
 
 
