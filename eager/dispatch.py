@@ -7,7 +7,7 @@ from typing import Any
 
 from oarlock.eager import tape
 from oarlock.eager.modes import defaults, mode
-from oarlock.eager.plans import ALIASING, known_plan, plan_for
+from oarlock.eager.plans import known_plan, plan_for
 from oarlock.eager.recorder import Recorder
 from oarlock.eager.storage import Storage
 from oarlock.eager.tensor import Tensor
@@ -62,7 +62,7 @@ def apply_many(
         return _record(mode.recorder, primitive, operands, attributes, device)
     # Every eager operation comes through here, so the common case makes few calls.
     device = device or operands[0]._storage.device
-    may_alias, may_be_tracked = primitive in ALIASING, False
+    may_alias, may_be_tracked = primitive.family == "view", False
     arrays, types = [], []
     try:
         for x in operands:

@@ -25,6 +25,7 @@ no_gradient(
     *(p.constant, p.full, p.iota, p.random_bits, p.checked_index, p.nonzero, p.read_size),
     *(p.equal, p.not_equal, p.less, p.less_equal, p.argmax, p.argmin, p.argsort, p.collective),
     *(p.invert, p.bitwise_and, p.bitwise_or, p.bitwise_xor, p.shift_left, p.shift_right),
+    p.stop_gradient,
 )
 
 # The engine undoes broadcasting and casting, which is all that these need.

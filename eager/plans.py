@@ -6,15 +6,12 @@ from collections.abc import Callable, Hashable, Sequence
 
 from oarlock.executor.devices import Array, Device
 from oarlock.executor.reference import bind_kernel
-from oarlock.ir import primitives as p
 from oarlock.ir.graph import Attributes, TensorType
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.shape_rules import infer
 
 __tracer_trusts__ = True
 
-# Their kernels return views of their operands.
-ALIASING = frozenset([p.reshape, p.transpose, p.broadcast, p.slice_, p.windows])
 PLANS_KEPT = 8192
 
 # Takes the result's gradient and what the tape kept, and gives each operand's gradient or None.

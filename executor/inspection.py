@@ -33,10 +33,7 @@ def fused_kernels(graph: Graph, size: int, *, for_gpu: bool) -> dict[Node, list[
     def numbered(graph: Graph) -> Graph:
         copies = []
         for node in graph.nodes:
-            attributes, inner = node.attributes, tuple(map(numbered, node.subgraphs))
-            if inner:
-                own = {"body": inner[0]} if "body" in attributes else {"branches": inner}
-                attributes = attributes | own
+            attributes = node.with_subgraphs(map(numbered, node.subgraphs))
             copies.append(replace(node, attributes=attributes, line=SourceLine("", len(nodes), "")))
             nodes.append(node)
         return Graph(graph.inputs, copies, graph.outputs, graph.updates)

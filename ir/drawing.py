@@ -7,9 +7,8 @@ import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from oarlock.ir import primitives as p
 from oarlock.ir.graph import Graph, Node, Value
-from oarlock.ir.text import name_of, place_of, subgraph_titles
+from oarlock.ir.text import place_of
 
 # The numbers of the fused kernels that compute each node.
 Kernels = Mapping[Node, Sequence[int]]
@@ -65,14 +64,15 @@ def _boxes(graph: Graph, kernels: Kernels) -> list[_Box]:
             is_within = layers[: len(shown_layers)] == shown_layers
             group = outer + layers[len(shown_layers) * is_within :]
             sources = [box_of(value, group) for value in node.inputs]
-            operands = sources[node.primitive is p.cond :]
+            operands = sources[node.primitive.operand_count :]
             sources = sources[:1] if node.subgraphs else sources
-            for subgraph, title in zip(node.subgraphs, subgraph_titles(node)):
+            for subgraph, title in zip(node.subgraphs, node.primitive.subgraphs):
                 makers.update(zip(subgraph.inputs, operands))
-                add_nodes(subgraph.nodes, (*group, (subgraph, f"{name_of(node)}: {title}")), layers)
+                label = f"{node.primitive}: {title.replace('_', ' ')}"
+                add_nodes(subgraph.nodes, (*group, (subgraph, label)), layers)
                 sources += [makers[value] for value in subgraph.outputs]
             details = [", ".join(str(value.type) for value in node.outputs), place_of(node)]
-            boxes.append(_Box(name_of(node), details, group, sources, kernels.get(node, ())))
+            boxes.append(_Box(node.primitive.name, details, group, sources, kernels.get(node, ())))
             makers.update(dict.fromkeys(node.outputs, boxes[-1]))
 
     add_nodes(graph.nodes, (), ())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 
 from oarlock.ir.dtypes import DType
 from oarlock.ir.errors import SourceLine
-from oarlock.ir.primitives import Primitive, cast
+from oarlock.ir.primitives import Primitive
 from oarlock.ir.sizes import Dim, Shape
 
 if TYPE_CHECKING:
@@ -62,20 +62,19 @@ class Node:
 
     @property
     def subgraphs(self) -> tuple[Graph, ...]:
-        """The branches of a `cond` or the body of a `while`."""
-        if "body" in self.attributes:
-            return (self.attributes["body"],)
-        return self.attributes.get("branches", ())
+        """The graphs among the attributes, such as the two arms of a `cond`."""
+        names = self.primitive.subgraphs
+        return tuple(self.attributes[name] for name in names) if names else ()
+
+    def with_subgraphs(self, graphs: Iterable[Graph]) -> Attributes:
+        """Return the attributes, with these in place of the subgraphs."""
+        names = self.primitive.subgraphs
+        return self.attributes | dict(zip(names, graphs, strict=True)) if names else self.attributes
 
     @property
     def can_fail(self) -> bool:
         """Whether the node raises for some values."""
         return self.primitive.can_fail or any(graph.can_fail for graph in self.subgraphs)
-
-    @property
-    def stops_gradient(self) -> bool:
-        """Whether this is a cast that changes nothing, which is `detach` in a saved model."""
-        return self.primitive is cast and self.inputs[0].type.dtype is self.attributes["dtype"]
 
     @property
     def new_symbols(self) -> frozenset[str]:

@@ -13,14 +13,14 @@ from oarlock.ir.sizes import Shape, Size, differ, show_shape, size_min
 
 @shape_rule(p.special, p.nextafter, p.complex_)
 def _elementwise(primitive: Primitive, *types: TensorType, **_: str) -> TensorType:
-    dtype = common_dtype(primitive, *types, kinds="float")
+    dtype = common_dtype(primitive, *types)
     shape = broadcast_shapes(*(x.shape for x in types), what=primitive)
     return TensorType(shape, dtypes.complex_dtype(dtype) if primitive is p.complex_ else dtype)
 
 
 @shape_rule(p.imag)
 def _imag(primitive: Primitive, x: TensorType) -> TensorType:
-    return TensorType(x.shape, dtypes.real_dtype(common_dtype(primitive, x, kinds="complex")))
+    return TensorType(x.shape, dtypes.real_dtype(common_dtype(primitive, x)))
 
 
 @shape_rule(p.bitcast)
@@ -36,7 +36,7 @@ def _matrix(
     primitive: Primitive, x: TensorType, *, square: bool = False
 ) -> tuple[Shape, Size, Size]:
     """Return the batch axes, the rows and the columns."""
-    common_dtype(primitive, x, kinds="float complex")
+    common_dtype(primitive, x)
     if len(x.shape) < 2 or (square and differ(*x.shape[-2:])):
         raise ValueError(
             f"{primitive} needs {'square ' * square}matrices, not shape {show_shape(x.shape)}."

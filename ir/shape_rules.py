@@ -80,17 +80,17 @@ def broadcast_shapes(*shapes: Shape, what: object = "this operation") -> Shape:
     return tuple(result)
 
 
-def common_dtype(primitive: Primitive, *types: TensorType, kinds: str = "") -> DType:
-    """Return the one dtype of `types`, which must be of one of `kinds` if any are named."""
+def common_dtype(primitive: Primitive, *types: TensorType) -> DType:
+    """Return the one dtype of `types`, which must be of a kind that the primitive takes."""
     dtype = types[0].dtype
     if any(other.dtype is not dtype for other in types):
         names = " and ".join(other.dtype.name for other in types)
         raise ValueError(
             f"{primitive} needs operands of one dtype, but got {names}. Convert one with astype()."
         )
-    if kinds and dtype.kind not in kinds.split():
+    if primitive.kinds and dtype.kind not in primitive.kinds:
         raise TypeError(
-            f"{primitive} takes {' or '.join(kinds.split())} tensors, but got {dtype.name}. "
+            f"{primitive} takes {' or '.join(primitive.kinds)} tensors, but got {dtype.name}. "
             "Convert it with astype()."
         )
     return dtype
@@ -118,26 +118,10 @@ def _iota(_: Primitive, *, size: Size) -> TensorType:
     return TensorType((size,), dtypes.int64)
 
 
-_ELEMENTWISE_KINDS = {
-    primitive: kinds
-    for kinds, primitives in {
-        "": (p.add, p.multiply, p.equal, p.not_equal),
-        "int float complex": (p.negative, p.absolute, p.sign, p.subtract, p.power),
-        "float complex": (p.exp, p.expm1, p.log, p.log1p, p.sqrt, p.sin, p.cos, p.tanh, p.divide),
-        "float": (p.sigmoid, p.erf, p.floor, p.rint, p.atan2),
-        "int float": (p.floor_divide, p.remainder),
-        "bool int float": (p.maximum, p.minimum, p.less, p.less_equal),
-        "bool int": (p.invert, p.bitwise_and, p.bitwise_or, p.bitwise_xor),
-        "complex": (p.conj,),
-        "int": (p.shift_left, p.shift_right),
-    }.items()
-    for primitive in primitives
-}
-
-
-@shape_rule(*_ELEMENTWISE_KINDS)
+# The rules below replace this one for the few primitives that need more.
+@shape_rule(*(primitive for primitive in p.ALL.values() if primitive.family == "elementwise"))
 def _elementwise(primitive: Primitive, *types: TensorType) -> TensorType:
-    dtype = common_dtype(primitive, *types, kinds=_ELEMENTWISE_KINDS[primitive])
+    dtype = common_dtype(primitive, *types)
     if primitive in (p.equal, p.not_equal, p.less, p.less_equal):
         dtype = dtypes.bool_
     elif primitive is p.absolute:
@@ -184,7 +168,7 @@ def _reduction(
     primitive: Primitive, x: TensorType, *, axes: tuple[int, ...], keepdim: bool
 ) -> TensorType:
     has_identity = primitive in (p.reduce_sum, p.reduce_prod)
-    common_dtype(primitive, x, kinds="int float complex" if has_identity else "bool int float")
+    common_dtype(primitive, x)
     if not has_identity and any(x.shape[axis] == 0 for axis in axes):
         raise ValueError(
             f"{primitive} has no result over an empty axis, and the shape is {show_shape(x.shape)}."
@@ -204,8 +188,13 @@ def _sum_to(primitive: Primitive, x: TensorType, *, shape: Shape) -> TensorType:
 
 
 @shape_rule(p.cumsum, p.cumprod)
-def _scan(primitive: Primitive, x: TensorType, *, axis: int) -> TensorType:
-    common_dtype(primitive, x, kinds="int float complex")
+def _cumulative(primitive: Primitive, x: TensorType, *, axis: int) -> TensorType:
+    common_dtype(primitive, x)
+    return x
+
+
+@shape_rule(p.stop_gradient)
+def _stop_gradient(_: Primitive, x: TensorType) -> TensorType:
     return x
 
 
@@ -344,7 +333,7 @@ def _scatter(
 
 @shape_rule(p.matmul)
 def _matmul(primitive: Primitive, x: TensorType, y: TensorType) -> TensorType:
-    dtype = common_dtype(primitive, x, y, kinds="int float complex")
+    dtype = common_dtype(primitive, x, y)
     if differ(x.shape[-1], y.shape[-2]):
         raise ValueError(
             f"Cannot multiply matrices of shapes {show_shape(x.shape)} and {show_shape(y.shape)}: "
@@ -366,7 +355,7 @@ def _conv(
     dilations: Shape,
     groups: int,
 ) -> TensorType:
-    dtype = common_dtype(primitive, x, w, kinds="float")
+    dtype = common_dtype(primitive, x, w)
     if (
         not len(x.shape) == len(w.shape) == len(strides) + 2
         or differ(x.shape[1], w.shape[1] * groups)
@@ -399,7 +388,7 @@ def _conv_gradient(
 
 @shape_rule(p.argsort)
 def _argsort(primitive: Primitive, x: TensorType, *, axis: int, descending: bool) -> TensorType:
-    common_dtype(primitive, x, kinds="bool int float")
+    common_dtype(primitive, x)
     return TensorType(x.shape, dtypes.int64)
 
 
@@ -436,13 +425,14 @@ def _cond(
     _: Primitive,
     test: TensorType,
     *operands: TensorType,
-    branches: tuple[Graph, Graph],
+    if_false: Graph,
+    if_true: Graph,
     shapes: tuple[Shape, ...],
     new_sizes: Shape,
 ) -> list[TensorType]:
     _require_types("The condition", [test], [_FLAG])
-    results = [TensorType(s, value.type.dtype) for s, value in zip(shapes, branches[0].outputs)]
-    for branch in branches:
+    results = [TensorType(s, value.type.dtype) for s, value in zip(shapes, if_false.outputs)]
+    for branch in (if_false, if_true):
         _require_types("An operand of a branch", operands, branch.inputs)
         _require_types("A result of a branch", results, branch.outputs)
     return results

@@ -8,7 +8,7 @@ from oarlock.ir.dtypes import DType
 from oarlock.ir.graph import Graph, Node, Value
 
 # The result's type already shows these.
-_IMPLIED = {"shape", "shapes", "dtype", "keepdim", "new_sizes", "branches", "body"}
+_IMPLIED = {"shape", "shapes", "dtype", "keepdim", "new_sizes"}
 
 
 def format_graph(graph: Graph) -> str:
@@ -26,7 +26,7 @@ def _graph_lines(graph: Graph, title: str, names: dict[Value, str]) -> list[str]
     body = []
     for node in graph.nodes:
         body.append(f"{', '.join(map(declare, node.outputs)) or '_'} = {_call(node, names)}")
-        for subgraph, subtitle in zip(node.subgraphs, subgraph_titles(node)):
+        for subgraph, subtitle in zip(node.subgraphs, node.primitive.subgraphs):
             body += ["  " + line for line in _graph_lines(subgraph, subtitle, names)]
     body += [f"update {names[old]} <- {names[new]}" for old, new in graph.updates.items()]
     body.append(f"return {', '.join(names[value] for value in graph.outputs)}".rstrip())
@@ -36,23 +36,13 @@ def _graph_lines(graph: Graph, title: str, names: dict[Value, str]) -> list[str]
 def _call(node: Node, names: dict[Value, str]) -> str:
     arguments = [names[value] for value in node.inputs]
     for name, item in node.attributes.items():
-        if name not in _IMPLIED:
+        if name not in _IMPLIED and name not in node.primitive.subgraphs:
             shown = item.name if isinstance(item, DType) else getattr(item, "__name__", repr(item))
             arguments.append(f"{name}={shown}")
     where = f"  # {place_of(node)}" if node.line else ""
-    return f"{name_of(node)}({', '.join(arguments)}){where}"
-
-
-def name_of(node: Node) -> str:
-    """Return what a node's operation is called."""
-    return "detach" if node.stops_gradient else node.primitive.name
+    return f"{node.primitive}({', '.join(arguments)}){where}"
 
 
 def place_of(node: Node) -> str:
     """Return the file, without its folder, and the line that a node came from."""
     return f"{os.path.basename(node.line.file)}:{node.line.number}" if node.line else ""
-
-
-def subgraph_titles(node: Node) -> tuple[str, ...]:
-    """Return a title for each of a node's subgraphs."""
-    return ("body",) if len(node.subgraphs) == 1 else ("if false", "if true")

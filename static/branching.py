@@ -101,7 +101,8 @@ class Branch:
         graphs = [Graph(operands, arm.nodes, values) for arm, values in zip(arms, outputs)]
         results = tuple(leaf.value for leaf in merger.leaves if leaf.value is not None)
         attributes = {
-            "branches": tuple(specialise(graph, {}) for graph in graphs),
+            "if_false": specialise(graphs[0], {}),
+            "if_true": specialise(graphs[1], {}),
             "shapes": tuple(value.type.shape for value in results),
             "new_sizes": tuple(merger.new_sizes),
         }

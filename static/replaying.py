@@ -130,8 +130,6 @@ def _apply(
             lambda state: _replay(body, [*state, *operands[count:]], sizes, device),
             tuple(map(basic.copy, operands[:count])),
         )
-    if node.stops_gradient:
-        return [operands[0].detach()]
     attributes = substitute_attributes(node.attributes, sizes)
     if primitive is p.sum_to:
         return [basic.sum_to(operands[0], attributes["shape"])]

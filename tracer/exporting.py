@@ -257,7 +257,7 @@ class _ExportTrace(Trace):
         edge = x._history() if mode.grad_enabled else None
         if edge is not None and (edge.node is not None or isinstance(edge, OutsideEdge)):
             return value
-        (stopped,) = self.record(p.cast, [value], {"dtype": x.dtype}, x._device)
+        (stopped,) = self.record(p.stop_gradient, [value], {}, x._device)
         self.untracked.add(stopped)
         return stopped
 

@@ -8,15 +8,6 @@ from oarlock.ir import primitives as p
 from oarlock.ir.graph import Graph, Node, Value
 from oarlock.ir.sizes import numel
 
-# Fused into the kernel that reads them, these cost less than a trip through memory.
-_CHEAP = frozenset(
-    [
-        *(p.full, p.iota, p.constant, p.reshape, p.transpose, p.broadcast, p.slice_, p.windows),
-        *(p.negative, p.absolute, p.sign, p.floor, p.rint, p.invert, p.cast, p.where),
-        *(p.add, p.subtract, p.multiply, p.divide, p.maximum, p.minimum, p.update_slice),
-        *(p.equal, p.not_equal, p.less, p.less_equal, p.bitwise_and, p.bitwise_or),
-    ]
-)
 # Keeping a value also costs an allocation, counted here as this many bytes.
 _BYTES_PER_ARRAY = 4096
 
@@ -27,10 +18,10 @@ def choose_kept(forward: Graph, needed: Collection[Value]) -> list[Value]:
     wanted = {value for value in needed if value in producers}
     candidates = set(wanted)
     for value, node in reversed(producers.items()):
-        if value in candidates and node.primitive in _CHEAP:
+        if value in candidates and node.primitive.cost < p.DEAR:
             candidates.update(operand for operand in node.inputs if operand in producers)
     producers = {value: node for value, node in producers.items() if value in candidates}
-    dear = [value for value, node in producers.items() if node.primitive not in _CHEAP]
+    dear = [value for value, node in producers.items() if node.primitive.cost is p.DEAR]
     # If all of these are needed themselves, there is nothing to choose.
     return dear if wanted.issuperset(dear) else _minimum_cut(producers, wanted)
 
@@ -47,7 +38,7 @@ def _minimum_cut(producers: dict[Value, Node], wanted: set[Value]) -> list[Value
         network.add_edge(start, start + 1, capacity=size + _BYTES_PER_ARRAY)
         if value in wanted:
             network.add_edge(start + 1, sink)
-        if node.primitive in _CHEAP:
+        if node.primitive.cost < p.DEAR:
             network.add_edges_from((numbers[x] + 1, start) for x in node.inputs if x in numbers)
         else:
             network.add_edge(source, start)

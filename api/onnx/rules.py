@@ -139,7 +139,12 @@ def _floor_divide(op: Builder, node: Node, x: str, y: str) -> str:
 
 @rule(p.cast)
 def _cast(op: Builder, node: Node, x: str, *, dtype: DType) -> str:
-    return x if node.stops_gradient else op.cast(x, dtype)
+    return op.cast(x, dtype)
+
+
+@rule(p.stop_gradient)
+def _stop_gradient(op: Builder, node: Node, x: str) -> str:
+    return x
 
 
 @rule(p.where)

@@ -74,6 +74,11 @@ def _full(block: Block, node: Node) -> View:
     return full(node.attributes["value"], node.attributes["dtype"], result_shape(node))
 
 
+@rule(p.stop_gradient)
+def _stop_gradient(block: Block, node: Node, x: View) -> View:
+    return x
+
+
 @rule(p.iota)
 def _iota(block: Block, node: Node) -> View:
     return positions(result_shape(node), (1,))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.executor.devices import Array
-from oarlock.executor.reference.table import kernel, ufunc_kernel
+from oarlock.executor.reference.table import KERNELS, kernel, ufunc_kernel
 from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DType
 from oarlock.ir.graph import Literal
@@ -50,19 +50,6 @@ def _full(xp: Any, *, shape: tuple[int, ...], value: complex, dtype: DType) -> A
 @kernel(p.iota, exact=True)
 def _iota(xp: Any, *, size: int) -> Array:
     return xp.arange(size, dtype=np.int64)
-
-
-for _primitive in (
-    *(p.negative, p.absolute, p.sign, p.exp, p.expm1, p.log, p.log1p, p.sqrt, p.sin, p.cos),
-    *(p.tanh, p.floor, p.rint, p.invert, p.add, p.subtract, p.multiply, p.divide),
-    *(p.floor_divide, p.remainder, p.maximum, p.minimum, p.bitwise_and, p.bitwise_or),
-    *(p.bitwise_xor, p.equal, p.not_equal, p.less, p.less_equal),
-):
-    ufunc_kernel(_primitive, _primitive.name)
-ufunc_kernel(p.conj, "conjugate")
-ufunc_kernel(p.atan2, "arctan2")
-ufunc_kernel(p.shift_left, "left_shift")
-ufunc_kernel(p.shift_right, "right_shift")
 
 
 @kernel(p.where, exact=True)
@@ -139,3 +126,10 @@ def _checked_index(
         if not first <= found < size:
             raise error(f"The {what} {found} is out of range: it must lie in [{first}, {size}).")
     return xp.where(index < 0, index + size, index) if lowest < 0 else index
+
+
+# Any other elementwise primitive is the ufunc of its name.
+_UFUNC_NAMES = {"atan2": "arctan2", "shift_left": "left_shift", "shift_right": "right_shift"}
+for _primitive in p.ALL.values():
+    if _primitive.family == "elementwise" and _primitive not in KERNELS:
+        ufunc_kernel(_primitive, _UFUNC_NAMES.get(_primitive.name, _primitive.name))

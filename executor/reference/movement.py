@@ -20,6 +20,11 @@ def _reshape(xp: Any, x: Array, *, shape: Ints) -> Array:
     return x.reshape(shape)
 
 
+@kernel(p.stop_gradient, exact=True)
+def _stop_gradient(xp: Any, x: Array) -> Array:
+    return x
+
+
 @kernel(p.transpose, exact=True)
 def _transpose(xp: Any, x: Array, *, axes: Ints) -> Array:
     return x.transpose(axes)

@@ -36,7 +36,7 @@ debugging = _Debugging()
 def kernel(*primitives: Primitive, exact: bool = False) -> Callable[[_K], _K]:
     """Register ``function(xp, *arrays, **attributes)``, which gives an array or a list of them.
 
-    It must not write to its operands, and may return a view of one only in the movement family.
+    It must not write to its operands, and may return a view of one only in the "view" family.
     Unless it is `exact` (it only moves values), narrow floats reach it as float32.
     """
 
@@ -64,7 +64,7 @@ def bind_kernel(
     """Return the kernel as a function of the arrays alone, giving a list if not one result."""
     run = _bind(primitive, operands, attributes, results, device)
     # Sources and movement make no new number; an infinite mask or padding is meant.
-    if debugging.check_nan_inf and primitive.family not in ("source", "movement"):
+    if debugging.check_nan_inf and primitive.family not in ("source", "view", "movement"):
         return _finite_only(run, primitive, device)
     return run
 

@@ -89,7 +89,8 @@ class GraphWriter:
 class GraphReader:
     """Turns data into graphs, with fresh symbols, or raises."""
 
-    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+    def __init__(self, arrays: Mapping[str, np.ndarray], version: int) -> None:
+        self._version = version
         self._symbols: dict[int, Dim] = {}
         self._depth = 0
         sizes = self._each(self._size)
@@ -133,17 +134,17 @@ class GraphReader:
         return Graph(inputs, nodes, [values[number] for number in data["outputs"]], updates)
 
     def _node(self, data: Data, inputs: list[Value], symbols: frozenset[str]) -> Node:
+        data = _from_version_1(data, inputs) if self._version == 1 else data
         name = typed(data["op"], str)
         require(name in p.ALL, f"it uses {name[:40]!r}, an operation that this version lacks.")
         primitive, attributes = p.ALL[name], dict[str, Any]()
 
         def subgraph(data: Data) -> Graph:
-            operands = inputs[primitive is p.cond :]
+            operands = inputs[primitive.operand_count :]
             return self.graph(data, [Value(value.type) for value in operands], symbols)
 
-        readers = {"body": subgraph, "branches": self._each(subgraph)}
         for key, item in data["attributes"].items():
-            attributes[key] = (readers.get(key) or self._readers[key])(item)
+            attributes[key] = (subgraph if key in primitive.subgraphs else self._readers[key])(item)
         line = None
         if "line" in data:
             file, number, *names = typed(data["line"], list)
@@ -193,6 +194,17 @@ class GraphReader:
         if _integer(data) not in self._symbols:
             self._symbols[data] = Dim.fresh()
         return self._symbols[data]
+
+
+def _from_version_1(node: Data, inputs: Sequence[Value]) -> Data:
+    """Return a node of the first format as the present one writes it."""
+    match node:
+        case {"op": "cast", "attributes": {"dtype": dtype}}:
+            if [value.type.dtype.name for value in inputs] == [dtype]:
+                return node | {"op": "stop_gradient", "attributes": {}}
+        case {"op": "cond", "attributes": {"branches": [if_false, if_true], **others}}:
+            return node | {"attributes": {"if_false": if_false, "if_true": if_true, **others}}
+    return node
 
 
 def _integer(data: Data) -> int:

@@ -19,7 +19,7 @@ from oarlock.ir.files.weights import read_weights, write_weights
 from oarlock.ir.graph import Graph, TensorType, Value
 from oarlock.ir.sizes import Dim
 
-FORMAT, VERSION, SUFFIX = "oarlock.model", 1, ".oarlock"
+FORMAT, VERSION, SUFFIX = "oarlock.model", 2, ".oarlock"
 COUNTER_TYPE = TensorType((), dtypes.int64)
 
 
@@ -39,10 +39,7 @@ class Weight(NamedTuple):
 
 
 class Computation(NamedTuple):
-    """A graph on a model's arguments, then its weights, then the random counter.
-
-    A cast to a value's own dtype, which nothing else makes, stands for `detach`.
-    """
+    """A graph on a model's arguments, then its weights, then the random counter."""
 
     graph: Graph
     results: Any
@@ -94,7 +91,7 @@ def write_model(path: FilePath, model: SavedModel) -> None:
         arrays[key] = np.stack([arrays[key].real, arrays[key].imag], -1)
     text = json.dumps(document, separators=(",", ":"))
     # Better to fail now, while the model is still in memory, than when it is loaded.
-    _model(json.loads(text), dict(arrays))
+    _model(json.loads(text), dict(arrays), VERSION)
     metadata = {"format": FORMAT, "version": str(VERSION), "model": text}
     metadata["checksum"] = checksum(text, arrays)
     write_weights(access.file_name(path, SUFFIX), arrays, metadata)
@@ -128,21 +125,21 @@ def read_model(file: str) -> SavedModel:
         arrays, metadata = read_weights(file)
         require(metadata.get("format") == FORMAT, checkpoint)
         version, text = int(metadata["version"]), metadata["model"]
-        if version != VERSION:
+        if not 1 <= version <= VERSION:
             raise FileFormatError(
-                f"its format has version {version}, and this Oarlock reads version {VERSION}. "
+                f"its format has version {version}, and this Oarlock reads 1 to {VERSION}. "
                 "Upgrade Oarlock."
             )
         require(
             metadata["checksum"] == checksum(text, arrays), "it is corrupt: its checksum fails."
         )
-        return _model(json.loads(text), arrays)
+        return _model(json.loads(text), arrays, version)
 
 
-def _model(document: Data, arrays: dict[str, np.ndarray]) -> SavedModel:
+def _model(document: Data, arrays: dict[str, np.ndarray], version: int) -> SavedModel:
     for key in document["complex"]:
         arrays[key] = arrays[key].view(f"c{2 * arrays[key].itemsize}").squeeze(-1)
-    reader = GraphReader(arrays)
+    reader = GraphReader(arrays, version)
     inputs = [Value(reader.type(x["type"]), typed(x["name"], str)) for x in document["inputs"]]
     unknown = [size for value in inputs for size in value.type.shape if isinstance(size, Dim)]
     require(all(size.name for size in unknown), "the size of an argument is an expression.")

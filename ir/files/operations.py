@@ -23,29 +23,14 @@ SPECIAL_FUNCTIONS = {
     "betainc": 3,
 }
 
-# The primitives whose shape rules take any number of operands, though they themselves do not.
-_UNARY = "negative absolute sign conj exp expm1 log log1p sqrt sin cos tanh sigmoid erf floor rint"
-_OPERAND_COUNTS = {
-    **{each.name: 2 for each in p.ALL.values() if each.family == "elementwise"},
-    **dict.fromkeys([*_UNARY.split(), "invert", "cast", "random_bits", "checked_index"], 1),
-    **{"where": 3, "nextafter": 2, "complex": 2},
-}
-# Likewise for attributes.
-_ATTRIBUTES = {
-    p.check: {"error", "message"},
-    p.checked_index: {"size", "wrap", "error", "what"},
-    p.special: {"function"},
-    p.triangular_solve: {"upper", "unit"},
-    **{primitive: set() for primitive in (p.nextafter, p.complex_, p.solve)},
-}
-
 
 def check_use(primitive: Primitive, types: Sequence[TensorType], attributes: Attributes) -> None:
     """Raise `ValueError` unless kernels can rely on these operands and attributes."""
-    if len(types) != _OPERAND_COUNTS.get(primitive.name, len(types)):
+    extra = len(types) - primitive.operand_count
+    if extra < 0 or (extra and not primitive.is_variadic):
         raise ValueError(f"It cannot take {len(types)} operand(s).")
-    if attributes.keys() != _ATTRIBUTES.get(primitive, attributes.keys()):
-        raise ValueError(f"It needs the attributes {sorted(_ATTRIBUTES[primitive])}.")
+    if attributes.keys() != primitive.attributes:
+        raise ValueError(f"It needs the attributes {sorted(primitive.attributes)}.")
     for name, item in attributes.items():
         if not _is_allowed(primitive, types, attributes, name, item):
             raise ValueError(f"Its {name} cannot be {str(item)[:100]}.")
@@ -74,8 +59,6 @@ def _is_allowed(
             return item in ("set", "add", "multiply", "max", "min")
         case "function":
             return SPECIAL_FUNCTIONS.get(item) == len(types)
-        case "branches":
-            return len(item) == 2
         case "body":
             return len(item.outputs) > 0
         case "new_sizes" if not all(isinstance(size, Dim) and size.name for size in item):

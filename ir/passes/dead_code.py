@@ -64,7 +64,7 @@ def _prune_cond(node: Node, live: set[Value], live_symbols: set[str]) -> Node:
     needed = [i for i in range(len(node.inputs) - 1) if any(b.inputs[i] in used for b in branches)]
     shapes = tuple(node.attributes["shapes"][position] for position in kept)
     attributes = {
-        "branches": tuple(Graph(_pick(b.inputs, needed), b.nodes, b.outputs) for b in branches),
+        **node.with_subgraphs(Graph(_pick(b.inputs, needed), b.nodes, b.outputs) for b in branches),
         "shapes": shapes,
         "new_sizes": tuple(s for s in node.attributes["new_sizes"] if s.name in symbols_in(shapes)),
     }

@@ -12,7 +12,6 @@ from oarlock.ir.graph import Graph, Node, Value
 from oarlock.ir.passes.dead_code import eliminate_dead_code
 from oarlock.ir.passes.rewriter import Rewriter
 
-_CHEAP = (p.add, p.subtract, p.multiply, p.negative, p.maximum, p.minimum, p.cast, p.where)
 # The most nodes that are repeated for one use of a value.
 MOST_REPEATED = 3
 
@@ -39,7 +38,7 @@ class _Recomputer(Rewriter):
         self._recipes: dict[Value, tuple[set[Value], int]] = {}
 
     def rewrite(self, node: Node) -> Sequence[Value]:
-        if node.primitive in _CHEAP and self._is_cheap(node):
+        if node.primitive.cost is p.TRIVIAL and self._is_cheap(node):
             return self.keep(node)
         return self.keep(self._with_own_operands(node, node.outputs))
 

@@ -29,11 +29,7 @@ class Rewriter:
     def run(self, graph: Graph, on_subgraph: Callable[[Graph], Graph]) -> Graph:
         """Return the rewritten graph, with `on_subgraph` applied to branches and bodies."""
         for node in graph.nodes:
-            attributes = node.attributes
-            if node.primitive is p.cond:
-                attributes = attributes | {"branches": tuple(map(on_subgraph, node.subgraphs))}
-            elif node.primitive is p.while_:
-                attributes = attributes | {"body": on_subgraph(attributes["body"])}
+            attributes = node.with_subgraphs(map(on_subgraph, node.subgraphs))
             inputs = tuple(map(self.current, node.inputs))
             self._line = node.line
             copy = Node(node.primitive, inputs, attributes, node.outputs, node.line)

@@ -16,8 +16,6 @@ from oarlock.ir.passes.rewriter import Rewriter, shape_of
 # Runs one node on arrays. The reference kernels are in a lower layer, so the caller passes them.
 Evaluate = Callable[[Node, Sequence[np.ndarray]], np.ndarray]
 
-_KEEPS_A_FILL = (p.reshape, p.transpose, p.broadcast, p.slice_, p.windows)
-
 
 def simplify(graph: Graph, evaluate: Evaluate) -> Graph:
     """Return a graph with the same results and no more nodes. Its sizes must be known."""
@@ -63,7 +61,7 @@ class _Simplifier(Rewriter):
             return None
         if node.primitive is p.constant and node.attributes["literal"].array.size == 1:
             number = node.attributes["literal"].array.reshape(())
-        elif node.primitive in _KEEPS_A_FILL:
+        elif node.primitive.family == "view":
             number = numbers[0]
         elif node.primitive.family == "elementwise":
             number = self._on_numbers(node, numbers)
@@ -81,7 +79,7 @@ class _Simplifier(Rewriter):
             return None
         primitive, x, result = node.primitive, node.inputs[0], node.outputs[0]
         same = None
-        if primitive in (p.reshape, p.broadcast, p.cast, p.concat):
+        if primitive in (p.reshape, p.broadcast, p.cast, p.concat, p.stop_gradient):
             same = x
         elif primitive is p.transpose:
             same = x if list(node.attributes["axes"]) == sorted(node.attributes["axes"]) else None

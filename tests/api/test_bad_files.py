@@ -31,6 +31,13 @@ def test_the_kept_files_load():
     assert model(paddle.to_tensor([[-2.0, 1.0], [0.0, 0.0]])).tolist() == [[1, -0.5], [0, 0]]
 
 
+def test_version_1_keeps_its_gradient_stops():
+    # y = x * x.detach()
+    x = paddle.to_tensor([3.0], stop_gradient=False)
+    paddle.jit.load(FILES / "version_1_detach.oarlock")(x).backward()
+    assert x.grad.tolist() == [3]
+
+
 @contextlib.contextmanager
 def little_memory():
     tracemalloc.start()
@@ -126,10 +133,10 @@ def test_a_graph_is_checked_when_it_is_loaded(op, inputs, attributes, cause, tmp
 
 
 def test_newer_and_foreign_models_are_explained(tmp_path):
-    rewrite_model(tmp_path / "new.oarlock", lambda _: None, version="2")
+    rewrite_model(tmp_path / "new.oarlock", lambda _: None, version="3")
     (tmp_path / "theirs.json").write_text('{"base_code":{"magic":"pir"}}')
     (tmp_path / "older.pdmodel").write_bytes(b"\n\x01\x02")
-    causes = {"new": "version 2.*Upgrade", "theirs": "PaddlePaddle program", "older": "pdparams"}
+    causes = {"new": "version 3.*Upgrade", "theirs": "PaddlePaddle program", "older": "pdparams"}
     for name, cause in {**causes, FILES / "state.pdparams": "weights but no graph"}.items():
         with pytest.raises(paddle.FileFormatError, match=cause):
             paddle.jit.load(tmp_path / name)

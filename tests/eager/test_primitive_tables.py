@@ -1,5 +1,7 @@
 """No primitive is missing from a table."""
 
+import inspect
+
 import pytest
 
 from oarlock.eager.tape import GRADIENT_RULES
@@ -15,3 +17,9 @@ def test_has_its_entries(primitive):
     if primitive.family != "control":
         assert primitive in KERNELS
         assert primitive in GRADIENT_RULES
+
+
+@pytest.mark.parametrize("primitive", primitives.ALL.values(), ids=str)
+def test_the_shape_rule_takes_what_is_declared(primitive):
+    operands, attributes = [None] * primitive.operand_count, dict.fromkeys(primitive.attributes)
+    inspect.signature(SHAPE_RULES[primitive]).bind(primitive, *operands, **attributes)

@@ -126,7 +126,7 @@ class _Maker(Builder):
 
     def add(self, primitive: Primitive, *inputs: Value, **attributes: Any) -> Any:
         result = super().add(primitive, *inputs, **attributes)
-        sums = primitive.family in ("reduction", "scan", "contraction", "control")
+        sums = primitive.family in ("reduction", "cumulative", "contraction", "control")
         rounds = primitive in (*_SMOOTH, p.exp, p.log1p, p.overlap_add, p.scatter, p.add)
         for value in self.nodes[-1].outputs:
             is_rounded = value.type.dtype.is_differentiable and (sums or rounds)
@@ -409,7 +409,12 @@ class _Maker(Builder):
             shapes = tuple(shape for shape, _ in types)
             test = self.fresh((), dtypes.bool_)
             results = self.add(
-                p.cond, test, *operands, branches=branches, shapes=shapes, new_sizes=()
+                p.cond,
+                test,
+                *operands,
+                **dict(zip(p.cond.subgraphs, branches)),
+                shapes=shapes,
+                new_sizes=(),
             )
         else:
             trips = self.fresh((), dtypes.int64, 0, 3)
