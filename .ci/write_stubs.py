@@ -1,76 +1,55 @@
-"""Write the stubs that show editors and type checkers the names that are bound at run time.
+"""Write the stub that shows editors and type checkers the members that modules add to `Tensor`.
 
-Run it after adding a public function, a layer or a method; a test fails until you do. A stub
-points at the function that a name stands for, so a changed signature needs no new stub.
+Run it after adding a method; a test fails until you do. The stub points at the function that a
+name stands for, so a changed signature needs no new stub.
 """
 
 import inspect
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import oarlock
 
-ROOT = Path(__file__).parent.parent
-NOTICE = "# Written by .ci/write_stubs.py. Do not edit.\n# ruff: noqa\n# fmt: off\n"
-HEADER = f"""{NOTICE}\
+PATH = Path(__file__).parent.parent / "eager/core/added_methods.pyi"
+HEADER = """\
+# Written by .ci/write_stubs.py. Do not edit.
+# ruff: noqa
+# fmt: off
+# mypy: disable-error-code=override
 import builtins
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, overload
 
-from oarlock.eager.functions.helpers import ShapeLike
-from oarlock.eager.places import Place, PlaceLike
+from oarlock.eager.autodiff.interface import GradientHookHandle
+from oarlock.eager.core.numbers import Size
+from oarlock.eager.core.places import Place, PlaceLike
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.ops.helpers import ShapeLike
 from oarlock.ir.dtypes import DTypeLike
 """
-IMPORT_TENSOR = "from oarlock.eager.tensor import Tensor"
 
 
-class Stub:
-    """The declarations of one module or class, and the imports that they need."""
-
-    def __init__(self) -> None:
-        self.imports = {IMPORT_TENSOR}
-        self.lines: list[str] = []
-
-    def declare(self, name: str, item: Any, *, is_method: bool = False) -> None:
-        """Add whatever says best what `item` is."""
-        if isinstance(item, property):
-            self.lines += ["@property", definition(name, item.fget, is_method, item.__doc__)]
-            if item.fset:
-                self.lines += [f"@{name}.setter", definition(name, item.fset, is_method, None)]
-        elif inspect.ismodule(item):
-            self.lines.append(f"from {item.__name__.rpartition('.')[0]} import {name} as {name}")
-        elif hasattr(item, "loose_position"):
-            self.lines += ["@overload", definition(name, item, is_method, item.__doc__)]
-            self.lines += ["@overload", definition(name, item, is_method, None, is_loose=True)]
-        elif not callable(item):
-            kind = "None" if item is None else self.reference(type(item))
-            self.lines.append(f"{name}: {kind}")
-        elif "<locals>" in (origin := inspect.unwrap(item)).__qualname__:
-            self.lines.append(definition(name, item, is_method, item.__doc__))
-        elif origin.__qualname__ == name and not is_method:
-            self.lines.append(f"from {origin.__module__} import {name} as {name}")
-        else:
-            self.lines.append(f"{name} = {self.reference(origin)}")
-
-    def reference(self, item: Any) -> str:
-        """Return an expression for a function or a class, and import its module."""
-        short = item.__module__.rpartition(".")[2]
-        self.imports.add(f"import {item.__module__} as _{short}")
-        return f"_{short}.{item.__qualname__}"
-
-    def text(self, opening: str = "", indent: str = "") -> str:
-        """Return the whole file."""
-        imports = self.imports - {IMPORT_TENSOR for line in self.lines if IMPORT_TENSOR in line}
-        body = "\n".join(self.lines).replace("\n", f"\n{indent}")
-        return HEADER + "\n".join(sorted(imports)) + f"\n\n{opening}{indent}{body}\n"
+def declarations(name: str, item: Any, imports: set[str]) -> Iterator[str]:
+    """Yield whatever says best what a member is."""
+    if isinstance(item, property):
+        yield from ("@property", definition(name, item.fget, item.__doc__))
+        if item.fset:
+            yield from (f"@{name}.setter", definition(name, item.fset, None))
+    elif hasattr(item, "loose_position"):
+        yield from ("@overload", definition(name, item, item.__doc__))
+        yield from ("@overload", definition(name, item, None, is_loose=True))
+    elif "<locals>" in (origin := inspect.unwrap(item)).__qualname__ or name.startswith("__"):
+        yield definition(name, item, item.__doc__)
+    else:
+        module = origin.__globals__["__name__"]
+        short = module.rpartition(".")[2]
+        imports.add(f"import {module} as _{short}")
+        yield f"{name} = _{short}.{origin.__qualname__}"
 
 
-def definition(
-    name: str, function: Any, is_method: bool, doc: str | None, *, is_loose: bool = False
-) -> str:
+def definition(name: str, function: Any, doc: str | None, *, is_loose: bool = False) -> str:
     """Return a ``def`` with the signature of `function`, or with its sizes given one by one."""
     signature = inspect.signature(function)
     parameters = list(signature.parameters.values())
@@ -83,8 +62,7 @@ def definition(
                 for each in parameters[function.loose_position + 1 :]
             ),
         ]
-    if is_method:
-        parameters[0] = inspect.Parameter("self", parameters[0].kind)
+    parameters[0] = inspect.Parameter("self", parameters[0].kind)
     # Annotations are strings, which a signature shows in quotes.
     text = re.sub(r"(: |-> )'(.*?)'", r"\1\2", str(signature.replace(parameters=parameters)))
     # The public names hide these built-ins.
@@ -92,51 +70,17 @@ def definition(
     return f"def {name}{text}:" + (f'\n    """{inspect.cleandoc(doc)}"""' if doc else " ...")
 
 
-def module_stub(module: ModuleType, opening: Iterable[str] = ()) -> str:
-    """Return the stub of a module: the `opening` lines, and each name in its ``__all__``."""
-    stub = Stub()
-    stub.lines += opening
-    for name in sorted(module.__all__):
-        stub.declare(name, getattr(module, name))
-    return stub.text()
-
-
-def methods_stub() -> str:
-    """Return a class of the members that `Tensor` gets from other modules than its own."""
-    stub = Stub()
+def stub() -> str:
+    """Return the text of the stub."""
+    imports: set[str] = set()
+    lines = []
     for name, item in sorted(vars(oarlock.Tensor).items()):
         function = item.fget if isinstance(item, property) else item
-        is_public = not name.startswith("_") or name.startswith("__dlpack")
-        if is_public and inspect.isfunction(function):
-            if inspect.unwrap(function).__module__ != oarlock.Tensor.__module__:
-                stub.declare(name, item, is_method=True)
-    return stub.text("class AddedMethods:\n", " " * 4)
-
-
-def top_level() -> Iterator[str]:
-    """Yield the version and the public submodules, which are imported when first used."""
-    yield "__version__: str"
-    yield from (f"from oarlock import {name} as {name}" for name in oarlock._SUBMODULES)
-
-
-def tensor_stub() -> str:
-    """Return the stub of `oarlock.tensor`, which repeats other modules' names."""
-    repeated = ["from oarlock import *", "from oarlock.linalg import *", "import oarlock.tensor"]
-    topics = [f"{name} = oarlock.tensor" for name in oarlock.tensor._TOPICS if name != "linalg"]
-    return NOTICE + "\n".join([*repeated, *topics, ""])
-
-
-def stubs() -> dict[Path, str]:
-    """Return the text of each stub, by its path."""
-    return {
-        ROOT / "api/__init__.pyi": module_stub(oarlock, top_level()),
-        ROOT / "api/linalg.pyi": module_stub(oarlock.linalg),
-        ROOT / "api/nn/__init__.pyi": module_stub(oarlock.nn),
-        ROOT / "api/tensor.pyi": tensor_stub(),
-        ROOT / "eager/added_methods.pyi": methods_stub(),
-    }
+        if inspect.isfunction(function) and not function.__qualname__.startswith("Tensor."):
+            lines += declarations(name, item, imports)
+    body = "\n".join(lines).replace("\n", "\n    ")
+    return HEADER + "\n".join(sorted(imports)) + f"\n\nclass AddedMethods:\n    {body}\n"
 
 
 if __name__ == "__main__":
-    for path, text in stubs().items():
-        path.write_text(text, encoding="utf-8")
+    PATH.write_text(stub(), encoding="utf-8")

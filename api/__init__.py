@@ -3,111 +3,128 @@
 Use it as ``import oarlock as paddle``.
 """
 
-import importlib as _importlib
-from math import e, inf, nan, pi
-from typing import Any as _Any
+# First: Oarlock's own modules call the methods of tensors.
+from oarlock.eager.exports import methods as _methods  # noqa: F401
 
-from oarlock.eager import methods as _methods  # noqa: F401
-from oarlock.eager import missing_names as _missing_names
-from oarlock.eager.autograd import grad
-from oarlock.eager.functions import PUBLIC as _FUNCTIONS
-from oarlock.eager.generator import seed
-from oarlock.eager.interchange import from_dlpack, from_numpy, to_dlpack
-from oarlock.eager.modes import (
-    enable_grad,
-    get_default_dtype,
-    is_grad_enabled,
-    no_grad,
-    set_default_dtype,
-    set_grad_enabled,
+# isort: split
+import pkgutil as _pkgutil
+import typing as _typing
+from math import e as e, inf as inf, nan as nan, pi as pi
+
+from oarlock import _old_pickles, framework as framework
+from oarlock._batching import batch as batch
+from oarlock._checkpoint import load as load, save as save
+from oarlock.amp import (
+    get_autocast_dtype as get_autocast_dtype,
+    is_autocast_enabled as is_autocast_enabled,
 )
-from oarlock.eager.numbers import Size
-from oarlock.eager.places import CPUPlace, CUDAPlace, get_device, set_device
-from oarlock.eager.printing import set_printoptions
-from oarlock.eager.recorder import in_dynamic_mode
+from oarlock.device import (
+    is_compiled_with_cuda as is_compiled_with_cuda,
+    is_compiled_with_rocm as is_compiled_with_rocm,
+    is_compiled_with_xpu as is_compiled_with_xpu,
+)
+from oarlock.distributed import DataParallel as DataParallel
+from oarlock.eager.autodiff.interface import grad as grad
+from oarlock.eager.core.generator import seed as seed
+from oarlock.eager.core.modes import (
+    enable_grad as enable_grad,
+    get_default_dtype as get_default_dtype,
+    is_grad_enabled as is_grad_enabled,
+    no_grad as no_grad,
+    set_default_dtype as set_default_dtype,
+    set_grad_enabled as set_grad_enabled,
+)
+from oarlock.eager.core.numbers import Size as Size
+from oarlock.eager.core.places import (
+    CPUPlace as CPUPlace,
+    CUDAPlace as CUDAPlace,
+    get_device as get_device,
+    set_device as set_device,
+)
+from oarlock.eager.core.printing import set_printoptions as set_printoptions
+from oarlock.eager.core.recorder import in_dynamic_mode as in_dynamic_mode
+from oarlock.eager.core.tensor import Tensor as Tensor
+from oarlock.eager.exports.functions import *  # noqa: F403
+from oarlock.eager.layers.lazy_parameters import LazyGuard as LazyGuard
+from oarlock.eager.layers.parameter import (
+    ParamAttr as ParamAttr,
+    create_parameter as create_parameter,
+)
+from oarlock.eager.ops.interchange import (
+    from_dlpack as from_dlpack,
+    from_numpy as from_numpy,
+    to_dlpack as to_dlpack,
+)
+from oarlock.eager.publishing import publish as _publish
 from oarlock.eager.settings import (
-    disable_signal_handler,
-    finfo,
-    get_flags,
-    get_rng_state,
-    iinfo,
-    set_flags,
-    set_rng_state,
+    disable_signal_handler as disable_signal_handler,
+    finfo as finfo,
+    get_flags as get_flags,
+    get_rng_state as get_rng_state,
+    iinfo as iinfo,
+    set_flags as set_flags,
+    set_rng_state as set_rng_state,
 )
-from oarlock.eager.tensor import Tensor
-from oarlock.ir.dtypes import DType as dtype
+from oarlock.hapi import Model as Model, summary as summary
+from oarlock.ir import dtypes as _dtypes
 from oarlock.ir.dtypes import (
-    bfloat16,
-    complex64,
-    complex128,
-    float16,
-    float32,
-    float64,
-    int8,
-    int16,
-    int32,
-    int64,
-    uint8,
+    bfloat16 as bfloat16,
+    complex64 as complex64,
+    complex128 as complex128,
+    float16 as float16,
+    float32 as float32,
+    float64 as float64,
+    int8 as int8,
+    int16 as int16,
+    int32 as int32,
+    int64 as int64,
+    uint8 as uint8,
 )
-from oarlock.ir.dtypes import bool_ as bool
+from oarlock.ir.files.access import FileFormatError as FileFormatError
+from oarlock.nn.functional import (
+    adaptive_avg_pool1d as adaptive_avg_pool1d,
+    conv1d as conv1d,
+    conv2d as conv2d,
+    conv3d as conv3d,
+    group_norm as group_norm,
+    layer_norm as layer_norm,
+)
+from oarlock.static.programs.program import (
+    disable_static as disable_static,
+    enable_static as enable_static,
+)
+
+if _typing.TYPE_CHECKING:
+    from oarlock import (
+        amp as amp,
+        autograd as autograd,
+        base as base,
+        callbacks as callbacks,
+        device as device,
+        distributed as distributed,
+        hapi as hapi,
+        io as io,
+        jit as jit,
+        linalg as linalg,
+        metric as metric,
+        nn as nn,
+        onnx as onnx,
+        optimizer as optimizer,
+        profiler as profiler,
+        regularizer as regularizer,
+        static as static,
+        tensor as tensor,
+        utils as utils,
+    )  # fmt: skip
 
 __version__ = "0.1.0"
 
+dtype, bool = _dtypes.DType, _dtypes.bool_
 half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
 manual_seed = seed
 newaxis = None
 
-# The public submodules, and names from them. Each is imported when it is first used.
-_SUBMODULES = (
-    "amp", "autograd", "base", "callbacks", "device", "distributed", "framework", "hapi", "io",
-    "jit", "linalg", "metric", "nn", "onnx", "optimizer", "profiler", "regularizer", "static",
-    "tensor", "utils",
-)  # fmt: skip
-_LAZY: dict[str, str] = {
-    **dict.fromkeys(
-        ["conv1d", "conv2d", "conv3d", "adaptive_avg_pool1d", "group_norm", "layer_norm"],
-        "oarlock.nn.functional",
-    ),
-    **dict.fromkeys(["enable_static", "disable_static"], "oarlock.static.program"),
-    **dict.fromkeys(
-        ["is_compiled_with_cuda", "is_compiled_with_rocm", "is_compiled_with_xpu"], "oarlock.device"
-    ),
-    **dict.fromkeys(["get_autocast_dtype", "is_autocast_enabled"], "oarlock.amp"),
-    **dict.fromkeys(["save", "load"], "oarlock._checkpoint"),
-    "batch": "oarlock._batching",
-    "LazyGuard": "oarlock.eager.lazy_parameters",
-    "FileFormatError": "oarlock.ir.files.access",
-    "DataParallel": "oarlock.distributed",
-    "ParamAttr": "oarlock.eager.parameter",
-    "create_parameter": "oarlock.eager.parameter",
-    "Model": "oarlock.hapi",
-    "summary": "oarlock.hapi",
-}
 
-__all__ = [
-    "bfloat16", "bool", "cdouble", "cfloat", "complex64", "complex128", "double", "dtype", "float",
-    "float16", "float32", "float64", "half", "int8", "int16", "int32", "int64", "uint8",
-    "e", "inf", "nan", "newaxis", "pi",
-    "CPUPlace", "CUDAPlace", "Size", "Tensor", "get_device", "set_device",
-    "enable_grad", "grad", "is_grad_enabled", "no_grad", "set_grad_enabled",
-    "get_default_dtype", "set_default_dtype", "in_dynamic_mode", "manual_seed", "seed",
-    "disable_signal_handler", "finfo", "get_rng_state", "iinfo", "set_printoptions",
-    "get_flags", "set_flags", "set_rng_state", "from_dlpack", "from_numpy", "to_dlpack",
-]  # fmt: skip
-__all__ += [*_FUNCTIONS, *_LAZY]
-
-
-def __getattr__(name: str) -> _Any:
-    if name in _LAZY:
-        globals()[name] = getattr(_importlib.import_module(_LAZY[name]), name)
-        return globals()[name]
-    if name in _SUBMODULES:
-        return _importlib.import_module(f"oarlock.{name}")
-    raise AttributeError(_missing_names.message(f"oarlock.{name}"))
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__, *_SUBMODULES})
-
-
-globals().update(_FUNCTIONS)
+_submodules = _pkgutil.iter_modules(__path__)  # noqa: F405
+_publish(__name__, on_first_use=frozenset(each.name for each in _submodules))
+_old_pickles.install()

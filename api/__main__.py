@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import oarlock
-from oarlock.eager import missing_names
+from oarlock.eager import publishing
 
 if TYPE_CHECKING:
     from oarlock.jit import GraphView
@@ -47,7 +47,7 @@ class _PaddleAlias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         except ModuleNotFoundError as error:
             if error.name != own:
                 raise
-            raise ModuleNotFoundError(missing_names.message(name), name=name) from None
+            raise ModuleNotFoundError(publishing.message(name), name=name) from None
 
 
 def run(script: Path, arguments: Sequence[str]) -> None:

@@ -12,11 +12,11 @@ from typing import IO, Any
 
 import numpy as np
 
-from oarlock.eager import dispatch
-from oarlock.eager.modes import defaults, forbid_tracing
-from oarlock.eager.numbers import ElementCount
+from oarlock.eager.core import dispatch
+from oarlock.eager.core.modes import defaults, forbid_tracing
+from oarlock.eager.core.numbers import ElementCount
+from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.settings import RandomState
-from oarlock.eager.tensor import Tensor
 from oarlock.executor.devices import CPU
 from oarlock.ir import dtypes
 from oarlock.ir.files import access, pickles, weights

@@ -1,10 +1,10 @@
 """Gradients: backward passes, matrices of derivatives, and operations with their own rule."""
 
-from oarlock.eager.autograd import backward, grad
-from oarlock.eager.derivatives import hessian, jacobian
-from oarlock.eager.missing_names import refuse_others
-from oarlock.eager.modes import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
-from oarlock.eager.py_layer import PyLayer, PyLayerContext
+from oarlock.eager.autodiff.interface import backward, grad
+from oarlock.eager.autodiff.jacobians import hessian, jacobian
+from oarlock.eager.autodiff.py_layer import PyLayer, PyLayerContext
+from oarlock.eager.core.modes import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from oarlock.eager.publishing import publish
 
 Function = PyLayer
 
@@ -14,4 +14,4 @@ __all__ = [
 ]  # fmt: skip
 
 
-refuse_others(__name__)
+publish(__name__)

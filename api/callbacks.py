@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.eager.functional.arguments import require_choice
-from oarlock.eager.missing_names import refuse_others
+from oarlock.eager.nn_ops.arguments import require_choice
+from oarlock.eager.publishing import publish
 from oarlock.optimizer import lr
 
 __all__ = [
@@ -254,4 +254,4 @@ class ReduceLROnPlateau(_Watcher):
                 print(f"Reducing the learning rate to {optimizer.get_lr()}.")
 
 
-refuse_others(__name__)
+publish(__name__)

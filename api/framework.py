@@ -1,9 +1,11 @@
-"""Older homes of a few names."""
+"""Older homes of a few names, and the classes that users receive but seldom name."""
 
-from oarlock.eager.missing_names import refuse_others
-from oarlock.eager.parameter import ParamAttr
-from oarlock.eager.recorder import in_dynamic_mode
+from oarlock.eager.core.recorder import in_dynamic_mode
+from oarlock.eager.layers.members import HookHandle
+from oarlock.eager.layers.parameter import ParamAttr
+from oarlock.eager.publishing import publish
+from oarlock.eager.settings import RandomState
 
-__all__ = ["ParamAttr", "in_dynamic_mode"]
+__all__ = ["HookHandle", "ParamAttr", "RandomState", "in_dynamic_mode"]
 
-refuse_others(__name__)
+publish(__name__)

@@ -1,9 +1,6 @@
 """Linear algebra: factorisations, linear systems and norms."""
 
-from oarlock.eager.functions import LINALG
-from oarlock.eager.missing_names import refuse_others
+from oarlock.eager.exports.linalg import *  # noqa: F403
+from oarlock.eager.publishing import publish as _publish
 
-__all__ = sorted(LINALG)
-
-globals().update(LINALG)
-refuse_others(__name__)
+_publish(__name__)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.eager.conversion import as_tensor
-from oarlock.eager.functional.ranking import accuracy, hits_by_rank
-from oarlock.eager.missing_names import refuse_others
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core.conversion import as_tensor
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.nn_ops.ranking import accuracy, hits_by_rank
+from oarlock.eager.publishing import publish
 
 __all__ = ["Accuracy", "Auc", "Metric", "Precision", "Recall", "accuracy"]
 
@@ -137,4 +137,4 @@ class Auc(Metric):
         return self._name
 
 
-refuse_others(__name__)
+publish(__name__)

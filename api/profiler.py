@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from oarlock.eager.missing_names import refuse_others
-from oarlock.eager.modes import defaults, forbid_tracing
+from oarlock.eager.core.modes import defaults, forbid_tracing
+from oarlock.eager.publishing import publish
 from oarlock.executor.cpu.profiling import KernelProfile
 from oarlock.executor.devices import CPU
 
@@ -255,4 +255,4 @@ def _span(name: str, start: float) -> _Span:
     return _Span(name, start, time.perf_counter() - start, threading.get_ident())
 
 
-refuse_others(__name__)
+publish(__name__)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from oarlock.eager.missing_names import refuse_others
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.publishing import publish
 
 __all__ = ["L1Decay", "L2Decay", "WeightDecayRegularizer"]
 
@@ -36,4 +36,4 @@ class L2Decay(WeightDecayRegularizer):
         return weight * self._coeff
 
 
-refuse_others(__name__)
+publish(__name__)

@@ -1,36 +1,25 @@
 """The tensor functions under their second name. The module can be called to make a tensor."""
 
-import sys
-from types import ModuleType
-from typing import Any
+# ruff: noqa: F403, F405
+import sys as _sys
+import types as _types
 
-from oarlock.eager import conversion
-from oarlock.eager.functions import LINALG, PUBLIC
-from oarlock.eager.missing_names import refuse_others
-from oarlock.eager.places import PlaceLike
-from oarlock.eager.tensor import Tensor
-from oarlock.ir.dtypes import DTypeLike
-
-
-class _CallableModule(ModuleType):
-    def __call__(
-        self,
-        data: Any,
-        dtype: DTypeLike | None = None,
-        device: PlaceLike = None,
-        requires_grad: bool = False,
-    ) -> Tensor:
-        return conversion.to_tensor(data, dtype, device, not requires_grad)
+import oarlock.tensor as _self
+from oarlock.eager.exports.functions import *
+from oarlock.eager.exports.linalg import *
+from oarlock.eager.ops.creation import tensor as _tensor
+from oarlock.eager.publishing import publish as _publish
 
 
-__all__ = sorted(LINALG | PUBLIC)
+class _CallableModule(_types.ModuleType):
+    __call__ = staticmethod(_tensor)
 
-globals().update(LINALG | PUBLIC)
-refuse_others(__name__)
-sys.modules[__name__].__class__ = _CallableModule
+
+_self.__class__ = _CallableModule
+_publish(__name__)
 
 # Paddle keeps these functions in a module for each topic. Here each of those is this module.
-_TOPICS = "attribute creation linalg logic manipulation math random search stat".split()
+attribute = creation = linalg = logic = manipulation = math = random = search = stat = _self
 __path__: list[str] = []
-for _topic in _TOPICS:
-    globals()[_topic] = sys.modules[f"{__name__}.{_topic}"] = sys.modules[__name__]
+for _topic in [name for name, item in globals().items() if item is _self and name[0] != "_"]:
+    _sys.modules[f"{__name__}.{_topic}"] = _self

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oarlock.eager import generator
-from oarlock.eager.modes import forbid_tracing
-from oarlock.eager.places import PlaceLike, as_device
-from oarlock.eager.plans import forget_plans
+from oarlock.eager.core import generator
+from oarlock.eager.core.modes import forbid_tracing
+from oarlock.eager.core.places import PlaceLike, as_device
+from oarlock.eager.core.plans import forget_plans
 from oarlock.executor.reference.table import debugging
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DTypeLike

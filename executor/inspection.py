@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from oarlock.executor.lowering import Launch, Program, all_steps, lower
+from oarlock.executor.lowering import Launch, Schedule, all_steps, lower
 from oarlock.ir.errors import SourceLine
 from oarlock.ir.graph import Graph, Node
 from oarlock.ir.specialise import specialise
 
 
-def _lowered(graph: Graph, size: int, for_gpu: bool) -> Program:
+def _lowered(graph: Graph, size: int, for_gpu: bool) -> Schedule:
     graph = specialise(graph, dict.fromkeys(graph.free_symbols, size))
     if not graph.has_known_sizes:
         raise ValueError("Sizes in this graph depend on its data, so its code is made as it runs.")
@@ -49,16 +49,16 @@ def fused_kernels(graph: Graph, size: int, *, for_gpu: bool) -> dict[Node, list[
 
 def generated_code(graph: Graph, size: int, *, for_gpu: bool) -> str:
     """Return the LLVM IR or the CUDA C of a graph's kernels, if unknown sizes are `size`."""
-    program = _lowered(graph, size, for_gpu)
+    schedule = _lowered(graph, size, for_gpu)
     if for_gpu:
         from oarlock.executor.cuda.compiled import calls_of
 
-        calls = [call for wave in calls_of(program).values() for call in wave]
+        calls = [call for wave in calls_of(schedule).values() for call in wave]
         return "\n\n".join(dict.fromkeys(call.source for call in calls))
     from oarlock.executor.cpu.machine import host
-    from oarlock.executor.cpu.table import render_program
+    from oarlock.executor.cpu.table import render_schedule
     from oarlock.executor.cpu.threads import thread_count
     from oarlock.executor.cpu.writer import module_text
 
-    rendered = render_program(program, host(), thread_count())
+    rendered = render_schedule(schedule, host(), thread_count())
     return module_text([each.function for each in rendered.values()])

@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from oarlock.executor.devices import CPU, Array, Device
-from oarlock.executor.reference import Kernel, bind_kernel
+from oarlock.executor.reference import ReferenceKernel, bind_kernel
 from oarlock.ir import primitives as p
 from oarlock.ir.errors import SourceLine, locate
 from oarlock.ir.graph import Graph, Node
 
 _Picker = Callable[[list[Array]], Sequence[Array]]
 # A kernel, its operands, the place of its first result, the places it frees, and the user's line.
-_Step = tuple[Kernel, _Picker, int, list[int], SourceLine | None]
+_Instruction = tuple[ReferenceKernel, _Picker, int, list[int], SourceLine | None]
 
 # A list to which a run adds its outputs, if and only if it has written all its updates. An
 # exception such as Ctrl-C's can come at any moment, even between a return and its caller.
@@ -30,7 +30,7 @@ class Interpreter:
         # Each value has a place in a list. Small constants are computed now.
         places = {value: place for place, value in enumerate(graph.inputs)}
         self._rest: list[Array] = []
-        self._steps: list[_Step] = []
+        self._instructions: list[_Instruction] = []
         last_reader = {value: node for node in graph.nodes for value in node.inputs}
         kept = set(graph.results)
         for node in graph.nodes:
@@ -42,7 +42,7 @@ class Interpreter:
             self._rest += [None] * len(node.outputs)
             operands = [places[value] for value in node.inputs]
             dying = [places[v] for v in node.inputs if last_reader[v] is node and v not in kept]
-            self._steps.append((kernel, _picker(operands), start, dying, node.line))
+            self._instructions.append((kernel, _picker(operands), start, dying, node.line))
         self._pick_results = _picker([places[value] for value in graph.results])
 
     def evaluate(self, arrays: Sequence[Array]) -> list[Array]:
@@ -53,7 +53,7 @@ class Interpreter:
         if len(arrays) != (count := len(self._graph.inputs)):
             raise ValueError(f"The graph takes {count} arrays, not {len(arrays)}.")
         known = [*arrays, *self._rest]
-        for kernel, pick, start, dying, line in self._steps:
+        for kernel, pick, start, dying, line in self._instructions:
             try:
                 results = kernel(*pick(known))
             except Exception as error:
@@ -105,7 +105,7 @@ def write_updates(
     return outputs
 
 
-def node_kernel(node: Node, device: Device) -> Kernel:
+def node_kernel(node: Node, device: Device) -> ReferenceKernel:
     """Return a function of the node's operands that gives an array, or a list of them."""
     subgraphs = [Interpreter(graph, device).evaluate for graph in node.subgraphs]
     if node.subgraphs:
@@ -114,7 +114,7 @@ def node_kernel(node: Node, device: Device) -> Kernel:
     return bind_kernel(node.primitive, operands, node.attributes, results, device)
 
 
-def control_kernel(node: Node, subgraphs: Sequence[Kernel]) -> Kernel:
+def control_kernel(node: Node, subgraphs: Sequence[ReferenceKernel]) -> ReferenceKernel:
     """Return a `cond` or a `while` that decides in Python, and calls `subgraphs` for the work."""
 
     def branch(test: Array, *operands: Array) -> list[Array]:

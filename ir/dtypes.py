@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import pkgutil
 from typing import Any, Literal
 
 import numpy as np
@@ -41,7 +42,7 @@ class DType:
         return f"paddle.{self.name}"
 
     def __reduce__(self) -> tuple[Any, tuple[str]]:
-        return as_dtype, (self.name,)
+        return pkgutil.resolve_name, (f"oarlock:{self.name}",)
 
 
 bool_ = DType("bool", "bool", 1)

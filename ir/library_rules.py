@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from oarlock.ir import dtypes
-from oarlock.ir import primitives as p
+from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.dtypes import DType
 from oarlock.ir.graph import TensorType
 from oarlock.ir.primitives import Primitive

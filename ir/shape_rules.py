@@ -8,8 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from oarlock.ir import dtypes
-from oarlock.ir import primitives as p
+from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.dtypes import DType
 from oarlock.ir.errors import SourceLine
 from oarlock.ir.graph import Attributes, Graph, Literal, Node, TensorType, Value

@@ -2,24 +2,24 @@
 
 from typing import Any
 
-from oarlock.eager import places
-from oarlock.eager.functional.ranking import accuracy
-from oarlock.eager.missing_names import refuse_others
-from oarlock.eager.parameter import create_parameter
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core import places
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.layers.parameter import create_parameter
+from oarlock.eager.nn_ops.ranking import accuracy
+from oarlock.eager.publishing import publish
 from oarlock.static import nn
-from oarlock.static.differentiation import append_backward, gradients
-from oarlock.static.execution import Executor
 from oarlock.static.input_spec import InputSpec
-from oarlock.static.printing import Print
-from oarlock.static.program import (
+from oarlock.static.programs.differentiation import append_backward, gradients
+from oarlock.static.programs.execution import Executor
+from oarlock.static.programs.printing import Print
+from oarlock.static.programs.program import (
     Program,
     data,
     default_main_program,
     default_startup_program,
     program_guard,
 )
-from oarlock.static.saving import (
+from oarlock.static.programs.saving import (
     load,
     load_inference_model,
     load_program_state,
@@ -27,7 +27,7 @@ from oarlock.static.saving import (
     save_inference_model,
     set_program_state,
 )
-from oarlock.static.scope import Scope, global_scope, scope_guard
+from oarlock.static.programs.scope import Scope, global_scope, scope_guard
 
 __tracer_trusts__ = True
 __all__ = [
@@ -74,4 +74,4 @@ def cpu_places(device_count: int | None = None) -> list[places.CPUPlace]:
     return [places.CPUPlace() for _ in range(device_count or 1)]
 
 
-refuse_others(__name__)
+publish(__name__)

@@ -6,15 +6,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from oarlock.eager import basic, dispatch, updates, views
-from oarlock.eager.modes import ModeContext
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core import basic, dispatch, views
+from oarlock.eager.core.modes import ModeContext
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.layers import parameter_state
 from oarlock.executor.devices import Device
-from oarlock.executor.world import world
+from oarlock.executor.mpi import world
 from oarlock.ir import primitives as p
 from oarlock.ir.graph import Graph
 from oarlock.ir.sizes import numel
-from oarlock.static.recording import graph_recorder
+from oarlock.static.recording.recorder import graph_recorder
 
 __tracer_trusts__ = True
 
@@ -81,7 +82,7 @@ def _buckets(parameters: Sequence[Tensor], bucket_bytes: int) -> Iterator[list[T
 
 def _average(bucket: list[Tensor]) -> None:
     dtype, device = bucket[0].dtype, bucket[0]._device
-    found = [updates.gradient_of(x) for x in bucket]
+    found = [parameter_state.gradient_of(x) for x in bucket]
     parts = []
     # Each gradient is followed by whether this rank has it.
     for x, (gradient, present) in zip(bucket, found):
@@ -94,8 +95,8 @@ def _average(bucket: list[Tensor]) -> None:
         mean = basic.reshape(basic.narrow(total, 0, start, count), x.sizes) / world.size
         start += count + 1
         if gradient is not None and present is None:
-            updates.replace_gradient(x, mean, None)
+            parameter_state.replace_gradient(x, mean, None)
         elif graph_recorder() is not None:
-            updates.replace_gradient(x, mean, total[start - 1] != 0)
+            parameter_state.replace_gradient(x, mean, total[start - 1] != 0)
         elif total[start - 1] != 0:
-            updates.replace_gradient(x, mean, None)
+            parameter_state.replace_gradient(x, mean, None)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core.tensor import Tensor
 from oarlock.ir import dtypes
 from oarlock.ir.errors import locate, user_line
 

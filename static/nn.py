@@ -6,16 +6,18 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from oarlock.eager import arithmetic, basic, conversion, numbers, unique_name
-from oarlock.eager.functional import activations
-from oarlock.eager.functions import PUBLIC
-from oarlock.eager.missing_names import refuse_others
-from oarlock.eager.parameter import as_attr, new_parameter
-from oarlock.eager.recorder import call_user_code
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core import basic, conversion, numbers
+from oarlock.eager.core.recorder import call_user_code
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.exports import functions
+from oarlock.eager.layers import unique_name
+from oarlock.eager.layers.parameter import as_attr, new_parameter
+from oarlock.eager.nn_ops import activations
+from oarlock.eager.ops import arithmetic
+from oarlock.eager.publishing import publish
 from oarlock.ir.sizes import numel
-from oarlock.static.branching import as_condition, branch
-from oarlock.static.looping import loop
+from oarlock.static.control_flow.branching import as_condition, branch
+from oarlock.static.control_flow.looping import loop
 
 __tracer_trusts__ = True
 __all__ = ["case", "cond", "fc", "switch_case", "while_loop"]
@@ -149,10 +151,10 @@ def fc(
         result = result + new_parameter(owner, [size], result.dtype, as_attr(bias_attr), True, None)
     if activation is None:
         return result
-    function = getattr(activations, activation, None) or PUBLIC.get(activation)
+    function = getattr(activations, activation, None) or getattr(functions, activation, None)
     if function is None:
         raise ValueError(f"There is no activation {activation!r}. Try 'relu', 'tanh' or 'softmax'.")
     return function(result)
 
 
-refuse_others(__name__)
+publish(__name__)

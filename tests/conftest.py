@@ -3,8 +3,8 @@
 import pytest
 from hypothesis import settings
 
-from oarlock.eager import generator, places
-from oarlock.eager.modes import defaults, mode
+from oarlock.eager.core import generator, places
+from oarlock.eager.core.modes import defaults, mode
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")

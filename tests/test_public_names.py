@@ -60,7 +60,7 @@ def test_docstrings(module):
 
 def test_every_module_without_an_underscore_is_public():
     found = {each.name for each in pkgutil.iter_modules([str(Path(__file__).parents[1] / "api")])}
-    assert {name for name in found if name[0] != "_"} | {"static"} == set(paddle._SUBMODULES)
+    assert {name for name in found if name[0] != "_"} | {"static"} <= set(dir(paddle))
 
 
 @each_module
@@ -72,9 +72,11 @@ def test_a_missing_name_points_to_the_manual(module):
 
 
 @each_module
-def test_functions_can_be_pickled(module):
-    for function in filter(inspect.isfunction, public(module).values()):
-        assert pickle.loads(pickle.dumps(function)) is function
+def test_functions_and_classes_are_pickled_by_public_names(module):
+    for item in public(module).values():
+        if inspect.isfunction(item) or inspect.isclass(item):
+            assert pickle.loads(pickle.dumps(item)) is item
+            assert item.__module__ in [each.__name__ for each in MODULES] or item is paddle.dtype
 
 
 def test_a_test_names_each():

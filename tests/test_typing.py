@@ -12,10 +12,9 @@ from public_names import MODULES
 ROOT = Path(__file__).parent.parent
 
 
-def test_the_stubs_are_current():
-    stubs = runpy.run_path(str(ROOT / ".ci/write_stubs.py"))["stubs"]()
-    stale = [path.name for path, text in stubs.items() if path.read_text("utf-8") != text]
-    assert not stale, "Run: python .ci/write_stubs.py"
+def test_the_stub_is_current():
+    writer = runpy.run_path(str(ROOT / ".ci/write_stubs.py"))
+    assert writer["PATH"].read_text("utf-8") == writer["stub"](), "Run: python .ci/write_stubs.py"
 
 
 def test_a_users_program_is_checked(tmp_path):

@@ -7,14 +7,14 @@ import types
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-from oarlock.eager.modes import ModeContext, current_modes, mode
+from oarlock.eager.core.modes import ModeContext, current_modes, mode
 from oarlock.ir.errors import TraceError, user_line
-from oarlock.tracer import calls, kinds
-from oarlock.tracer.calls import Args, Kwargs
-from oarlock.tracer.finishing import Capture, Finisher
-from oarlock.tracer.script import Replay
-from oarlock.tracer.stand_ins import NeedsExactViews
-from oarlock.tracer.trace import Trace
+from oarlock.tracer.interpreter import calls
+from oarlock.tracer.replay.finishing import Capture, Finisher
+from oarlock.tracer.state import trust
+from oarlock.tracer.state.script import Replay
+from oarlock.tracer.state.tensor_inputs import NeedsExactViews
+from oarlock.tracer.state.trace import Args, Kwargs, Trace
 
 MOST_TRACES = 32
 # Later traces wait until their shapes come again, and are interpreted until they are in use.
@@ -96,7 +96,10 @@ class TraceCache:
         *,
         exact_views: bool,
     ) -> Entry:
-        trace, modes = Trace(self._numbers_seen, exact_views=exact_views), current_modes()
+        trace, modes = (
+            Trace(calls.call, self._numbers_seen, exact_views=exact_views),
+            current_modes(),
+        )
         trace.user_line = user_line()
         script = trace.script
         subject = "no_grad, auto_cast, a flag, the default dtype or the default device"
@@ -108,7 +111,7 @@ class TraceCache:
                 ModeContext("autocast", mode.autocast),
                 ModeContext("recorder", trace),
             ):
-                result = calls.call(trace, *_read_call(trace, function, args, kwargs))
+                result = trace.call(*_read_call(trace, function, args, kwargs))
                 if current_modes() != modes:
                     raise trace.refusal("The function leaves a mode switched.", "Use a with block.")
                 if trace.pending_cleanups:
@@ -125,11 +128,11 @@ class TraceCache:
         except TraceError as error:
             refusal = (
                 type(error)(*error.args)
-                if hasattr(error, "line") or isinstance(error, kinds.RunEagerly)
+                if hasattr(error, "line") or isinstance(error, trust.RunEagerly)
                 else trace.refusal(str(error))
             )
         except Exception as error:
-            raised = error.error if isinstance(error, kinds.Raised) else error
+            raised = error.error if isinstance(error, trust.Raised) else error
             refusal = Interrupted(
                 *trace.refusal(f"The trace ended at {type(raised).__name__}: {raised}").args
             )
@@ -142,7 +145,7 @@ class Interrupted(TraceError):
 
 def _read_call(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> tuple[Any, Args, Kwargs]:
     """Guard the arguments first, since they are what most often changes, and then the function."""
-    script, read, names = trace.script, trace.outside.read, _parameter_names(function)
+    script, read, names = trace.script, trace.guards.read, _parameter_names(function)
     keywords = f"list(kwargs) == {script.constant(list(kwargs))}" if kwargs else "not kwargs"
     script.require(f"len(args) == {len(args)} and {keywords}", "which arguments are given")
     given = tuple(

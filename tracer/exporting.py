@@ -11,29 +11,30 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.eager import basic, conversion, generator, numbers, tape
-from oarlock.eager.layer import Layer
-from oarlock.eager.modes import ModeContext, defaults, forbid_tracing, mode
-from oarlock.eager.parameter import Parameter
-from oarlock.eager.storage import Storage
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core import basic, conversion, generator, numbers, tape
+from oarlock.eager.core.modes import ModeContext, defaults, forbid_tracing, mode
+from oarlock.eager.core.storage import Storage
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.layers.layer import Layer
+from oarlock.eager.layers.parameter import Parameter
 from oarlock.executor.devices import CPU, Array, Device
 from oarlock.ir import primitives as p
 from oarlock.ir.errors import TraceError, locate, user_line
-from oarlock.ir.files.models import Computation, Place, SavedModel, Weight, weight_inputs
+from oarlock.ir.files.models import Computation, SavedModel, TensorSlot, Weight, weight_inputs
 from oarlock.ir.graph import Attributes, Graph, TensorType, Value
 from oarlock.ir.passes import eliminate_dead_code
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.sizes import Dim
-from oarlock.static.branching import settled
+from oarlock.static.control_flow.branching import settled
 from oarlock.static.input_spec import InputSpec
-from oarlock.static.regions import Region
-from oarlock.tracer import calls, containers, kinds
-from oarlock.tracer.converted import StaticFunction
-from oarlock.tracer.input_numbers import InputNumber
-from oarlock.tracer.outside import Known
-from oarlock.tracer.stand_ins import OutsideEdge, StandIns
-from oarlock.tracer.trace import Trace
+from oarlock.static.transforms.regions import Region
+from oarlock.tracer.interpreter import calls
+from oarlock.tracer.state import trust
+from oarlock.tracer.state.guards import Source
+from oarlock.tracer.state.input_numbers import InputNumber
+from oarlock.tracer.state.tensor_inputs import OutsideEdge, TensorInputs
+from oarlock.tracer.state.trace import Trace
+from oarlock.tracer.static_function import StaticFunction
 
 _PLAIN = (type(None), bool, int, float, str)
 
@@ -112,7 +113,7 @@ def _declare_arguments(target: Any, specs: Sequence[Any] | None) -> tuple[list[V
             name = f"{name}_{len(inputs)}"
         shape = tuple(Dim.fresh() if size == -1 else size for size in spec.shape)
         inputs.append(Value(TensorType(shape, spec.dtype), name))
-        return Place(len(inputs) - 1)
+        return TensorSlot(len(inputs) - 1)
 
     parameters = inspect.signature(function).parameters.values()
     names = [each.name for each in parameters if each.kind is not each.VAR_POSITIONAL]
@@ -127,7 +128,7 @@ def _plain(item: Any, where: str) -> Any:
     if type(item) not in _PLAIN:
         raise TypeError(
             f"{where} may hold tensors, numbers, text and None, in lists, tuples and dicts; "
-            f"but it has {kinds.describe(item)}."
+            f"but it has {trust.describe(item)}."
         )
     return item
 
@@ -137,12 +138,12 @@ def _map_tree(tree: Any, convert: Callable[[Any], Any]) -> Any:
     trace = mode.recorder if isinstance(mode.recorder, Trace) else None
     if trace is not None:
         tree = settled(trace, tree)
-        tree = containers.contents(trace, tree) if isinstance(tree, (list, dict)) else tree
+        tree = trace.side_effects.contents(tree) if isinstance(tree, (list, dict)) else tree
     if isinstance(tree, dict):
         return {_plain(key, "A key"): _map_tree(item, convert) for key, item in tree.items()}
     if isinstance(tree, list):
         return [_map_tree(item, convert) for item in tree]
-    if isinstance(tree, tuple) and not isinstance(tree, Place):
+    if isinstance(tree, tuple) and not isinstance(tree, TensorSlot):
         return tuple(_map_tree(item, convert) for item in tree)
     return convert(tree)
 
@@ -165,7 +166,7 @@ def _gather_weights(layer: Layer, traces: Sequence[_ExportTrace]) -> dict[Storag
     return weights
 
 
-class _FixedInputs(StandIns):
+class _FixedInputs(TensorInputs):
     """What a converted call would read anew each time is a constant of an exported graph."""
 
     def __init__(self, trace: _ExportTrace) -> None:
@@ -181,7 +182,7 @@ class _FixedInputs(StandIns):
     def number_input(self, number: InputNumber, device: Device) -> Tensor:
         return basic.full((), number.value, numbers.PYTHON_DTYPES[number.kind], device)
 
-    def array_input(self, known: Known, device: Device) -> Tensor:
+    def array_input(self, known: Source, device: Device) -> Tensor:
         return conversion.as_tensor(known.real, device)
 
 
@@ -197,7 +198,7 @@ class _ExportTrace(Trace):
     def __init__(
         self, target: Any, layer: Layer, inputs: Sequence[Value], arguments: list[Any]
     ) -> None:
-        super().__init__({}, exact_views=True)
+        super().__init__(calls.call, {}, exact_views=True)
         # The values that depend on nothing that wants a gradient, and so need no stop.
         self.untracked: set[Value] = set()
         self.tensors = _FixedInputs(self)
@@ -210,7 +211,7 @@ class _ExportTrace(Trace):
         try:
             with ModeContext("grad_enabled", True), ModeContext("recorder", self):
                 self._follow(target, arguments)
-        except kinds.Raised as raised:
+        except trust.Raised as raised:
             raise locate(raised.error, self.line()) from None
         except TraceError as error:
             raise locate(error, self.line()) from None
@@ -219,9 +220,11 @@ class _ExportTrace(Trace):
 
     def _follow(self, target: Any, arguments: list[Any]) -> None:
         tensors = [self._argument(value) for value in self._arguments]
-        args = _map_tree(arguments, lambda x: tensors[x.position] if isinstance(x, Place) else x)
-        function = self.outside.read("function", target, "self")
-        self._results = _map_tree(calls.call(self, function, tuple(args)), self._result)
+        args = _map_tree(
+            arguments, lambda x: tensors[x.position] if isinstance(x, TensorSlot) else x
+        )
+        function = self.guards.read("function", target, "self")
+        self._results = _map_tree(self.call(function, tuple(args)), self._result)
         self._values = [self.visible(self.read(x), self._device) for x in self._outputs]
         edges = [x._history() for x in self._outputs]
         if Region(Graph([], [], []), edges, 0, self._device).survey()[1]:
@@ -229,7 +232,7 @@ class _ExportTrace(Trace):
         for x, value in zip(tensors, self._arguments):
             if x._storage.data is not value:
                 self.losses.append(f"The exported model does not change {value.name} in place.")
-        if self.journal.replay(lambda item: "None"):
+        if self.side_effects.replay(lambda item: "None"):
             self.losses.append(
                 "The call prints, or changes Python objects such as attributes, and the exported "
                 "model will not. To keep state between calls, write to a buffer in place."
@@ -248,7 +251,7 @@ class _ExportTrace(Trace):
         if not isinstance(item, (Tensor, numbers.LateNumber)):
             return _plain(item, "The result of an exported model")
         self._outputs.append(conversion.as_tensor(item))
-        return Place(len(self._outputs) - 1)
+        return TensorSlot(len(self._outputs) - 1)
 
     def read(self, x: Tensor) -> Value | Array:
         value = x._read()

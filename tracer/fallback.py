@@ -9,9 +9,9 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from oarlock.tracer import kinds
-from oarlock.tracer.definitions import Definition, definition_of
-from oarlock.tracer.sources import compile_function
+from oarlock.tracer.interpreter.definitions import Definition, definition_of
+from oarlock.tracer.interpreter.sources import compile_function
+from oarlock.tracer.state import trust
 
 # No source can spell this, so it collides with no name of the user's.
 _INTERCEPT = "<intercept>"
@@ -47,11 +47,11 @@ def intercepting(function: Any, intercept: Callable[[Any], Any]) -> Any:
         return types.MethodType(intercepting(function.__func__, intercept), function.__self__)
     if not isinstance(function, types.FunctionType):
         method: Any = getattr(type(function), "__call__", None)  # noqa: B004
-        is_python = kinds.is_user_function(method) and not isinstance(function, type)
+        is_python = trust.is_user_function(method) and not isinstance(function, type)
         return (
             intercepting(types.MethodType(method, function), intercept) if is_python else function
         )
-    definition = definition_of(function) if kinds.is_user_function(function) else None
+    definition = definition_of(function) if trust.is_user_function(function) else None
     if definition is None:
         return function
     old = function.__code__

@@ -11,17 +11,18 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from oarlock.eager.layer import Layer
-from oarlock.eager.modes import mode
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core.modes import mode
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.layers.layer import Layer
 from oarlock.ir.errors import is_own_module, user_line
 from oarlock.ir.graph import TensorType
 from oarlock.static.input_spec import InputSpec
-from oarlock.tracer import calls, kinds
 from oarlock.tracer.cache import MOST_TRACES, Entry, Interrupted, TraceCache
-from oarlock.tracer.calls import Args, Kwargs
 from oarlock.tracer.fallback import intercepting
-from oarlock.tracer.script import REFUSED
+from oarlock.tracer.interpreter import calls
+from oarlock.tracer.state import trust
+from oarlock.tracer.state.script import REFUSED
+from oarlock.tracer.state.trace import Args, Kwargs
 
 _MOST_CALLEES = 1024
 
@@ -91,7 +92,7 @@ class Runner:
         if refusal is None:
             # A check failed. The eager call raises the error, after the effects that precede it.
             return function(*args, **kwargs)
-        if not isinstance(refusal, kinds.RunEagerly):
+        if not isinstance(refusal, trust.RunEagerly):
             if self.full_graph and not isinstance(refusal, Interrupted):
                 remedy = f"Or pass full_graph=False, to let {self.name} run eagerly."
                 raise type(refusal)(f"{refusal}\n{remedy}")
@@ -110,10 +111,10 @@ class Runner:
         function = callee.__func__ if isinstance(callee, types.MethodType) else callee
         if isinstance(callee, Layer):
             key: Any = callee
-        elif kinds.is_user_function(function) and function.__code__ not in calls.EAGER_CODE:
+        elif trust.is_user_function(function) and function.__code__ not in calls.EAGER_CODE:
             key, module = function.__code__, function.__globals__.get("__name__", "")
             if inspect.isgeneratorfunction(function) or not (
-                kinds.is_users_module(module) or is_own_module(module)
+                trust.is_users_module(module) or is_own_module(module)
             ):
                 return callee
             if (
@@ -129,7 +130,7 @@ class Runner:
             return callee
         if key not in self.callees:
             self.callees[key] = Runner(
-                kinds.describe(function), full_graph=False, is_automatic=True
+                trust.describe(function), full_graph=False, is_automatic=True
             )
         return functools.partial(self.callees[key]._run_callee, callee)
 
@@ -144,7 +145,7 @@ class Runner:
 
 def _specs_of(args: Args, kwargs: Kwargs) -> list[Any] | None:
     args = args[1:] if args and isinstance(args[0], Layer) else args
-    if kwargs or not all(isinstance(item, Tensor) or kinds.is_value(item) for item in args):
+    if kwargs or not all(isinstance(item, Tensor) or trust.is_value(item) for item in args):
         return None
     return [InputSpec(x.shape, x.dtype) if isinstance(x, Tensor) else x for x in args]
 
@@ -154,7 +155,7 @@ def _tensor_types(item: object, depth: int = 3) -> Iterator[TensorType]:
     if isinstance(item, Tensor):
         yield item._type
     elif isinstance(item, (list, tuple, dict)) and depth:
-        base = kinds.builtin_base(item)  # A subclass may count how often it is read.
+        base = trust.builtin_base(item)  # A subclass may count how often it is read.
         parts = dict.values(item) if isinstance(item, dict) else base.__iter__(item)
         for part in itertools.islice(parts, 16):
             yield from _tensor_types(part, depth - 1)

@@ -11,7 +11,7 @@ from oarlock.amp.casting import (
     is_float16_supported,
 )
 from oarlock.amp.scaling import GradScaler
-from oarlock.eager.missing_names import refuse_others
+from oarlock.eager.publishing import publish
 
 __all__ = [
     "GradScaler",
@@ -25,4 +25,4 @@ __all__ = [
     "is_float16_supported",
 ]
 
-refuse_others(__name__)
+publish(__name__)

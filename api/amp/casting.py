@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from oarlock.eager import autocast, updates
-from oarlock.eager.functional.arguments import require_choice
-from oarlock.eager.layer import Layer
-from oarlock.eager.modes import ModeContext
+from oarlock.eager.core import autocast
+from oarlock.eager.core.modes import ModeContext
+from oarlock.eager.layers import parameter_state
+from oarlock.eager.layers.layer import Layer
+from oarlock.eager.nn_ops.arguments import require_choice
 from oarlock.ir import dtypes
 from oarlock.nn import normalization
 from oarlock.utils.nested import listed
@@ -61,7 +62,7 @@ def decorate(
     def convert(layer: Layer) -> None:
         if not isinstance(layer, classes) and layer not in excluded:
             for parameter in layer.parameters(include_sublayers=False):
-                updates.convert(
+                parameter_state.convert(
                     parameter, None, dtype if parameter.dtype is dtypes.float32 else None
                 )
             for child in layer.children():

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from oarlock.eager import updates
-from oarlock.eager.arithmetic import select
-from oarlock.eager.basic import widen
-from oarlock.eager.functions.creation import full
-from oarlock.eager.functions.joining import stack
-from oarlock.eager.modes import no_grad
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core import basic
+from oarlock.eager.core.basic import widen
+from oarlock.eager.core.modes import no_grad
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.layers import parameter_state
+from oarlock.eager.ops.arithmetic import select
+from oarlock.eager.ops.creation import full
+from oarlock.eager.ops.joining import stack
 from oarlock.optimizer import Optimizer
 
 _SETTINGS = (
@@ -65,10 +66,12 @@ class GradScaler:
         is_finite = self._scale > 0
         with no_grad():
             for parameter in optimizer._parameter_list:
-                gradient, present = updates.gradient_of(parameter)
+                gradient, present = parameter_state.gradient_of(parameter)
                 if gradient is not None:
                     is_finite = is_finite & gradient.isfinite().all()
-                    updates.replace_gradient(parameter, widen(gradient) / self._scale, present)
+                    parameter_state.replace_gradient(
+                        parameter, widen(gradient) / self._scale, present
+                    )
         self._is_finite[optimizer] = is_finite
 
     def step(self, optimizer: Optimizer) -> None:
@@ -105,9 +108,9 @@ class GradScaler:
         scale = self._scale * select(
             grows, self._incr_ratio, select(shrinks, self._decr_ratio, 1.0)
         )
-        updates.store(self._scale, scale, scale.isfinite() & (scale > 0))
-        updates.store(self._incr_count, select(grows, 0, good))
-        updates.store(self._decr_count, select(shrinks, 0, bad))
+        basic.store(self._scale, scale, scale.isfinite() & (scale > 0))
+        basic.store(self._incr_count, select(grows, 0, good))
+        basic.store(self._decr_count, select(shrinks, 0, bad))
 
     def minimize(self, optimizer: Optimizer, loss: Tensor | None = None) -> None:
         """Call `step` and then `update`."""

@@ -1,8 +1,8 @@
 """Names from earlier versions of Paddle that programs and test suites still use."""
 
 from oarlock.base import core, dygraph
-from oarlock.eager.missing_names import refuse_others
-from oarlock.eager.places import CPUPlace, CUDAPlace
+from oarlock.eager.core.places import CPUPlace, CUDAPlace
+from oarlock.eager.publishing import publish
 from oarlock.eager.settings import get_flags, set_flags
 from oarlock.static import (
     Executor,
@@ -33,4 +33,4 @@ __all__ = [
 ]
 
 
-refuse_others(__name__)
+publish(__name__)

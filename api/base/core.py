@@ -1,8 +1,8 @@
 """What programs ask of Paddle's C++ core."""
 
 from oarlock.device import is_compiled_with_cuda, is_compiled_with_rocm
-from oarlock.eager.missing_names import refuse_others
-from oarlock.eager.places import CPUPlace, CUDAPlace, Place
+from oarlock.eager.core.places import CPUPlace, CUDAPlace, Place
+from oarlock.eager.publishing import publish
 from oarlock.static import Scope
 
 __all__ = [
@@ -25,4 +25,4 @@ def is_bfloat16_supported(place: Place) -> bool:
 is_float16_supported = is_bfloat16_supported
 
 
-refuse_others(__name__)
+publish(__name__)

@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import Iterator
 
-from oarlock.eager import places
-from oarlock.eager.missing_names import refuse_others
-from oarlock.static.program import activated
+from oarlock.eager.core import places
+from oarlock.eager.publishing import publish
+from oarlock.static.programs.program import activated
 
 __all__ = ["guard"]
 
@@ -22,4 +22,4 @@ def guard(place: places.PlaceLike = None) -> Iterator[None]:
         places.set_device(outer)
 
 
-refuse_others(__name__)
+publish(__name__)

@@ -1,8 +1,8 @@
 """Choosing a device, and asking which there are."""
 
 from oarlock.device import cuda
-from oarlock.eager.missing_names import refuse_others
-from oarlock.eager.places import PlaceLike, as_device, get_device, set_device
+from oarlock.eager.core.places import PlaceLike, as_device, get_device, set_device
+from oarlock.eager.publishing import publish
 
 __all__ = [
     "cuda",
@@ -41,4 +41,4 @@ def synchronize(device: PlaceLike = None) -> None:
     as_device(device).synchronize()
 
 
-refuse_others(__name__)
+publish(__name__)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.eager.missing_names import refuse_others
-from oarlock.eager.modes import defaults
-from oarlock.eager.places import PlaceLike, as_device
+from oarlock.eager.core.modes import defaults
+from oarlock.eager.core.places import PlaceLike, as_device
+from oarlock.eager.publishing import publish
 from oarlock.executor.devices import CPU, gpu
 
 __all__ = [
@@ -77,4 +77,4 @@ def empty_cache() -> None:
         _ask_pool(None, "free_all_blocks")
 
 
-refuse_others(__name__)
+publish(__name__)

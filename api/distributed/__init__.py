@@ -12,7 +12,7 @@ from oarlock.distributed.collectives import (
     is_initialized,
 )
 from oarlock.distributed.data_parallel import DataParallel
-from oarlock.eager.missing_names import refuse_others
+from oarlock.eager.publishing import publish
 
 __all__ = [
     "DataParallel",
@@ -28,4 +28,4 @@ __all__ = [
 ]
 
 
-refuse_others(__name__)
+publish(__name__)

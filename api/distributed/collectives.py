@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from oarlock.eager import basic, updates
-from oarlock.eager.modes import forbid_tracing
-from oarlock.eager.tensor import Tensor
-from oarlock.executor.world import ranks_on_this_host, world
+from oarlock.eager.core import basic
+from oarlock.eager.core.modes import forbid_tracing
+from oarlock.eager.core.tensor import Tensor
+from oarlock.executor.mpi import ranks_on_this_host, world
 from oarlock.ir import dtypes
 from oarlock.static import collectives
 
@@ -59,15 +59,15 @@ def all_reduce(
     if op not in (ReduceOp.SUM, ReduceOp.MAX, ReduceOp.MIN, ReduceOp.PROD, ReduceOp.AVG):
         raise ValueError(f"op must be one of distributed.ReduceOp, not {op!r}.")
     if op == ReduceOp.AVG:
-        updates.store(tensor, collectives.exchange(tensor, "sum") / get_world_size())
+        basic.store(tensor, collectives.exchange(tensor, "sum") / get_world_size())
     else:
-        updates.store(tensor, collectives.exchange(tensor, op))
+        basic.store(tensor, collectives.exchange(tensor, op))
 
 
 def broadcast(tensor: Tensor, src: int, group: None = None, sync_op: bool = True) -> None:
     """Give `tensor`, on every rank, the values that it has on rank `src`."""
     _require_whole_job(group, sync_op)
-    updates.store(tensor, collectives.exchange(tensor, "broadcast", src))
+    basic.store(tensor, collectives.exchange(tensor, "broadcast", src))
 
 
 def all_gather(

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from oarlock.distributed.collectives import broadcast, get_world_size
-from oarlock.eager.layer import Layer
-from oarlock.eager.tape import FinalHook
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core.tape import FinalHook
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.layers.layer import Layer
 from oarlock.static import collectives
 
 

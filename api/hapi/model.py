@@ -13,11 +13,11 @@ import numpy as np
 import oarlock
 from oarlock import amp, io
 from oarlock.callbacks import Callback, LRScheduler, ModelCheckpoint, ProgBarLogger
-from oarlock.eager import conversion, recorder
-from oarlock.eager.layer import Layer
-from oarlock.eager.modes import no_grad
-from oarlock.eager.parameter import Parameter
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core import conversion, recorder
+from oarlock.eager.core.modes import no_grad
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.layers.layer import Layer
+from oarlock.eager.layers.parameter import Parameter
 from oarlock.hapi.model_summary import summary
 from oarlock.ir.files.access import FilePath
 from oarlock.metric import Metric

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from oarlock.eager.functions.creation import zeros
-from oarlock.eager.layer import Layer
-from oarlock.eager.modes import no_grad
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core.modes import no_grad
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.layers.layer import Layer
+from oarlock.eager.ops.creation import zeros
 from oarlock.utils.nested import flatten
 
 

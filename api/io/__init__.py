@@ -1,6 +1,6 @@
 """Datasets, samplers, and loading them in batches."""
 
-from oarlock.eager.missing_names import refuse_others
+from oarlock.eager.publishing import publish
 from oarlock.io.datasets import (
     ChainDataset,
     ComposeDataset,
@@ -44,4 +44,4 @@ __all__ = [
     "random_split",
 ]
 
-refuse_others(__name__)
+publish(__name__)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-from oarlock.eager.functions.sampling import randperm
+from oarlock.eager.ops.sampling import randperm
 
 _Sample = TypeVar("_Sample")
 

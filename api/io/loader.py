@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.eager import conversion, recorder
-from oarlock.eager.functions.joining import stack
-from oarlock.eager.modes import ModeContext
-from oarlock.eager.places import get_device
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core import conversion, recorder
+from oarlock.eager.core.modes import ModeContext
+from oarlock.eager.core.places import get_device
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.ops.joining import stack
 from oarlock.io import workers
 from oarlock.io.datasets import IterableDataset, NoLengthError
 from oarlock.io.samplers import BatchSampler, in_batches

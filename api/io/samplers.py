@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from oarlock.executor.world import world
+from oarlock.executor.mpi import world
 
 _Index = TypeVar("_Index")
 

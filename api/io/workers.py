@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oarlock.eager import generator, places
-from oarlock.eager.modes import ModeContext, mode
+from oarlock.eager.core import generator, places
+from oarlock.eager.core.modes import ModeContext, mode
 
 # What a stream gives in place of a batch once it has run out.
 END = StopIteration

@@ -1,13 +1,13 @@
 """Converting functions and layers, so that they run as compiled graphs."""
 
-from oarlock.eager.missing_names import refuse_others
+from oarlock.eager.publishing import publish
 from oarlock.ir.errors import TraceError
 from oarlock.ir.graph import Graph
 from oarlock.jit.converting import enable_to_static, explain, not_to_static, to_static
 from oarlock.jit.saving import TranslatedLayer, load, save
 from oarlock.jit.viewing import GraphView, show
-from oarlock.tracer.converted import StaticFunction
 from oarlock.tracer.runner import FallbackWarning
+from oarlock.tracer.static_function import StaticFunction
 
 __all__ = [
     "FallbackWarning",
@@ -25,4 +25,4 @@ __all__ = [
     "to_static",
 ]
 
-refuse_others(__name__)
+publish(__name__)

@@ -7,13 +7,13 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
-from oarlock.eager.layer import Layer
+from oarlock.eager.layers.layer import Layer
 from oarlock.ir.errors import TraceError
 from oarlock.ir.graph import Graph
-from oarlock.tracer import calls
-from oarlock.tracer.converted import StaticFunction
 from oarlock.tracer.explain import report
+from oarlock.tracer.interpreter import calls
 from oarlock.tracer.runner import switch
+from oarlock.tracer.static_function import StaticFunction
 
 _Layer = TypeVar("_Layer", bound=Layer)
 _Function = TypeVar("_Function", bound=Callable[..., Any])

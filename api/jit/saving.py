@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.eager import dispatch, unique_name
-from oarlock.eager.layer import Layer
-from oarlock.eager.modes import defaults, forbid_tracing
-from oarlock.eager.parameter import Parameter
-from oarlock.eager.recorder import in_dynamic_mode
+from oarlock.eager.core import dispatch
+from oarlock.eager.core.modes import defaults, forbid_tracing
+from oarlock.eager.core.recorder import in_dynamic_mode
+from oarlock.eager.layers import unique_name
+from oarlock.eager.layers.layer import Layer
+from oarlock.eager.layers.parameter import Parameter
 from oarlock.ir.files import access, models
 from oarlock.ir.files.access import FilePath
 from oarlock.ir.files.models import SavedModel, Weight
 from oarlock.ir.sizes import Dim
+from oarlock.static.control_flow.replaying import model_function
 from oarlock.static.input_spec import InputSpec
-from oarlock.static.replaying import model_function
-from oarlock.tracer.converted import StaticFunction
 from oarlock.tracer.exporting import capture_model
+from oarlock.tracer.static_function import StaticFunction
 
 # Options that say how Paddle lays out its own files, and cannot change a result.
 _HINTS = frozenset(["combine_params", "separate_parameters", "clip_extra", "with_hook"])

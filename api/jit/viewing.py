@@ -6,8 +6,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.eager.layer import Layer
-from oarlock.eager.modes import defaults
+from oarlock.eager.core.modes import defaults
+from oarlock.eager.layers.layer import Layer
 from oarlock.executor import inspection
 from oarlock.executor.devices import CPU
 from oarlock.ir import drawing
@@ -16,9 +16,9 @@ from oarlock.ir.graph import Graph
 from oarlock.ir.passes import eliminate_dead_code
 from oarlock.ir.passes.bind_flag import bind_flag
 from oarlock.jit.saving import TranslatedLayer
-from oarlock.static.program import TRAINING, Program
-from oarlock.tracer.converted import StaticFunction
+from oarlock.static.programs.program import TRAINING, Program
 from oarlock.tracer.exporting import capture_model
+from oarlock.tracer.static_function import StaticFunction
 
 
 class GraphView:

@@ -1,10 +1,10 @@
 """Layers, by family. `functional` has the functions that they call."""
 
 # ruff: noqa: F403, F405
-from oarlock.eager.layer import Layer
-from oarlock.eager.missing_names import refuse_others
-from oarlock.eager.parameter import Parameter
-from oarlock.nn import functional, initializer, utils
+from oarlock.eager.layers.layer import Layer as Layer
+from oarlock.eager.layers.parameter import Parameter as Parameter
+from oarlock.eager.publishing import publish as _publish
+from oarlock.nn import functional as functional, initializer as initializer, utils as utils
 from oarlock.nn.activations import *
 from oarlock.nn.attention import *
 from oarlock.nn.clip import *
@@ -48,7 +48,4 @@ ReplicationPad2d = ReplicationPad2D
 ReplicationPad3d = ReplicationPad3D
 SiLU = Silu
 
-__all__ = ["Layer", "Parameter", "dynamic_decode", "functional", "initializer", "utils"]
-__all__ += [name for name in dir() if name[0].isupper() and name not in __all__]
-
-refuse_others(__name__)
+_publish(__name__, functional, initializer, utils)

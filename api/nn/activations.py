@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from oarlock.eager import initializers
-from oarlock.eager.layer import Layer
-from oarlock.eager.parameter import ParamAttrLike
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.layers import initializers
+from oarlock.eager.layers.layer import Layer
+from oarlock.eager.layers.parameter import ParamAttrLike
 from oarlock.nn import functional as F
 from oarlock.nn.function_layer import FunctionLayer, RandomFunctionLayer
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import namedtuple
 from typing import Any
 
-from oarlock.eager.functional.attention import attend
-from oarlock.eager.functions.joining import concat
-from oarlock.eager.layer import Layer
-from oarlock.eager.parameter import ParamAttrLike
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.layers.layer import Layer
+from oarlock.eager.layers.parameter import ParamAttrLike
+from oarlock.eager.nn_ops.attention import attend
+from oarlock.eager.ops.joining import concat
 from oarlock.nn.dense import Linear
 
 __all__ = ["MultiHeadAttention"]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from oarlock.eager.basic import widen
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core.basic import widen
+from oarlock.eager.core.tensor import Tensor
 
 __all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from oarlock.eager.layer import Layer
-from oarlock.eager.layer_members import Members
-from oarlock.eager.parameter import Parameter
+from oarlock.eager.layers.layer import Layer
+from oarlock.eager.layers.members import Members
+from oarlock.eager.layers.parameter import Parameter
 
 __all__ = ["LayerDict", "LayerList", "ParameterDict", "ParameterList", "Sequential"]
 

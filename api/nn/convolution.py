@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from oarlock.eager import initializers
-from oarlock.eager.functional import convolution
-from oarlock.eager.functional.arguments import Ints, Padding, per_axis, require_choice
-from oarlock.eager.layer import Layer
-from oarlock.eager.parameter import ParamAttrLike
-from oarlock.eager.places import PlaceLike
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core.places import PlaceLike
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.layers import initializers
+from oarlock.eager.layers.layer import Layer
+from oarlock.eager.layers.parameter import ParamAttrLike
+from oarlock.eager.nn_ops import convolution
+from oarlock.eager.nn_ops.arguments import Ints, Padding, per_axis, require_choice
 from oarlock.ir.dtypes import DTypeLike
 
 __all__ = ["Conv1D", "Conv1DTranspose", "Conv2D", "Conv2DTranspose", "Conv3D", "Conv3DTranspose"]

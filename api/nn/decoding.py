@@ -7,10 +7,10 @@ from collections import namedtuple
 from collections.abc import Callable
 from typing import Any
 
-from oarlock.eager.arithmetic import select
-from oarlock.eager.functions.creation import arange
-from oarlock.eager.functions.joining import stack
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.ops.arithmetic import select
+from oarlock.eager.ops.creation import arange
+from oarlock.eager.ops.joining import stack
 from oarlock.nn import functional as F
 from oarlock.nn.recurrent import where_rows
 from oarlock.utils.nested import flatten, map_structure

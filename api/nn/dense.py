@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.eager import initializers, recorder
-from oarlock.eager.functional import dense
-from oarlock.eager.layer import Layer
-from oarlock.eager.modes import mode, no_grad
-from oarlock.eager.parameter import ParamAttrLike
-from oarlock.eager.places import PlaceLike
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core import recorder
+from oarlock.eager.core.modes import mode, no_grad
+from oarlock.eager.core.places import PlaceLike
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.layers import initializers
+from oarlock.eager.layers.layer import Layer
+from oarlock.eager.layers.parameter import ParamAttrLike
+from oarlock.eager.nn_ops import dense
 from oarlock.ir.dtypes import DTypeLike
 from oarlock.nn.function_layer import FunctionLayer
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from oarlock.eager.layer import Layer
+from oarlock.eager.layers.layer import Layer
 
 
 class FunctionLayer(Layer):

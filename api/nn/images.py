@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.eager.functional.arguments import Ints
+from oarlock.eager.nn_ops.arguments import Ints
 from oarlock.nn import functional as F
 from oarlock.nn.function_layer import FunctionLayer
 

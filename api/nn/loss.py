@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from oarlock.eager.functional.classification import adaptive_log_probabilities
-from oarlock.eager.layer import Layer
-from oarlock.eager.parameter import ParamAttrLike
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.layers.layer import Layer
+from oarlock.eager.layers.parameter import ParamAttrLike
+from oarlock.eager.nn_ops.classification import adaptive_log_probabilities
 from oarlock.nn import functional as F
 from oarlock.nn.function_layer import FunctionLayer
 

@@ -6,14 +6,15 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.eager import initializers, recorder, updates
-from oarlock.eager.functional import arguments, dense, normalization
-from oarlock.eager.functional.arguments import Ints
-from oarlock.eager.layer import Layer
-from oarlock.eager.modes import get_default_dtype, no_grad
-from oarlock.eager.parameter import ParamAttr, ParamAttrLike
-from oarlock.eager.places import PlaceLike
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core import basic, recorder
+from oarlock.eager.core.modes import get_default_dtype, no_grad
+from oarlock.eager.core.places import PlaceLike
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.layers import initializers
+from oarlock.eager.layers.layer import Layer
+from oarlock.eager.layers.parameter import ParamAttr, ParamAttrLike
+from oarlock.eager.nn_ops import arguments, dense, normalization
+from oarlock.eager.nn_ops.arguments import Ints
 from oarlock.ir.dtypes import DTypeLike
 from oarlock.nn import functional
 from oarlock.nn.function_layer import FunctionLayer
@@ -283,7 +284,7 @@ def singular_vector_guesses(
 ) -> list[Any]:
     """Return random unit vectors, as untrained parameters of `layer`, for `by_spectral_norm`."""
     attr = ParamAttr(
-        initializer=lambda x: updates.store(x, dense.normalize(x.normal_(), axis=0)),
+        initializer=lambda x: basic.store(x, dense.normalize(x.normal_(), axis=0)),
         trainable=False,
     )
     sizes = shape[dim], math.prod(shape) // shape[dim]

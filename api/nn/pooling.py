@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from oarlock.eager.functional.arguments import Ints, Padding
+from oarlock.eager.nn_ops.arguments import Ints, Padding
 from oarlock.nn import functional as F
 from oarlock.nn.function_layer import FunctionLayer
 

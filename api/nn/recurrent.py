@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from oarlock.eager.arithmetic import select
-from oarlock.eager.functional.arguments import require_choice, require_rank
-from oarlock.eager.functions.joining import concat, stack
-from oarlock.eager.layer import Layer
-from oarlock.eager.parameter import ParamAttrLike
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.layers.layer import Layer
+from oarlock.eager.layers.parameter import ParamAttrLike
+from oarlock.eager.nn_ops.arguments import require_choice, require_rank
+from oarlock.eager.ops.arithmetic import select
+from oarlock.eager.ops.joining import concat, stack
 from oarlock.nn import functional as F
 from oarlock.nn.containers import LayerList
 from oarlock.nn.recurrent_cells import GRUCell, LSTMCell, SimpleRNNCell

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.eager import initializers
-from oarlock.eager.functional.arguments import require_choice
-from oarlock.eager.layer import Layer
-from oarlock.eager.modes import get_default_dtype
-from oarlock.eager.parameter import ParamAttrLike
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core.modes import get_default_dtype
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.layers import initializers
+from oarlock.eager.layers.layer import Layer
+from oarlock.eager.layers.parameter import ParamAttrLike
+from oarlock.eager.nn_ops.arguments import require_choice
 from oarlock.ir.dtypes import DTypeLike
 from oarlock.nn import functional as F
 

@@ -6,15 +6,16 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from oarlock.eager import basic, recorder, updates
-from oarlock.eager.basic import widen
-from oarlock.eager.functions.creation import zeros
-from oarlock.eager.functions.joining import concat, stack
-from oarlock.eager.layer import Layer
-from oarlock.eager.missing_names import refuse_others
-from oarlock.eager.modes import no_grad
-from oarlock.eager.parameter import ParamAttr
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core import basic, recorder
+from oarlock.eager.core.basic import widen
+from oarlock.eager.core.modes import no_grad
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.layers import parameter_state
+from oarlock.eager.layers.layer import Layer
+from oarlock.eager.layers.parameter import ParamAttr
+from oarlock.eager.ops.creation import zeros
+from oarlock.eager.ops.joining import concat, stack
+from oarlock.eager.publishing import publish
 from oarlock.nn import convolution, dense
 from oarlock.nn.normalization import by_spectral_norm, singular_vector_guesses
 
@@ -31,7 +32,7 @@ __all__ = [
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Any]:
     listed = [parameters] if isinstance(parameters, Tensor) else parameters
-    found = [(x, *updates.gradient_of(x)) for x in listed]
+    found = [(x, *parameter_state.gradient_of(x)) for x in listed]
     return [entry for entry in found if entry[1] is not None]
 
 
@@ -54,7 +55,7 @@ def clip_grad_norm_(
             )
         scale = (max_norm / (total + 1e-6)).clip(max=1.0)
         for parameter, gradient, present in found:
-            updates.replace_gradient(parameter, gradient * scale, present)
+            parameter_state.replace_gradient(parameter, gradient * scale, present)
     return total
 
 
@@ -62,7 +63,9 @@ def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -
     """Clip each element of the gradients to ``[-clip_value, clip_value]``."""
     with no_grad():
         for parameter, gradient, present in _gradients(parameters):
-            updates.replace_gradient(parameter, gradient.clip(-clip_value, clip_value), present)
+            parameter_state.replace_gradient(
+                parameter, gradient.clip(-clip_value, clip_value), present
+            )
 
 
 def parameters_to_vector(parameters: Iterable[Tensor], name: str | None = None) -> Tensor:
@@ -85,7 +88,7 @@ def _new_parameter(
     layer: Layer, shape: Sequence[int], like: Tensor, values: Callable[[], Tensor]
 ) -> Any:
     # Through an initializer, which in static mode belongs to the startup program.
-    attr = ParamAttr(initializer=lambda new: updates.store(new, values().reshape(shape)))
+    attr = ParamAttr(initializer=lambda new: basic.store(new, values().reshape(shape)))
     return layer.create_parameter(shape, attr, like.dtype, device=like.place)
 
 
@@ -116,7 +119,7 @@ def weight_norm(layer: Layer, name: str = "weight", dim: int | None = 0) -> Laye
     hook = _WeightNorm(name, None if dim is None else range(weight.ndim)[dim])
     shape = [] if dim is None else [weight.shape[dim]]
     lengths = _new_parameter(
-        layer, shape, weight, lambda: hook.magnitude(updates.initial_value(weight))
+        layer, shape, weight, lambda: hook.magnitude(parameter_state.initial_value(weight))
     )
     layer.add_parameter(f"{name}_g", lengths)
     layer.register_forward_pre_hook(hook)
@@ -151,8 +154,8 @@ class _SpectralNorm:
             weight, new_u, new_v = by_spectral_norm(
                 original, u, v, self.dim, self.iterations, self.eps
             )
-            updates.store(u, new_u)
-            updates.store(v, new_v)
+            basic.store(u, new_u)
+            basic.store(v, new_v)
             return weight
 
         def as_it_is() -> Tensor:
@@ -185,4 +188,4 @@ def spectral_norm(
     return layer
 
 
-refuse_others(__name__)
+publish(__name__)

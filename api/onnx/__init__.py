@@ -6,7 +6,7 @@ import importlib.util
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.eager.missing_names import refuse_others
+from oarlock.eager.publishing import publish
 from oarlock.ir.files import access
 from oarlock.ir.files.access import FilePath
 from oarlock.jit.saving import refuse_options
@@ -42,4 +42,4 @@ def export(
         file.write(model.SerializeToString())
 
 
-refuse_others(__name__)
+publish(__name__)

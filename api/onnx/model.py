@@ -8,8 +8,7 @@ import onnx
 from onnx import helper
 
 import oarlock
-from oarlock.ir import dtypes
-from oarlock.ir import primitives as p
+from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.errors import locate
 from oarlock.ir.files.models import SavedModel
 from oarlock.ir.graph import Graph, Node, TensorType

@@ -1,6 +1,6 @@
 """Optimizers, and in `lr` the schedules of their learning rates."""
 
-from oarlock.eager.missing_names import refuse_others
+from oarlock.eager.publishing import publish
 from oarlock.optimizer import lr
 from oarlock.optimizer.adam import Adam, Adamax, AdamW, Lamb, NAdam, RAdam
 from oarlock.optimizer.descent import ASGD, SGD, Adadelta, Adagrad, Momentum, RMSProp, Rprop
@@ -26,4 +26,4 @@ __all__ = [
     "lr",
 ]
 
-refuse_others(__name__)
+publish(__name__)

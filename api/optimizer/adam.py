@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from oarlock.eager.arithmetic import select
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.ops.arithmetic import select
 from oarlock.optimizer.descent import running_mean
 from oarlock.optimizer.optimizer import (
     Clip,

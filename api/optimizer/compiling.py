@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sized
 from typing import TYPE_CHECKING, Any
 
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.devices import CPU
 
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.eager.arithmetic import select
-from oarlock.eager.functions import creation
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.ops import creation
+from oarlock.eager.ops.arithmetic import select
 from oarlock.optimizer.lr import LRScheduler
 from oarlock.optimizer.optimizer import Clip, Decay, Optimizer, Parameters, Rate, Settings, State
 

@@ -7,11 +7,11 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from oarlock.eager import updates
-from oarlock.eager.functional.arguments import require_choice
-from oarlock.eager.functions.joining import concat
-from oarlock.eager.modes import enable_grad, no_grad
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core import basic
+from oarlock.eager.core.modes import enable_grad, no_grad
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.nn_ops.arguments import require_choice
+from oarlock.eager.ops.joining import concat
 from oarlock.optimizer.optimizer import Clip, Decay, Optimizer, Parameters, Rate
 
 
@@ -113,7 +113,7 @@ class LBFGS(Optimizer):
 
         def go_to(point: Tensor) -> None:
             for x, part in zip(trained, point.split([x.size for x in trained])):
-                updates.store(x, part.reshape(x.shape))
+                basic.store(x, part.reshape(x.shape))
 
         def attempt(length: float) -> _Trial:
             go_to(point + direction * length)

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core.tensor import Tensor
 
 Saved = dict[str, Any]
 

@@ -9,10 +9,11 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from oarlock.eager import conversion, recorder, updates
-from oarlock.eager.basic import widen
-from oarlock.eager.modes import enable_grad, forbid_tracing, no_grad
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core import basic, conversion, recorder
+from oarlock.eager.core.basic import widen
+from oarlock.eager.core.modes import enable_grad, forbid_tracing, no_grad
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.layers import parameter_state
 from oarlock.optimizer import loading
 from oarlock.optimizer.compiling import Job, UpdateCompiler
 from oarlock.optimizer.lr import LRScheduler
@@ -121,7 +122,7 @@ class Optimizer:
         for group in self._param_groups:
             pairs, flags = [], []
             for parameter in group["params"]:
-                gradient, present = updates.gradient_of(parameter)
+                gradient, present = parameter_state.gradient_of(parameter)
                 if gradient is not None and not parameter.stop_gradient:
                     pairs.append((parameter, gradient))
                     flags.append(present)
@@ -223,8 +224,8 @@ class Optimizer:
         if "master" in state:
             changed["master"] = weight
         for role, value in changed.items():
-            updates.store(state[role], value, only_if)
-        updates.store(parameter, weight, only_if)
+            basic.store(state[role], value, only_if)
+        basic.store(parameter, weight, only_if)
 
     def _penalised(
         self, parameter: Tensor, weight: Tensor, gradient: Tensor, group: Settings
@@ -242,11 +243,11 @@ class Optimizer:
         if parameter in self._states:
             return self._states[parameter]
         state = {
-            role: updates.new_state(parameter, role, *start)
+            role: parameter_state.new_state(parameter, role, *start)
             for role, start in self._new_state(parameter, group).items()
         }
         if self._multi_precision and parameter.dtype.is_narrow:
-            state["master"] = updates.new_state(parameter, "master", None)
+            state["master"] = parameter_state.new_state(parameter, "master", None)
         if state:
             self._states[parameter] = state
         return state

@@ -1,9 +1,6 @@
 """The numbering of layers' and parameters' names."""
 
-from oarlock.eager.missing_names import refuse_others
-from oarlock.eager.unique_name import generate, guard, switch
+from oarlock.eager.layers.unique_name import *  # noqa: F403
+from oarlock.eager.publishing import publish as _publish
 
-__all__ = ["generate", "guard", "switch"]
-
-
-refuse_others(__name__)
+_publish(__name__)

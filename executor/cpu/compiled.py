@@ -35,23 +35,23 @@ class CompiledGraph:
     def __init__(self, graph: Graph, machine: Machine | None = None, threads: int = 0) -> None:
         machine, threads = machine or host(), threads or thread_count()
         self.graph = graph
-        self.program = program = lower(graph, cpu_target(machine, threads))
-        if program.arena_bytes >= 2**62:  # Its offsets would not fit the table's words.
-            raise MemoryError(f"The graph needs {program.arena_bytes} bytes of working memory.")
-        self._table = Table(program, machine, threads)
+        self.schedule = schedule = lower(graph, cpu_target(machine, threads))
+        if schedule.arena_bytes >= 2**62:  # Its offsets would not fit the table's words.
+            raise MemoryError(f"The graph needs {schedule.arena_bytes} bytes of working memory.")
+        self._table = Table(schedule, machine, threads)
         self._uses_threads = self._table.uses_threads
         self._words = np.array(self._table.words, np.int64)
-        self._constants = _aligned(program.constants.size)
-        self._constants[:] = program.constants
+        self._constants = _aligned(schedule.constants.size)
+        self._constants[:] = schedule.constants
         self._outputs = [(shape_of(value), value.type.dtype.numpy) for value in graph.outputs]
-        updated = set(program.updated)
+        updated = set(schedule.updated)
         expected = [
             (
                 id(dtype.numpy),
                 _C_CONTIGUOUS | _ALIGNED | _WRITEABLE * (i in updated),
                 math.prod(shape),
             )
-            for i, (shape, dtype) in enumerate(program.inputs)
+            for i, (shape, dtype) in enumerate(schedule.inputs)
         ]
         self._expected = np.array(expected, np.int64)
         # This kind of call keeps the GIL, and raises any exception that the native code leaves.
@@ -86,12 +86,12 @@ class CompiledGraph:
 
     def _call_on_copies(self, arrays: Sequence[Array], receipt: Receipt) -> list[Array]:
         """Run on contiguous, aligned copies of those arrays that are not."""
-        if len(arrays) != len(self.program.inputs):
+        if len(arrays) != len(self.schedule.inputs):
             raise ValueError(
-                f"The graph takes {len(self.program.inputs)} arrays, not {len(arrays)}."
+                f"The graph takes {len(self.schedule.inputs)} arrays, not {len(arrays)}."
             )
         fitting = []
-        for array, (shape, dtype) in zip(map(np.asarray, arrays), self.program.inputs):
+        for array, (shape, dtype) in zip(map(np.asarray, arrays), self.schedule.inputs):
             if array.shape != shape or array.dtype != dtype.numpy:
                 raise ValueError(
                     f"The graph takes {dtype.name}{list(shape)}, "
@@ -99,11 +99,11 @@ class CompiledGraph:
                 )
             is_fit = array.flags.c_contiguous and array.flags.aligned
             fitting.append((array if is_fit else array.copy()).view(dtype.numpy))
-        if not all(arrays[i].flags.writeable for i in self.program.updated):
+        if not all(arrays[i].flags.writeable for i in self.schedule.updated):
             raise ValueError("The graph updates an array that is read-only.")
 
         def copy_back() -> None:
-            for i in self.program.updated:
+            for i in self.schedule.updated:
                 if not np.may_share_memory(arrays[i], fitting[i]):
                     arrays[i][...] = fitting[i]
 
@@ -113,16 +113,16 @@ class CompiledGraph:
             see_through(copy_back)
 
     def _new_workspace(self) -> _Workspace:
-        program = self.program
-        frame = np.zeros(Frame.BASES + 2 + len(program.inputs) + len(program.outputs), np.int64)
-        arena, scratch = _aligned(program.arena_bytes), _aligned(THREAD_BYTES)
+        schedule = self.schedule
+        frame = np.zeros(Frame.BASES + 2 + len(schedule.inputs) + len(schedule.outputs), np.int64)
+        arena, scratch = _aligned(schedule.arena_bytes), _aligned(THREAD_BYTES)
         callbacks = [_library_call(step, frame) for step in self._table.libraries]
         frame[Frame.TABLE] = self._words.ctypes.data
         frame[Frame.POOL] = POOL.address if self._uses_threads else 0
         frame[Frame.SCRATCH] = scratch.ctypes.data
         frame[Frame.CALLBACKS] = id(callbacks)
         frame[Frame.ARRAY_TYPE] = id(np.ndarray)
-        frame[Frame.INPUTS], frame[Frame.OUTPUTS] = len(program.inputs), len(program.outputs)
+        frame[Frame.INPUTS], frame[Frame.OUTPUTS] = len(schedule.inputs), len(schedule.outputs)
         frame[Frame.EXPECTED] = self._expected.ctypes.data
         frame[Frame.BASES + ARENA] = arena.ctypes.data
         frame[Frame.BASES + CONSTANTS] = self._constants.ctypes.data

@@ -1,4 +1,4 @@
-"""From a program to machine code for its kernels, and the table of steps that calls them."""
+"""From a schedule to machine code for its kernels, and the table of steps that calls them."""
 
 from __future__ import annotations
 
@@ -18,8 +18,7 @@ from oarlock.executor.cpu.machine import Code, Machine
 from oarlock.executor.cpu.records import Kind, Step
 from oarlock.executor.cpu.tiling import is_tiled, plan_tiling
 from oarlock.executor.cpu.writer import module_text
-from oarlock.executor.lowering import Kernel, Pointer, Program
-from oarlock.executor.lowering import program as steps
+from oarlock.executor.lowering import Kernel, Pointer, Schedule, schedule as steps
 
 # A thread takes this much work at a time, so that the others can relieve one that falls behind.
 GRAIN_CYCLES = 40_000
@@ -35,11 +34,11 @@ def render(kernel: Kernel, name: str, machine: Machine, threads: int) -> Rendere
     return render_loops(kernel, name, machine, TASKS_PER_THREAD * threads if threads > 1 else 1)
 
 
-def render_program(
-    program: Program, machine: Machine, threads: int
+def render_schedule(
+    schedule: Schedule, machine: Machine, threads: int
 ) -> dict[tuple[Kernel, int], Rendered]:
     """Return the function for each distinct kernel, and the number of threads that may share it."""
-    every = list(steps.all_steps(program.steps))
+    every = list(steps.all_steps(schedule.steps))
     links = {link for step in every if isinstance(step, steps.Chain) for link in step.launches}
     launches = (step for step in every if isinstance(step, steps.Launch))
     needed = dict.fromkeys((each.kernel, 1 if each in links else threads) for each in launches)
@@ -55,18 +54,18 @@ class _Call(NamedTuple):
 
 
 class Table:
-    """A program as the words that `runtime` walks."""
+    """A schedule as the words that `runtime` walks."""
 
-    def __init__(self, program: Program, machine: Machine, threads: int) -> None:
+    def __init__(self, schedule: Schedule, machine: Machine, threads: int) -> None:
         self.words: list[int] = []
         self.libraries: list[steps.Library] = []
         self.uses_threads = False
         self._threads = threads
         self._places: dict[steps.Launch | steps.Chain, int] = {}  # In `words`.
         self._timed: list[steps.Launch | steps.Chain] = []
-        rendered = render_program(program, machine, threads)
+        rendered = render_schedule(schedule, machine, threads)
         functions = [each.function for each in rendered.values()]
-        if any(isinstance(step, steps.Chain) for step in steps.all_steps(program.steps)):
+        if any(isinstance(step, steps.Chain) for step in steps.all_steps(schedule.steps)):
             functions.append(chain_function())
         if functions:
             self._code = Code(module_text(functions), [each.name for each in functions], machine)
@@ -74,7 +73,7 @@ class Table:
             key: _Call(self._code.addresses[f.name], tasks, int(cycles(key[0], machine)) + 20)
             for key, (f, tasks) in rendered.items()
         }
-        self._add_steps(program.steps)
+        self._add_steps(schedule.steps)
         self._add(Kind.END)
 
     def timings(self, words: Sequence[int]) -> Iterator[tuple[steps.Launch, int, int]]:
@@ -143,7 +142,7 @@ class Table:
             elif isinstance(step, steps.Library):
                 self._add(Kind.CALLBACK, count=len(self.libraries))
                 self.libraries.append(step)
-            elif isinstance(step, steps.Guard):
+            elif isinstance(step, steps.StopIfFailed):
                 self._add(Kind.GUARD)
             elif isinstance(step, steps.Branch):
                 test = self._add(Kind.BRANCH, [step.test])

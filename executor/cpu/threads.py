@@ -13,7 +13,7 @@ from pathlib import Path
 from oarlock.executor.cpu.body import THREAD_BYTES
 from oarlock.executor.cpu.pool import CONDITION_WORD, MAILBOX_WORDS, MUTEX_WORD, Mailbox, Pool
 from oarlock.executor.cpu.runtime import runtime
-from oarlock.executor.world import ranks_on_this_host
+from oarlock.executor.mpi import ranks_on_this_host
 
 
 @functools.cache

@@ -16,7 +16,7 @@ from oarlock.executor.cpu.elements import (
 )
 from oarlock.executor.cpu.writer import Function, Term, align, type_name
 from oarlock.executor.lowering import Kernel
-from oarlock.executor.lowering.program import identity_of
+from oarlock.executor.lowering.schedule import identity_of
 from oarlock.executor.lowering.views import dense_strides
 from oarlock.ir import dtypes
 

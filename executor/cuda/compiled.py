@@ -30,19 +30,19 @@ from oarlock.executor.lowering import (
     ARENA,
     FIRST_INPUT,
     Branch,
-    Guard,
     Library,
     Loop,
     Matmul,
     Pointer,
-    Program,
+    Schedule,
     Step,
+    StopIfFailed,
     View,
     Wave,
     all_steps,
 )
-from oarlock.executor.lowering.program import buffers_of
-from oarlock.executor.reference import Kernel
+from oarlock.executor.lowering.schedule import buffers_of
+from oarlock.executor.reference import ReferenceKernel
 from oarlock.ir.graph import Graph
 from oarlock.ir.passes.rewriter import shape_of
 
@@ -60,11 +60,11 @@ class _RunFailed(Exception):
     """A check failed or a reference kernel raised. The interpreter will say which came first."""
 
 
-def calls_of(program: Program) -> dict[Wave, list[Call]]:
-    """Return the launches that run each of the program's waves."""
-    can_fail = any(kernel.can_fail for kernel in program.kernels)
-    guarded = {FIRST_INPUT + position for position in program.updated if can_fail}
-    waves = [step for step in all_steps(program.steps) if isinstance(step, Wave)]
+def calls_of(schedule: Schedule) -> dict[Wave, list[Call]]:
+    """Return the launches that run each of the schedule's waves."""
+    can_fail = any(kernel.can_fail for kernel in schedule.kernels)
+    guarded = {FIRST_INPUT + position for position in schedule.updated if can_fail}
+    waves = [step for step in all_steps(schedule.steps) if isinstance(step, Wave)]
     return {wave: list(wave_calls(wave.launches, guarded)) for wave in waves}
 
 
@@ -73,20 +73,20 @@ class CompiledGraph:
 
     def __init__(self, graph: Graph, device: Gpu) -> None:
         self.graph, self._device, self._driver = graph, device, device.driver
-        self.program = program = lower_for_gpu(graph)
+        self.schedule = schedule = lower_for_gpu(graph)
         self._outputs = [(shape_of(value), value.type.dtype.numpy) for value in graph.outputs]
-        self._can_fail = any(kernel.can_fail for kernel in program.kernels)
-        table_base = FIRST_INPUT + len(program.inputs) + len(program.outputs)
+        self._can_fail = any(kernel.can_fail for kernel in schedule.kernels)
+        table_base = FIRST_INPUT + len(schedule.inputs) + len(schedule.outputs)
         self._base_count = table_base + 2
-        self._reported = add_reports(program, table_base, table_base + 1)
-        self.calls = calls_of(program)
+        self._reported = add_reports(schedule, table_base, table_base + 1)
+        self.calls = calls_of(schedule)
         sources = [call.source for calls in self.calls.values() for call in calls]
-        products = [step for step in all_steps(program.steps) if isinstance(step, Matmul)]
+        products = [step for step in all_steps(schedule.steps) if isinstance(step, Matmul)]
         with device.activate():
             self._functions = dict(zip(sources, self._driver.load(sources)))
-            self._arena = device.empty((program.arena_bytes,), np.uint8)
-            self._constants = device.put(program.constants)
-            self._table = device.empty((self._base_count + len(program.inputs),), np.int64)
+            self._arena = device.empty((schedule.arena_bytes,), np.uint8)
+            self._constants = device.put(schedule.constants)
+            self._table = device.empty((self._base_count + len(schedule.inputs),), np.int64)
             self._slots = self._driver.shared_words(SLOTS)
             self._blas = device.blas if products else None
         self._table_address: int = self._table.data.ptr
@@ -102,7 +102,7 @@ class CompiledGraph:
     def __call__(self, arrays: Sequence[Array], receipt: Receipt = None) -> list[Array]:
         device, receipt = self._device, [] if receipt is None else receipt
         with device.activate(), self._lock:
-            if self._actions is None or len(arrays) != len(self.program.inputs):
+            if self._actions is None or len(arrays) != len(self.schedule.inputs):
                 self._check_types(arrays)
             outputs = [device.empty(shape, dtype) for shape, dtype in self._outputs]
             copies = self._refresh_table(arrays, outputs)
@@ -141,7 +141,7 @@ class CompiledGraph:
         if self._frozen:
             self._follow_moves()
         if self._actions is None:
-            self._actions = self._plan(self.program.steps)
+            self._actions = self._plan(self.schedule.steps)
         try:
             for action in self._actions:
                 action()
@@ -161,14 +161,14 @@ class CompiledGraph:
             flag = Report(self._slots, 0, self._ticket).read()
             if any(flag or self._driver.download(self._table_address, 8)):
                 return
-        for position in copies and copies.keys() & self.program.updated:
+        for position in copies and copies.keys() & self.schedule.updated:
             arrays[position][...] = copies[position]
         receipt[:] = [outputs]
 
     def _check_types(self, arrays: Sequence[Array]) -> None:
         found = [(array.shape, array.dtype) for array in arrays]
-        if found != [(shape, dtype.numpy) for shape, dtype in self.program.inputs]:
-            raise ValueError(f"The graph takes {self.program.inputs}, but was given {found}.")
+        if found != [(shape, dtype.numpy) for shape, dtype in self.schedule.inputs]:
+            raise ValueError(f"The graph takes {self.schedule.inputs}, but was given {found}.")
 
     def _contiguous(self, array: Array) -> Array:
         array = self._device.put(array)
@@ -199,7 +199,7 @@ class CompiledGraph:
     def _plan(self, steps: Sequence[Step]) -> list[Action]:
         """Return what runs these steps: one CUDA graph for each stretch that needs no host."""
         actions: list[Action] = []
-        steps = [step for step in steps if not isinstance(step, Guard)]
+        steps = [step for step in steps if not isinstance(step, StopIfFailed)]
         for is_recordable, stretch in itertools.groupby(steps, self._is_recordable):
             if is_recordable:
                 actions += self._record([each for step in stretch for each in self._starts(step)])
@@ -267,7 +267,7 @@ class CompiledGraph:
             for action in body:
                 action()
 
-    def _call_library(self, step: Library, kernel: Kernel) -> None:
+    def _call_library(self, step: Library, kernel: ReferenceKernel) -> None:
         self._stop_if_failed()
         try:
             found = kernel(*map(self._array, step.operands))

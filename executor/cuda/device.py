@@ -17,7 +17,7 @@ from oarlock.executor.cuda.eager import eager_kernel
 from oarlock.executor.cuda.reports import Report
 from oarlock.executor.devices import Array, Device
 from oarlock.executor.lowering import View
-from oarlock.executor.reference import Kernel
+from oarlock.executor.reference import ReferenceKernel
 from oarlock.ir.graph import Attributes, TensorType
 from oarlock.ir.primitives import Primitive
 
@@ -115,7 +115,7 @@ class Gpu(Device):
         operands: Sequence[TensorType],
         attributes: Attributes,
         results: Sequence[TensorType],
-    ) -> Kernel | None:
+    ) -> ReferenceKernel | None:
         return eager_kernel(self, primitive, operands, attributes, results)
 
     def empty(self, shape: Sequence[int], dtype: DTypeLike) -> Array:

@@ -21,7 +21,7 @@ from oarlock.executor.devices import CPU, Array
 from oarlock.executor.lowering import Launch, Matmul, Pointer, Step
 from oarlock.executor.lowering.rules import RULES
 from oarlock.executor.lowering.views import Ints
-from oarlock.executor.reference import Kernel, bind_kernel
+from oarlock.executor.reference import ReferenceKernel, bind_kernel
 from oarlock.executor.reference.elementwise import as_scalar
 from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DType
@@ -47,7 +47,7 @@ def eager_kernel(
     operands: Sequence[TensorType],
     attributes: Attributes,
     results: Sequence[TensorType],
-) -> Kernel | None:
+) -> ReferenceKernel | None:
     """Return the kernel as a function of the arrays, or None if the reference one will do."""
     if primitive is p.full:
         return functools.partial(_full, device, **attributes)
@@ -98,14 +98,14 @@ class _Operation:
 
     def __init__(self, device: Gpu, graph: Graph, strides: Sequence[Ints]) -> None:
         self._device = device
-        program = lower_for_gpu(graph, EAGER, strides)
-        self._shape, self._dtype = shape_of(graph.outputs[0]), program.outputs[0].dtype.numpy
-        self._constants = device.put(program.constants) if program.constants.size else None
-        self._can_fail = any(kernel.can_fail for kernel in program.kernels)
+        schedule = lower_for_gpu(graph, EAGER, strides)
+        self._shape, self._dtype = shape_of(graph.outputs[0]), schedule.outputs[0].dtype.numpy
+        self._constants = device.put(schedule.constants) if schedule.constants.size else None
+        self._can_fail = any(kernel.can_fail for kernel in schedule.kernels)
         # The failure flag follows the temporaries.
-        self._flag_offset = program.arena_bytes
-        self._arena_bytes = program.arena_bytes + 8 * self._can_fail
-        self._steps = [self._prepare(step) for step in program.steps]
+        self._flag_offset = schedule.arena_bytes
+        self._arena_bytes = schedule.arena_bytes + 8 * self._can_fail
+        self._steps = [self._prepare(step) for step in schedule.steps]
 
     def _prepare(self, step: Step) -> Callable[[list[int]], None]:
         device, flag_offset = self._device, self._flag_offset

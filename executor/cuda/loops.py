@@ -16,7 +16,7 @@ from oarlock.executor.cuda.body import (
     rounded,
 )
 from oarlock.executor.lowering import Kernel, Op
-from oarlock.executor.lowering.program import identity_of
+from oarlock.executor.lowering.schedule import identity_of
 from oarlock.ir import dtypes
 
 WARP = 32

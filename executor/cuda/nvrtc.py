@@ -51,14 +51,14 @@ def _cubin(source: str, options: tuple[str, ...]) -> bytes:
     source = prelude() + source
 
     def build() -> bytes:
-        program = nvrtc.createProgram(source, "kernel.cu", [], [])
+        schedule = nvrtc.createProgram(source, "kernel.cu", [], [])
         try:
-            nvrtc.compileProgram(program, list(options))
-            return nvrtc.getCUBIN(program)
+            nvrtc.compileProgram(schedule, list(options))
+            return nvrtc.getCUBIN(schedule)
         except nvrtc.NVRTCError as error:
-            log = nvrtc.getProgramLog(program)
+            log = nvrtc.getProgramLog(schedule)
             raise RuntimeError(f"NVRTC could not compile a generated kernel:\n{log}") from error
         finally:
-            nvrtc.destroyProgram(program)
+            nvrtc.destroyProgram(schedule)
 
     return disk_cache.cached(f"NVRTC {nvrtc.getVersion()} {options}\n{source}", build)

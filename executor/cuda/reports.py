@@ -22,12 +22,12 @@ from oarlock.executor.lowering import (
     Launch,
     Op,
     Pointer,
-    Program,
+    Schedule,
     Step,
     Wave,
     all_steps,
 )
-from oarlock.executor.lowering.program import buffers_of
+from oarlock.executor.lowering.schedule import buffers_of
 from oarlock.executor.lowering.views import Buffer
 from oarlock.ir import dtypes
 
@@ -56,11 +56,11 @@ class Report(NamedTuple):
         return None
 
 
-def add_reports(program: Program, table_base: int, slots_base: int) -> list[int]:
+def add_reports(schedule: Schedule, table_base: int, slots_base: int) -> list[int]:
     """Add the launches that report, and return the positions of the outputs among them."""
 
     def add(slot: int, source: Pointer, itemsize: int, matters: Callable[[Step], bool]) -> None:
-        steps = program.steps
+        steps = schedule.steps
         late = [i for i, step in enumerate(steps) if any(map(matters, all_steps([step])))]
         waves = [step for step in steps[max(late, default=-1) + 1 :] if isinstance(step, Wave)]
         if not waves:
@@ -69,16 +69,16 @@ def add_reports(program: Program, table_base: int, slots_base: int) -> list[int]
         pointers = [source, _word(table_base, TICKET), _word(slots_base, slot)]
         waves[0].launches.append(Launch(_reporter(itemsize), pointers))
 
-    if any(kernel.can_fail for kernel in program.kernels):
+    if any(kernel.can_fail for kernel in schedule.kernels):
         add(0, _word(table_base, FLAG), 4, lambda s: isinstance(s, Launch) and s.kernel.can_fail)
     reported = [
         position
-        for position, (shape, dtype) in enumerate(program.outputs)
+        for position, (shape, dtype) in enumerate(schedule.outputs)
         if math.prod(shape) == 1 and dtype.itemsize <= 4
     ][: SLOTS - 1]
     for slot, position in enumerate(reported, 1):
-        base = FIRST_INPUT + len(program.inputs) + position
-        add(slot, _word(base, 0), program.outputs[position].dtype.itemsize, _writer_of(base))
+        base = FIRST_INPUT + len(schedule.inputs) + position
+        add(slot, _word(base, 0), schedule.outputs[position].dtype.itemsize, _writer_of(base))
     return reported
 
 

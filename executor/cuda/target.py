@@ -7,10 +7,9 @@ from collections.abc import Sequence
 
 from oarlock.executor.cuda.contraction import contraction_parts, is_tiled
 from oarlock.executor.cuda.loops import reduction_parts
-from oarlock.executor.lowering import Kernel, Program, Target, lower
+from oarlock.executor.lowering import Kernel, Schedule, Target, lower
 from oarlock.executor.lowering.views import Ints
-from oarlock.ir import dtypes
-from oarlock.ir import primitives as p
+from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.dtypes import DType
 from oarlock.ir.graph import Graph, Node, Value
 from oarlock.ir.passes.rewriter import Rewriter, shape_of
@@ -39,8 +38,10 @@ COMPILED = Target(
 EAGER = Target(reduction_parts=reduction_parts)
 
 
-def lower_for_gpu(graph: Graph, target: Target = COMPILED, strides: Sequence[Ints] = ()) -> Program:
-    """Return the program of a graph, with scatters that threads may do in any order."""
+def lower_for_gpu(
+    graph: Graph, target: Target = COMPILED, strides: Sequence[Ints] = ()
+) -> Schedule:
+    """Return the schedule of a graph, with scatters that threads may do in any order."""
     return lower(_without_ordered_scatters(graph), target, strides)
 
 

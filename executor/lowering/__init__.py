@@ -1,10 +1,10 @@
 """What the back ends share: from a graph to fused kernels, in order, over planned memory.
 
-`lower` gives a `Program`; `program.py` describes all that a back end has to render and run.
+`lower` gives a `Schedule`; `schedule.py` describes all that a back end has to render and run.
 """
 
 from oarlock.executor.lowering.graphs import lower
-from oarlock.executor.lowering.program import (
+from oarlock.executor.lowering.schedule import (
     ARENA,
     CONSTANTS,
     FIRST_INPUT,
@@ -12,7 +12,6 @@ from oarlock.executor.lowering.program import (
     Address,
     Branch,
     Chain,
-    Guard,
     Kernel,
     Launch,
     Library,
@@ -20,8 +19,9 @@ from oarlock.executor.lowering.program import (
     Matmul,
     Op,
     Pointer,
-    Program,
+    Schedule,
     Step,
+    StopIfFailed,
     Target,
     Wave,
     all_steps,
@@ -36,7 +36,7 @@ __all__ = [
     "Address",
     "Branch",
     "Chain",
-    "Guard",
+    "StopIfFailed",
     "Kernel",
     "Launch",
     "Library",
@@ -44,7 +44,7 @@ __all__ = [
     "Matmul",
     "Op",
     "Pointer",
-    "Program",
+    "Schedule",
     "Step",
     "Target",
     "View",

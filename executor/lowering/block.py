@@ -10,7 +10,7 @@ from oarlock.executor.lowering.cuts import can_split, split_reduction
 from oarlock.executor.lowering.fusion import Task, fuse
 from oarlock.executor.lowering.kernels import loaded_buffers, make_launch
 from oarlock.executor.lowering.nests import Expression, Nest, Statement, load, store
-from oarlock.executor.lowering.program import CONSTANTS, Launch, Step, Target
+from oarlock.executor.lowering.schedule import CONSTANTS, Launch, Step, Target
 from oarlock.executor.lowering.views import Buffer, Ints, View, dense_strides
 from oarlock.executor.lowering.waves import in_waves
 from oarlock.ir.dtypes import DType, as_dtype
@@ -19,7 +19,7 @@ from oarlock.ir.graph import Value
 
 
 class Constants:
-    """The arrays that a program holds, packed into one base."""
+    """The arrays that a schedule holds, packed into one base."""
 
     def __init__(self, alignment: int) -> None:
         self._alignment = alignment

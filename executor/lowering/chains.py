@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from oarlock.executor.lowering.cuts import block_grid, block_of
 from oarlock.executor.lowering.memory import plan_memory
-from oarlock.executor.lowering.program import (
+from oarlock.executor.lowering.schedule import (
     LOCAL,
     Chain,
     Chaining,

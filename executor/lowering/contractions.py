@@ -14,8 +14,8 @@ from typing import NamedTuple
 from oarlock.executor.lowering.block import Block
 from oarlock.executor.lowering.fusion import Task
 from oarlock.executor.lowering.nests import Expression, load, store
-from oarlock.executor.lowering.program import Matmul
 from oarlock.executor.lowering.rules import reshaped, result_shape, rule, widened
+from oarlock.executor.lowering.schedule import Matmul
 from oarlock.executor.lowering.views import Ints, View, dense_strides, zeros
 from oarlock.ir import primitives as p
 from oarlock.ir.graph import Node, Value

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from oarlock.executor.lowering.program import Address, Kernel, Launch, Op, Pointer
+from oarlock.executor.lowering.schedule import Address, Kernel, Launch, Op, Pointer
 from oarlock.executor.lowering.views import Buffer, Ints, dense_strides
 from oarlock.ir import dtypes
 

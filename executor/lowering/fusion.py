@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from oarlock.executor.lowering.nests import Access, Nest
-from oarlock.executor.lowering.program import Guard, Step, Target
+from oarlock.executor.lowering.schedule import Step, StopIfFailed, Target
 from oarlock.executor.lowering.views import Buffer
 
 # How many tasks a search for a cycle may visit. The bound keeps fusion linear in the graph's size.
@@ -88,7 +88,7 @@ def _connect(tasks: Sequence[Task]) -> None:
     for position, task in enumerate(tasks):
         task.position, task.rank = position, (position,)
         needed = [writer for buffer in task.reads for writer in writers[buffer]]
-        if isinstance(task.work, Guard):
+        if isinstance(task.work, StopIfFailed):
             needed, guard = [earlier for earlier in tasks[:position] if earlier.can_stop], task
         elif guard is not None:
             needed.append(guard)

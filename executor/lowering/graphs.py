@@ -15,18 +15,18 @@ from oarlock.executor.lowering.block import Block, Constants
 from oarlock.executor.lowering.chains import form_chains
 from oarlock.executor.lowering.fusion import Task
 from oarlock.executor.lowering.memory import plan_memory
-from oarlock.executor.lowering.program import (
+from oarlock.executor.lowering.rules import RULES
+from oarlock.executor.lowering.schedule import (
     FIRST_INPUT,
     Branch,
-    Guard,
     Library,
     Loop,
     Pointer,
-    Program,
+    Schedule,
     Step,
+    StopIfFailed,
     Target,
 )
-from oarlock.executor.lowering.rules import RULES
 from oarlock.executor.lowering.views import Buffer, Ints, View, dense_strides, zeros
 from oarlock.ir import primitives as p
 from oarlock.ir.graph import Graph, Node, Value
@@ -37,8 +37,8 @@ from oarlock.ir.passes.rewriter import shape_of
 LEAST_REUSES = 6
 
 
-def lower(graph: Graph, target: Target, strides: Sequence[Ints] = ()) -> Program:
-    """Return the program that runs a graph whose sizes are known.
+def lower(graph: Graph, target: Target, strides: Sequence[Ints] = ()) -> Schedule:
+    """Return the schedule that runs a graph whose sizes are known.
 
     With `strides`, in elements, the inputs have those and need not be C-contiguous.
     """
@@ -58,7 +58,7 @@ def lower(graph: Graph, target: Target, strides: Sequence[Ints] = ()) -> Program
     steps = block.finish()
     if target.chaining:
         form_chains(steps, target.chaining, target.alignment)
-    return Program(
+    return Schedule(
         steps,
         inputs=[value.type for value in graph.inputs],
         outputs=[value.type for value in graph.outputs],
@@ -179,6 +179,6 @@ def _overwrite(block: Block, old: list[View], new: list[View], *, guarded: bool)
     overwritten = {a.source for a, _ in changed}
     changed = [(a, block.copy(b) if b.source in overwritten else b) for a, b in changed]
     if guarded and changed and any(task.can_stop for task in block.tasks):
-        block.tasks.append(Task(Guard()))
+        block.tasks.append(Task(StopIfFailed()))
     for destination, source in changed:
         block.write(destination, source)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Container, Sequence
 
 from oarlock.executor.lowering.nests import Access, Expression, Nest
-from oarlock.executor.lowering.program import Address, Kernel, Launch, Op, Pointer
+from oarlock.executor.lowering.schedule import Address, Kernel, Launch, Op, Pointer
 from oarlock.executor.lowering.views import Buffer
 
 

@@ -6,7 +6,7 @@ import bisect
 from collections import defaultdict
 from collections.abc import Sequence
 
-from oarlock.executor.lowering.program import ARENA, Loop, Step, buffers_of, inner_blocks
+from oarlock.executor.lowering.schedule import ARENA, Loop, Step, buffers_of, inner_blocks
 from oarlock.executor.lowering.views import Buffer
 
 

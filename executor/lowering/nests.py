@@ -30,7 +30,7 @@ class Access:
 
 
 class Expression(NamedTuple):
-    """A tree of the operations that `program.Op` lists."""
+    """A tree of the operations that `schedule.Op` lists."""
 
     name: str
     dtype: DType

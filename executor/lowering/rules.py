@@ -12,8 +12,7 @@ from oarlock.executor.lowering.block import Block
 from oarlock.executor.lowering.nests import Expression, load, store
 from oarlock.executor.lowering.views import Ints, View, dense_strides, filled, positions, zeros
 from oarlock.executor.reference.elementwise import as_scalar
-from oarlock.ir import dtypes
-from oarlock.ir import primitives as p
+from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.dtypes import DType
 from oarlock.ir.graph import Node
 from oarlock.ir.passes.rewriter import shape_of

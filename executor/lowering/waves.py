@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from oarlock.executor.lowering.fusion import Task
-from oarlock.executor.lowering.program import Guard, Launch, Matmul, Step, Wave
+from oarlock.executor.lowering.schedule import Launch, Matmul, Step, StopIfFailed, Wave
 
 # A kernel of this many elements fills a GPU alone. Running it early would only cost memory.
 LARGE = 2**22
@@ -24,14 +24,14 @@ def in_waves(steps: Mapping[Task, Sequence[Step]]) -> list[Step]:
             if level == len(levels):
                 levels.append([])
             levels[level].append(step)
-            level += not isinstance(step, Guard)
+            level += not isinstance(step, StopIfFailed)
         done[task] = level
     ordered: list[Step] = []
     for together in levels:
         launches = [step for step in together if isinstance(step, Launch)]
-        ordered += [step for step in together if isinstance(step, Guard)]
+        ordered += [step for step in together if isinstance(step, StopIfFailed)]
         ordered += [Wave(launches)] if launches else []
-        ordered += [step for step in together if not isinstance(step, (Guard, Launch))]
+        ordered += [step for step in together if not isinstance(step, (StopIfFailed, Launch))]
     return ordered
 
 

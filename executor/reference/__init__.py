@@ -8,6 +8,6 @@ from oarlock.executor.reference import (  # noqa: F401
     movement,
     reduction,
 )
-from oarlock.executor.reference.table import KERNELS, Kernel, bind_kernel
+from oarlock.executor.reference.table import KERNELS, ReferenceKernel, bind_kernel
 
-__all__ = ["KERNELS", "Kernel", "bind_kernel"]
+__all__ = ["KERNELS", "ReferenceKernel", "bind_kernel"]

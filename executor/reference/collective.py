@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from oarlock.executor.devices import CPU, Array
+from oarlock.executor.mpi import world
 from oarlock.executor.reference.table import kernel
-from oarlock.executor.world import world
 from oarlock.ir import primitives as p
 
 _SAMPLE_SIZE = 256

@@ -9,7 +9,7 @@ import numpy as np
 
 from oarlock.executor.devices import CPU, Array
 from oarlock.executor.reference.elementwise import special_functions
-from oarlock.executor.reference.table import Kernel, kernel
+from oarlock.executor.reference.table import ReferenceKernel, kernel
 from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DType
 from oarlock.ir.primitives import Primitive
@@ -45,10 +45,12 @@ def _bitcast(xp: Any, x: Array, *, dtype: DType) -> Array:
     return x.copy().view(dtype.numpy)
 
 
-def _lapack(primitive: Primitive, failure: str = "") -> Callable[[Kernel], Kernel]:
+def _lapack(
+    primitive: Primitive, failure: str = ""
+) -> Callable[[ReferenceKernel], ReferenceKernel]:
     """Register a NumPy function. It runs on the host, so every device gets the same signs."""
 
-    def register(function: Kernel) -> Kernel:
+    def register(function: ReferenceKernel) -> ReferenceKernel:
         @kernel(primitive)
         def on_host(xp: Any, *arrays: Array, **attributes: Any) -> Any:
             try:

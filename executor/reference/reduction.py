@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.executor.devices import Array
-from oarlock.executor.reference.table import Kernel, kernel
+from oarlock.executor.reference.table import ReferenceKernel, kernel
 from oarlock.ir import primitives as p
 from oarlock.ir.specialise import broadcast_axes
 
@@ -27,7 +27,7 @@ def _short_slices(x: np.ndarray, axes: Axes) -> list[np.ndarray] | None:
     return [moved[place] for place in np.ndindex(moved.shape[: len(axes)])]
 
 
-def _reduction(method: str, combine: np.ufunc) -> Kernel:
+def _reduction(method: str, combine: np.ufunc) -> ReferenceKernel:
     def reduce(xp: Any, x: Array, *, axes: Axes, keepdim: bool) -> Array:
         if xp is not np:
             options = {"dtype": x.dtype} if method in ("sum", "prod") else {}
@@ -49,7 +49,7 @@ kernel(p.reduce_max)(_reduction("max", np.maximum))
 kernel(p.reduce_min)(_reduction("min", np.minimum))
 
 
-def _position_of(method: str, extreme: np.ufunc) -> Kernel:
+def _position_of(method: str, extreme: np.ufunc) -> ReferenceKernel:
     def position(xp: Any, x: Array, *, axes: Axes, keepdim: bool) -> Array:
         slices = _short_slices(x, axes) if xp is np and x.dtype.kind == "f" else None
         if slices is None:

@@ -14,10 +14,10 @@ from oarlock.ir.errors import NotFiniteError
 from oarlock.ir.graph import Attributes, TensorType
 from oarlock.ir.primitives import Primitive
 
-Kernel = Callable[..., Any]
-_K = TypeVar("_K", bound=Kernel)
+ReferenceKernel = Callable[..., Any]
+_K = TypeVar("_K", bound=ReferenceKernel)
 
-KERNELS: dict[Primitive, Kernel] = {}
+KERNELS: dict[Primitive, ReferenceKernel] = {}
 _EXACT: set[Primitive] = set()
 _UFUNCS: dict[Primitive, str] = {}
 # NaN and infinity are results like any other. This context is far cheaper than `np.errstate`.
@@ -60,7 +60,7 @@ def bind_kernel(
     attributes: Attributes,
     results: Sequence[TensorType],
     device: Device,
-) -> Kernel:
+) -> ReferenceKernel:
     """Return the kernel as a function of the arrays alone, giving a list if not one result."""
     run = _bind(primitive, operands, attributes, results, device)
     # Sources and movement make no new number; an infinite mask or padding is meant.
@@ -69,7 +69,7 @@ def bind_kernel(
     return run
 
 
-def _finite_only(run: Kernel, primitive: Primitive, device: Device) -> Kernel:
+def _finite_only(run: ReferenceKernel, primitive: Primitive, device: Device) -> ReferenceKernel:
     def is_finite(array: Array) -> bool:
         with device.activate():
             return bool(device.xp.isfinite(array).all())
@@ -94,11 +94,11 @@ def _bind(
     attributes: Attributes,
     results: Sequence[TensorType],
     device: Device,
-) -> Kernel:
+) -> ReferenceKernel:
     if own := device.own_kernel(primitive, operands, attributes, results):
         return _on_device(own, device)
     xp = device.xp
-    run: Kernel = functools.partial(KERNELS[primitive], xp, **attributes)
+    run: ReferenceKernel = functools.partial(KERNELS[primitive], xp, **attributes)
     if primitive in _UFUNCS:
         run = getattr(xp, _UFUNCS[primitive])
     if primitive not in _EXACT and any(operand.dtype.is_narrow for operand in operands):
@@ -110,7 +110,7 @@ def _bind(
     return run if primitive in _EXACT else _quietly(run, len(operands))
 
 
-def _quietly(run: Kernel, count: int) -> Kernel:
+def _quietly(run: ReferenceKernel, count: int) -> ReferenceKernel:
     # Unpacking arguments costs half as much as a small kernel.
     if count == 1:
         return lambda x: _QUIET.copy().run(run, x)
@@ -120,8 +120,8 @@ def _quietly(run: Kernel, count: int) -> Kernel:
 
 
 def _in_float32(
-    run: Kernel, operands: Sequence[TensorType], results: Sequence[TensorType]
-) -> Kernel:
+    run: ReferenceKernel, operands: Sequence[TensorType], results: Sequence[TensorType]
+) -> ReferenceKernel:
     def widened(*arrays: Array) -> Any:
         wide = [a.astype(np.float32) if t.dtype.is_narrow else a for a, t in zip(arrays, operands)]
         if len(results) == 1:
@@ -131,11 +131,11 @@ def _in_float32(
     return widened
 
 
-def _never_scalar(run: Kernel, xp: Any) -> Kernel:
+def _never_scalar(run: ReferenceKernel, xp: Any) -> ReferenceKernel:
     return lambda *arrays: xp.asarray(run(*arrays))
 
 
-def _on_device(run: Kernel, device: Device) -> Kernel:
+def _on_device(run: ReferenceKernel, device: Device) -> ReferenceKernel:
     def activated(*arrays: Array) -> Any:
         with device.activate():
             return run(*arrays)

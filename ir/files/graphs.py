@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.ir import dtypes
-from oarlock.ir import primitives as p
+from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.errors import SourceLine
 from oarlock.ir.files import operations
 from oarlock.ir.files.access import MOST_NESTING, FileFormatError, require, typed

@@ -23,7 +23,7 @@ FORMAT, VERSION, SUFFIX = "oarlock.model", 2, ".oarlock"
 COUNTER_TYPE = TensorType((), dtypes.int64)
 
 
-class Place(NamedTuple):
+class TensorSlot(NamedTuple):
     """In nested arguments or results: the graph's input, or output, at this position."""
 
     position: int
@@ -164,7 +164,7 @@ def _model(document: Data, arrays: dict[str, np.ndarray], version: int) -> Saved
 
 
 def _tree_data(tree: Any) -> Data:
-    if isinstance(tree, Place):
+    if isinstance(tree, TensorSlot):
         return {"tensor": tree.position}
     if isinstance(tree, dict):
         return {"dict": [[key, _tree_data(item)] for key, item in tree.items()]}
@@ -177,7 +177,7 @@ def _tree(data: Data, count: int, depth: int = 0) -> Any:
     require(depth <= access.MOST_NESTING, f"containers nest over {access.MOST_NESTING} deep.")
     match data:
         case {"tensor": int(position)} if 0 <= position < count:
-            return Place(position)
+            return TensorSlot(position)
         case {"dict": list(pairs)}:
             return {key: _tree(item, count, depth + 1) for key, item in pairs}
         case {"list": list(items)} | {"tuple": list(items)}:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from oarlock.ir import dtypes
-from oarlock.ir import primitives as p
+from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.graph import Graph, Node, Value
 from oarlock.ir.specialise import specialise
 

@@ -7,8 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from oarlock.ir import dtypes
-from oarlock.ir import primitives as p
+from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.graph import Graph, Node, TensorType, Value
 from oarlock.ir.passes.dead_code import eliminate_dead_code
 from oarlock.ir.passes.rewriter import Rewriter, shape_of

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 from function_checks import check_gradients, check_values
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import oarlock as paddle
 

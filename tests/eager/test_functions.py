@@ -20,7 +20,6 @@ from function_checks import (
 )
 
 import oarlock as paddle
-from oarlock.eager.functions import LINALG, PUBLIC
 
 COUNT = 2000
 
@@ -108,15 +107,15 @@ def test_in_a_program_with_unknown_sizes(case, monkeypatch):
     assert_same(paddle.static.Executor().run(program, feed, results), wanted)
 
 
-@each([case for case in CASES if f"{case.name}_" in PUBLIC and case.name != "where"])
+@each([case for case in CASES if hasattr(paddle, f"{case.name}_") and case.name != "where"])
 def test_in_place_form(case):
     tensors = as_tensors(arrays_of(case))
-    wanted = bound(case, PUBLIC[case.name])(*tensors)
+    wanted = bound(case, getattr(paddle, case.name))(*tensors)
     if wanted.size != tensors[0].size:
         with pytest.raises(ValueError, match="in place"):
-            bound(case, PUBLIC[f"{case.name}_"])(*tensors)
+            bound(case, getattr(paddle, f"{case.name}_"))(*tensors)
         return
-    assert bound(case, PUBLIC[f"{case.name}_"])(*tensors) is tensors[0]
+    assert bound(case, getattr(paddle, f"{case.name}_"))(*tensors) is tensors[0]
     assert_same(tensors[0], wanted)
 
 
@@ -154,4 +153,5 @@ def test_every_public_function_has_an_entry():
     names = [*(case.name for case in CASES), *DRAWS, *TESTED_BY_NAME]
     # Aliases and derived in-place forms unwrap to the function that they stand for.
     tested = {inspect.unwrap(lookup(name)) for name in names}
-    assert [name for name, f in (LINALG | PUBLIC).items() if inspect.unwrap(f) not in tested] == []
+    public = {name: getattr(paddle.tensor, name) for name in paddle.tensor.__all__}
+    assert [name for name, f in public.items() if inspect.unwrap(f) not in tested] == []

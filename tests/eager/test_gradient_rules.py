@@ -6,8 +6,8 @@ from function_checks import check_gradients, leaves
 
 import oarlock as paddle
 from oarlock import linalg
-from oarlock.eager import tape
-from oarlock.eager.dispatch import apply
+from oarlock.eager.core import tape
+from oarlock.eager.core.dispatch import apply
 from oarlock.ir import primitives as p
 
 RANDOM = np.random.default_rng(0)

@@ -2,8 +2,7 @@
 
 import numpy as np
 from function_checks import check_gradients, check_values
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra import numpy as arrays
 
 

@@ -4,7 +4,7 @@ import inspect
 
 import pytest
 
-from oarlock.eager.tape import GRADIENT_RULES
+from oarlock.eager.core.tape import GRADIENT_RULES
 from oarlock.executor.reference import KERNELS
 from oarlock.ir import primitives
 from oarlock.ir.shape_rules import SHAPE_RULES

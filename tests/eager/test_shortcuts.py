@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import oarlock as paddle
-from oarlock.eager import plans
+from oarlock.eager.core import plans
 from oarlock.nn import functional as F
 
 

@@ -8,8 +8,7 @@ from random_graphs import REAL_DTYPES, Builder
 
 from oarlock.executor.cpu import CompiledGraph
 from oarlock.executor.lowering.rules import RULES
-from oarlock.ir import dtypes
-from oarlock.ir import primitives as p
+from oarlock.ir import dtypes, primitives as p
 
 
 def test_every_primitive_has_a_rule():

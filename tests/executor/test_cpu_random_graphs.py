@@ -80,6 +80,6 @@ def test_code_for_other_processors_compiles(machine):
         pytest.skip("this build of LLVM lacks the target")
     for seed in range(6):
         program = lower(random_graph(seed)[0], target.cpu_target(machine, 2))
-        functions = [each.function for each in table.render_program(program, machine, 2).values()]
+        functions = [each.function for each in table.render_schedule(program, machine, 2).values()]
         assert object_code(module_text([*functions, chain_function()]), machine)
     assert object_code(runtime_source(machine), machine, level=0)

@@ -19,8 +19,7 @@ from oarlock.executor.cpu import CompiledGraph, KernelProfile
 from oarlock.executor.cpu.threads import cpu_quota
 from oarlock.executor.devices import CPU
 from oarlock.executor.executable import Executable
-from oarlock.ir import dtypes
-from oarlock.ir import primitives as p
+from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.errors import SourceLine
 
 

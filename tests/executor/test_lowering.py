@@ -11,19 +11,18 @@ from oarlock.executor.cpu import CompiledGraph, compiled
 from oarlock.executor.lowering import (
     Address,
     Chain,
-    Guard,
     Kernel,
     Launch,
     Loop,
     Matmul,
     Op,
     Pointer,
+    StopIfFailed,
     Target,
     lower,
 )
-from oarlock.executor.lowering.program import inner_blocks
-from oarlock.ir import dtypes
-from oarlock.ir import primitives as p
+from oarlock.executor.lowering.schedule import inner_blocks
+from oarlock.ir import dtypes, primitives as p
 
 GENERATING = Target(generates_contractions=True)
 
@@ -37,8 +36,8 @@ def test_movement_and_elementwise_work_are_one_kernel():
     x = b.add(p.transpose, ones(b, 6, 8), axes=(1, 0))
     x = b.add(p.slice_, b.add(p.exp, x), starts=(0, 0), steps=(1, 1), shape=(8, 6))
     x = b.add(p.tanh, b.add(p.reshape, x, shape=(48,)))
-    program = lower(b.graph(b.add(p.reduce_sum, x, axes=(0,), keepdim=False)), Target())
-    assert (len(program.steps), program.arena_bytes) == (1, 0)
+    schedule = lower(b.graph(b.add(p.reduce_sum, x, axes=(0,), keepdim=False)), Target())
+    assert (len(schedule.steps), schedule.arena_bytes) == (1, 0)
 
 
 def test_a_weight_is_updated_by_the_kernel_of_its_gradient():
@@ -62,8 +61,8 @@ def test_attention_is_one_step_and_its_scores_stay_with_each_thread():
     q, k, v = (b.input(random.standard_normal((3, 4, 40, 24), "f4")) for _ in range(3))
     scores = b.add(p.matmul, q, b.add(p.transpose, k, axes=(0, 1, 3, 2)))
     graph = b.graph(b.add(p.matmul, softmax(b, scores), v))
-    program = CompiledGraph(graph, threads=2).program
-    assert ([type(step) for step in program.steps], program.arena_bytes) == ([Chain], 0)
+    schedule = CompiledGraph(graph, threads=2).schedule
+    assert ([type(step) for step in schedule.steps], schedule.arena_bytes) == ([Chain], 0)
     assert_same_results(graph, b.arrays, functools.partial(compile_guarded, threads=2))
 
 
@@ -72,7 +71,7 @@ def test_a_kernel_that_reads_other_rows_ends_a_chain():
     x = softmax(b, b.input(np.random.default_rng(0).standard_normal((256, 256), "f4")))
     mirrored = b.add(p.slice_, x, starts=(255, 0), steps=(-1, 1), shape=(256, 256))
     graph = b.graph(softmax(b, b.add(p.add, x, mirrored)))
-    assert [type(step) for step in CompiledGraph(graph, threads=2).program.steps] == [Chain, Chain]
+    assert [type(step) for step in CompiledGraph(graph, threads=2).schedule.steps] == [Chain, Chain]
     assert_same_results(graph, b.arrays, functools.partial(compile_guarded, threads=2))
 
 
@@ -82,7 +81,7 @@ def test_updates_wait_for_checks():
     new = b.add(p.exp, x)
     b.add(p.check, new, b.add(p.less, x, new), error=AssertionError, message="")
     steps = lower(b.graph(updates={x: new}), Target()).steps
-    assert [type(step) for step in steps] == [Launch, Guard, Launch]
+    assert [type(step) for step in steps] == [Launch, StopIfFailed, Launch]
 
 
 def test_an_unrolled_loop_shares_its_kernel_and_two_buffers():
@@ -90,9 +89,9 @@ def test_an_unrolled_loop_shares_its_kernel_and_two_buffers():
     x, w = ones(b, 16, 16), ones(b, 16, 16)
     for _ in range(50):
         x = b.add(p.tanh, b.add(p.matmul, x, w))
-    program = lower(b.graph(x), GENERATING)
-    assert sum(kernel.is_contraction for kernel in program.kernels) == 1
-    assert program.arena_bytes <= 3 * 16 * 16 * 4
+    schedule = lower(b.graph(x), GENERATING)
+    assert sum(kernel.is_contraction for kernel in schedule.kernels) == 1
+    assert schedule.arena_bytes <= 3 * 16 * 16 * 4
 
 
 def test_a_loop_sets_a_row_in_place():
@@ -150,9 +149,9 @@ def replace_matmuls(steps):
 @pytest.mark.parametrize("seed", range(4000, 4020))
 def test_the_default_target_gives_the_same_results(seed, monkeypatch):
     def lower_for_blas(graph, _):
-        program = lower(graph, Target())
-        replace_matmuls(program.steps)
-        return program
+        schedule = lower(graph, Target())
+        replace_matmuls(schedule.steps)
+        return schedule
 
     monkeypatch.setattr(compiled, "lower", lower_for_blas)
     check_random_graph(seed, compile_guarded)

@@ -9,8 +9,7 @@ from random_graphs import Builder, assert_same_results, check_random_graph
 from oarlock.executor.interpreter import Interpreter
 from oarlock.executor.lowering import Target
 from oarlock.executor.lowering.graphs import optimise
-from oarlock.ir import dtypes
-from oarlock.ir import primitives as p
+from oarlock.ir import dtypes, primitives as p
 
 
 def optimised(graph):

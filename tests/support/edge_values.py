@@ -4,8 +4,7 @@ import numpy as np
 from random_graphs import REAL_DTYPES, Builder
 
 from oarlock.executor.interpreter import Interpreter
-from oarlock.ir import dtypes
-from oarlock.ir import primitives as p
+from oarlock.ir import dtypes, primitives as p
 
 SPECIAL = (p.cast, p.where, p.check, p.checked_index)
 ELEMENTWISE = [x for x in p.ALL.values() if x.family == "elementwise" and x not in SPECIAL]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import oarlock as paddle
-from oarlock.eager.tensor import Tensor
+from oarlock.eager.core.tensor import Tensor
 
 
 def leaves(result: Any) -> list[Any]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from oarlock.executor.cpu import CompiledGraph
-from oarlock.executor.lowering import Chain, Launch, Program, all_steps
+from oarlock.executor.lowering import Chain, Launch, Schedule, all_steps
 from oarlock.ir.graph import Graph
 
 
@@ -27,9 +27,9 @@ def guarded(array: np.ndarray, at_end: bool) -> np.ndarray:
     return copy
 
 
-def assert_within_buffers(program: Program) -> None:
+def assert_within_buffers(schedule: Schedule) -> None:
     """Check the extreme addresses of every load and store against its buffer."""
-    steps = list(all_steps(program.steps))
+    steps = list(all_steps(schedule.steps))
     blocks = {link: s.count for s in steps if isinstance(s, Chain) for link in s.launches}
     for step in steps:
         for op in step.kernel.ops if isinstance(step, Launch) else ():
@@ -48,7 +48,7 @@ def assert_within_buffers(program: Program) -> None:
 def compile_guarded(graph: Graph, **options: object) -> Callable[[Sequence[np.ndarray]], list]:
     """Compile for the CPU, and run twice: with a guard page before each input, and after."""
     compiled = CompiledGraph(graph, **options)
-    assert_within_buffers(compiled.program)
+    assert_within_buffers(compiled.schedule)
 
     def run(arrays: Sequence[np.ndarray]) -> list:
         for at_end in (False, True):

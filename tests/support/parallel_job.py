@@ -8,7 +8,7 @@ from modes import assert_same, tensor
 
 import oarlock as paddle
 from oarlock import distributed, nn
-from oarlock.executor.world import world
+from oarlock.executor.mpi import world
 
 
 class Net(nn.Layer):

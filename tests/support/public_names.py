@@ -2,8 +2,11 @@
 
 import importlib
 import inspect
+from pathlib import Path
 
 import oarlock
+
+API = Path(__file__).parents[2] / "api"
 
 
 def _with_listed_modules(module):
@@ -15,6 +18,6 @@ def _with_listed_modules(module):
 
 MODULES = [oarlock] + [
     module
-    for name in oarlock._SUBMODULES
+    for name in ["static", *(path.stem for path in sorted(API.glob("[!_]*")) if path.stem != "py")]
     for module in _with_listed_modules(importlib.import_module(f"oarlock.{name}"))
 ]

@@ -17,8 +17,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.executor.interpreter import Interpreter
-from oarlock.ir import dtypes
-from oarlock.ir import primitives as p
+from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.dtypes import DType
 from oarlock.ir.graph import Graph, Literal, Node, TensorType, Value
 from oarlock.ir.primitives import Primitive

@@ -16,8 +16,9 @@ from modes import assert_same, tensor
 
 import oarlock as paddle
 from oarlock import nn, static
-from oarlock.static import execution
-from oarlock.tracer import cache, trace
+from oarlock.static.programs import execution
+from oarlock.tracer import cache
+from oarlock.tracer.state import trace
 
 
 def test_threads_trace_and_call_one_function_at_once():

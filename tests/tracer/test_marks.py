@@ -4,7 +4,7 @@ import importlib.util
 import sys
 
 import oarlock as paddle
-from oarlock.eager.marks import is_trusted
+from oarlock.eager.core.marks import is_trusted
 
 SOURCE = """
 class Settings:

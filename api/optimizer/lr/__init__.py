@@ -3,7 +3,7 @@
 Where they can, the formulas avoid branches, each outcome of which `to_static` would trace anew.
 """
 
-from oarlock.eager.missing_names import refuse_others
+from oarlock.eager.publishing import publish
 from oarlock.optimizer.lr.cycles import (
     CosineAnnealingDecay,
     CosineAnnealingWarmRestarts,
@@ -49,4 +49,4 @@ __all__ = [
 ]
 
 
-refuse_others(__name__)
+publish(__name__)

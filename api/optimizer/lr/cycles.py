@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from oarlock.eager.functional.arguments import require_choice
+from oarlock.eager.nn_ops.arguments import require_choice
 from oarlock.optimizer.lr.scheduler import LRScheduler, along_line, require_positive
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from oarlock.eager.functional.arguments import require_choice
+from oarlock.eager.nn_ops.arguments import require_choice
 from oarlock.optimizer.lr.scheduler import LRScheduler, along_line, require_positive
 
 

@@ -3,7 +3,7 @@
 import pytest
 from emulated_gpu import EmulatedGpu
 
-from oarlock.eager.places import as_device
+from oarlock.eager.core.places import as_device
 from oarlock.executor.devices import CPU
 
 

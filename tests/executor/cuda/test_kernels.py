@@ -10,8 +10,7 @@ from random_graphs import REAL_DTYPES, Builder, assert_same_results, check_rando
 
 from oarlock.executor.cuda import contraction, launches, target
 from oarlock.executor.interpreter import Interpreter
-from oarlock.ir import dtypes
-from oarlock.ir import primitives as p
+from oarlock.ir import dtypes, primitives as p
 
 GRAPHS = int(os.environ.get("OARLOCK_TEST_GRAPHS", 6))
 each_mode = pytest.mark.parametrize("mode", [compiled_on, eager_on], ids=["compiled", "eager"])

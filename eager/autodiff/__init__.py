@@ -1,0 +1,1 @@
+"""Differentiation: the gradient rules, and the backward pass that walks the tape."""

@@ -1,0 +1,78 @@
+"""Recording a gradient rule as its bare kernels, which later run without a tensor for each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from oarlock.eager.core.modes import ModeContext
+from oarlock.eager.core.plans import BackwardKernel
+from oarlock.eager.core.recorder import Recorder
+from oarlock.eager.core.storage import Storage
+from oarlock.eager.core.tensor import Tensor
+from oarlock.executor.devices import Array, Device
+from oarlock.executor.interpreter import Interpreter
+from oarlock.ir.errors import TraceError
+from oarlock.ir.graph import Attributes, Graph, Node, TensorType, Value
+from oarlock.ir.primitives import Primitive
+from oarlock.ir.shape_rules import make_node
+
+__tracer_trusts__ = True
+
+Rule = Callable[[Tensor, Sequence[Value]], Sequence[Tensor | None]]
+
+
+def flatten(rule: Rule, types: Sequence[TensorType], device: Device) -> BackwardKernel:
+    """Return ``rule(grad, kept)`` as a function of arrays. The last of `types` is the result's.
+
+    It runs the kernels that the rule would run, in their order, so it gives the very same bits.
+    """
+    recorder, grad, kept = _RuleRecorder(), Value(types[-1]), [*map(Value, types)]
+    with ModeContext("recorder", recorder):
+        parts = rule(Tensor._new(Storage(grad, device), grad.type), kept)
+        outputs = [part._read() for part in parts if part is not None]
+    evaluate = Interpreter(Graph([grad, *kept], recorder.nodes, outputs), device).evaluate
+    gaps = [position for position, part in enumerate(parts) if part is None]
+
+    def backward(grad: Array, kept: Sequence[Array]) -> list[Array]:
+        arrays = evaluate((grad, *kept))
+        for position in gaps:
+            arrays.insert(position, None)
+        return arrays
+
+    return backward
+
+
+class _RuleRecorder(Recorder):
+    """A rule is a pure function of its tensors, so there is nothing to undo or to look up."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+
+    def record(
+        self,
+        primitive: Primitive,
+        operands: Sequence[Value],
+        attributes: Attributes,
+        device: Device,
+    ) -> Sequence[Value]:
+        self.nodes.append(make_node(primitive, operands, attributes))
+        return self.nodes[-1].outputs
+
+    def new_storage(self, value: Value, device: Device) -> Storage:
+        return Storage(value, device)
+
+    def born(self, item: Any) -> Any:
+        return item
+
+    def will_set(self, owner: object, field: str) -> None:
+        pass
+
+    def needs_data(self, request: str) -> TraceError:
+        return TraceError(f"A gradient rule cannot use {request}.")
+
+    def forbid(self, action: str) -> None:
+        raise self.needs_data(action)
+
+    def global_state(self, tensor: Tensor) -> Tensor:
+        raise self.needs_data("global state")

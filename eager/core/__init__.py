@@ -1,0 +1,1 @@
+"""Tensors, and the one path that every operation on them takes: to a kernel or a recorder."""

@@ -1,0 +1,80 @@
+"""The random stream: a counter on each device, so that a seed gives the same draws everywhere."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Sequence
+
+import numpy as np
+
+from oarlock.eager.core import basic, dispatch, views
+from oarlock.eager.core.modes import ModeContext, defaults, forbid_tracing, mode
+from oarlock.eager.core.tensor import Tensor
+from oarlock.executor.devices import Device
+from oarlock.executor.reference import KERNELS
+from oarlock.ir import dtypes, primitives as p
+from oarlock.ir.dtypes import DType
+from oarlock.ir.sizes import Size, numel
+
+__tracer_trusts__ = True
+
+_start = secrets.randbits(63)
+_counters: dict[Device, Tensor] = {}
+
+
+def counter_on(device: Device) -> Tensor:
+    """Return the real 0-d tensor that counts the draws on `device`. It is never replaced."""
+    if device not in _counters:
+        array = device.put(np.array(_start, np.int64))
+        _counters.setdefault(device, dispatch.from_array(array, device))
+    return _counters[device]
+
+
+def set_counter(device: Device, count: int) -> None:
+    """Put the stream of `device` at this point."""
+    with ModeContext("recorder", None):
+        new = dispatch.from_array(device.put(np.array(count, np.int64)), device)
+        views.assign(counter_on(device), new)
+
+
+def seed(seed: int) -> None:
+    """Start the random stream again, on every device, from a point that `seed` decides."""
+    global _start
+    forbid_tracing("seed()")
+    _start = _start_of(seed)
+    for device in list(_counters):
+        set_counter(device, _start)
+
+
+def _start_of(seed: int) -> int:
+    # Scrambled, so that neighbouring seeds do not give one stream shifted by a draw.
+    return int(KERNELS[p.random_bits](np, np.array([int(seed) % 2**64], np.uint64))[0])
+
+
+def random_bits(shape: Sequence[Size], device: Device | None = None, seed: int = 0) -> Tensor:
+    """Return int64 draws in which every bit is random, and advance the stream.
+
+    With a nonzero `seed` they come from the start of a stream of their own.
+    """
+    counter = counter_on(device or defaults.device)
+    if seed:
+        counter = basic.full((), _start_of(seed), dtypes.int64, device)
+    elif mode.recorder is not None:
+        counter = mode.recorder.global_state(counter)
+    count = numel(shape)
+    positions = basic.reshape(basic.iota(count, counter._device), shape)
+    bits = dispatch.apply(p.random_bits, counter + positions)
+    views.assign(counter, counter + count)
+    return bits
+
+
+def random_uniform(
+    shape: Sequence[Size], dtype: DType, device: Device | None = None, seed: int = 0
+) -> Tensor:
+    """Return floating-point draws from [0, 1), on a grid that `dtype` holds exactly."""
+    digits = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}[dtype.name]
+    whole = random_bits(shape, device, seed) & (2**digits - 1)
+    if dtype is not dtypes.float64:
+        # Vector units convert 32-bit integers much faster.
+        whole = basic.cast(whole, dtypes.int32)
+    return basic.cast(whole, dtype) * 2.0**-digits

@@ -1,0 +1,128 @@
+"""What tensors tell, and ask of, whoever is recording them into a graph."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from oarlock.eager.core.modes import mode
+from oarlock.executor.devices import Array, Device
+from oarlock.ir.errors import TraceError
+from oarlock.ir.graph import Attributes, Value
+from oarlock.ir.primitives import Primitive
+
+if TYPE_CHECKING:
+    from oarlock.eager.core.storage import Storage
+    from oarlock.eager.core.tensor import Tensor
+
+__tracer_trusts__ = True
+
+_T = TypeVar("_T")
+
+
+class Recorder(abc.ABC):
+    """While one is `mode.recorder`, a tensor's storage holds a graph's `Value`, not an array."""
+
+    # Whether this builds a `static.Program`, as opposed to tracing a call.
+    is_program = False
+
+    @abc.abstractmethod
+    def record(
+        self,
+        primitive: Primitive,
+        operands: Sequence[Value | Array],
+        attributes: Attributes,
+        device: Device,
+    ) -> Sequence[Value]:
+        """Add a node, and return its outputs."""
+
+    @abc.abstractmethod
+    def new_storage(self, value: Value, device: Device) -> Storage:
+        """Return a storage for a value just recorded."""
+
+    @abc.abstractmethod
+    def born(self, item: Any) -> Any:
+        """Hear that `item` was just made, so that changes to it need no undoing; return it."""
+
+    @abc.abstractmethod
+    def will_set(self, owner: object, field: str) -> None:
+        """Hear that a field of a storage, a tensor or a tape edge is about to change."""
+
+    @abc.abstractmethod
+    def needs_data(self, request: str) -> TraceError:
+        """Return the error for a request, such as ``float()``, that needs a tensor's data."""
+
+    @abc.abstractmethod
+    def forbid(self, action: str) -> None:
+        """Raise, if the recording is meant to repeat everything that Python does."""
+
+    @abc.abstractmethod
+    def global_state(self, tensor: Tensor) -> Tensor:
+        """Return what stands for a real tensor that lives as long as the process."""
+
+    def read(self, x: Tensor) -> Value | Array:
+        """Return the value of a tensor whose history, if it has one, the result will continue."""
+        return x._read()
+
+    def create_state(self, initial: Callable[[], Tensor], name: str) -> Tensor:
+        """See the function `create_state`."""
+        return initial()
+
+    def host_number(self, read: Callable[[], float]) -> Any:
+        """See the function `host_number`."""
+        return read()
+
+    def by_training(self, training: Callable[[], _T], evaluation: Callable[[], _T]) -> _T:
+        """See the function `by_training`."""
+        return training()
+
+    def call(
+        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        """See the function `call_user_code`."""
+        return function(*args, **kwargs or {})
+
+
+def assign_field(owner: object, field: str, value: object) -> None:
+    """Set a field of a storage, a tensor or a tape edge, so that a recorder can undo it."""
+    if mode.recorder is not None:
+        mode.recorder.will_set(owner, field)
+    setattr(owner, field, value)
+
+
+def call_user_code(function: Callable[..., _T], *args: Any, **kwargs: Any) -> _T:
+    """Call a function that the user supplied, such as a hook, so that a tracer follows it."""
+    if mode.recorder is None:
+        return function(*args, **kwargs)
+    return mode.recorder.call(function, args, kwargs)
+
+
+def create_state(initial: Callable[[], Tensor], name: str) -> Tensor:
+    """Return a tensor that keeps its value between steps: a parameter, a moment, a statistic.
+
+    In static mode `initial` is recorded in the startup program, and a scope holds the value.
+    """
+    return initial() if mode.recorder is None else mode.recorder.create_state(initial, name)
+
+
+def host_number(read: Callable[[], float]) -> Any:
+    """Return ``read()``; in static mode, a number that is read anew at each run of the program."""
+    return read() if mode.recorder is None else mode.recorder.host_number(read)
+
+
+def by_training(is_training: bool, training: Callable[[], _T], evaluation: Callable[[], _T]) -> _T:
+    """Call one of two functions. A `Program` records both, for ``clone(for_test=True)``."""
+    if not is_training:
+        return evaluation()
+    return training() if mode.recorder is None else mode.recorder.by_training(training, evaluation)
+
+
+def is_recording() -> bool:
+    """Return whether operations join a graph, be it a `Program`'s or a trace's."""
+    return mode.recorder is not None
+
+
+def in_dynamic_mode() -> bool:
+    """Return False in static mode. Under `to_static` it is True, as in the eager call."""
+    return mode.recorder is None or not mode.recorder.is_program

@@ -1,0 +1,53 @@
+"""The memory behind tensors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock.executor.devices import Array, Device
+from oarlock.ir.graph import Value
+
+__tracer_trusts__ = True
+
+
+class Storage:
+    """The array (under a recorder, the graph value) that a tensor and its views have in common.
+
+    Writes are copy-on-write: once the tape or another storage holds the array, it is `shared`, and
+    the next write replaces it. So a backward pass always sees the values of its forward pass.
+    """
+
+    __slots__ = ("data", "device", "shared", "exported")
+
+    def __init__(self, data: Array, device: Device, shared: bool = False) -> None:
+        self.data = data
+        self.device = device
+        self.shared = shared
+        # Another library sees this memory (DLPack), so it is never replaced, and never shared.
+        self.exported = False
+
+    def own(self) -> Array:
+        """Return the array, made contiguous and safe to write to."""
+        if self.shared or not (self.exported or self.data.flags.c_contiguous):
+            with self.device.activate():
+                self.data, self.shared = self.data.copy(), False
+        return self.data
+
+    def share(self, data: Array) -> Array:
+        """Return `data`, which is the array or a view of it, so that no later write changes it."""
+        if self.exported and not isinstance(data, Value):
+            with self.device.activate():
+                return data.copy()
+        self.shared = not self.exported
+        return data
+
+    def note_name(self, name: str, tensor: Any) -> None:
+        """Hear that a tensor on this storage got a name, by which a program may fetch it."""
+
+
+def recorded_value_error() -> RuntimeError:
+    """Return the error for using, in eager mode, a tensor that only stands for a graph's value."""
+    return RuntimeError(
+        "This tensor is a variable of a static Program, and has no data. "
+        "Fetch it with Executor.run(), or call enable_static() to go on building the program."
+    )

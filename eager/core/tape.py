@@ -1,0 +1,259 @@
+"""The tape: what a backward pass needs to know about the operations that ran."""
+
+from __future__ import annotations
+
+import abc
+import enum
+import itertools
+from collections.abc import Callable, Collection, Container, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+
+from oarlock.eager.core.plans import Plan
+from oarlock.executor.devices import Array, Device
+from oarlock.ir.graph import Attributes, TensorType
+from oarlock.ir.primitives import Primitive
+from oarlock.ir.specialise import Sizes, substitute, substitute_attributes
+
+if TYPE_CHECKING:
+    from oarlock.eager.core.tensor import Tensor
+
+__tracer_trusts__ = True
+
+# Nodes are numbered as they are made, so a stretch of the tape is a range of numbers.
+next_serial = itertools.count().__next__
+
+
+class Cleared(enum.Enum):
+    """A gradient of zeros that nobody has looked at, which costs no memory and no addition."""
+
+    ZERO = 0
+
+
+class MaybeGradient(NamedTuple):
+    """A gradient that only some runs of a graph have. Where it is absent, `value` is zero."""
+
+    value: Tensor
+    present: Tensor
+
+
+Gradient: TypeAlias = "Tensor | MaybeGradient"
+
+
+class Edge:
+    """Where the gradient of one value goes: to a result of a node, or (no node) to a leaf."""
+
+    __slots__ = ("node", "index", "type", "grad", "hooks", "retains", "__weakref__")
+
+    def __init__(self, node: TapeNode | None, index: int, type: TensorType) -> None:
+        self.node = node
+        self.index = index
+        self.type = type
+        self.grad: Gradient | Cleared | None = None
+        self.hooks: tuple[Callable[[Tensor], Tensor | None] | FinalHook, ...] = ()
+        self.retains = node is None  # Whether `backward()` accumulates into `grad`.
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether no operation made the value."""
+        return self.node is None
+
+    @property
+    def has_no_sum(self) -> bool:
+        """Whether a new gradient has nothing to be added to."""
+        return self.grad is None or self.grad is Cleared.ZERO
+
+    def reach(self, targets: Collection[Edge]) -> None:
+        """Hear that a backward pass, for `targets` or for every leaf, ends at this edge."""
+
+
+class FinalHook:
+    """A hook on leaves that is called once, with no arguments, when all have their gradients."""
+
+    def attach(self, leaf: Tensor) -> None:
+        """Have each `backward()` that reaches `leaf` end by calling this."""
+        leaf._own_edge().hooks += (self,)
+
+
+class Translation(NamedTuple):
+    """How to carry a stretch of the tape over to another run of the same graph."""
+
+    data: Callable[[Array], Array]
+    edge: Callable[[Edge | None], Edge | None]
+    sizes: Sizes
+    # For what user code keeps, such as hooks and the context of a `PyLayer`.
+    python: Callable[[Any], Any]
+
+
+class TapeNode(abc.ABC):
+    """An operation, seen from behind."""
+
+    __slots__ = ("edges", "serial")
+    runs_user_code = False
+
+    def __init__(self, edges: Sequence[Edge | None]) -> None:
+        self.edges = edges
+        self.serial = next_serial()
+
+    def prepare(self, targets: Collection[Edge], create_graph: bool) -> None:  # noqa: B027
+        """Hear that a backward pass has reached this node; it may re-point the edges to it."""
+
+    @abc.abstractmethod
+    def backward(
+        self, grads: dict[int, Tensor], results: dict[int, Edge], needed: Sequence[bool]
+    ) -> Sequence[Gradient | None]:
+        """Return a gradient for each needed edge, given those of some results and their edges."""
+
+    @abc.abstractmethod
+    def release(self, results: Container[int]) -> None:
+        """Drop what was kept for the backward pass, which has passed through these results."""
+
+    @property
+    def is_released(self) -> bool:
+        """Whether a backward pass through this node would find its values freed."""
+        return False
+
+    def translate(self, translation: Translation) -> TapeNode:
+        """Return this node as it would be in another run. Only recorded nodes are asked."""
+        raise NotImplementedError(type(self).__name__)
+
+
+class MappingNode(TapeNode):
+    """An operation on one tensor that keeps nothing: its backward pass is ``function(grad)``."""
+
+    def __init__(self, edge: Edge, function: Callable[[Tensor], Tensor]) -> None:
+        super().__init__([edge])
+        self._function = function
+
+    def backward(
+        self, grads: dict[int, Tensor], results: dict[int, Edge], needed: Sequence[bool]
+    ) -> Sequence[Tensor]:
+        return [self._function(grads[0])]
+
+    def release(self, results: Container[int]) -> None:
+        pass
+
+
+class GradientRule(Protocol):
+    """A primitive's derivative, and which values it reads. `eager.autodiff` has the rules."""
+
+    keeps_operands: bool
+    keeps_results: bool
+
+    def backward(
+        self,
+        node: PrimitiveNode,
+        grads: dict[int, Tensor],
+        results: dict[int, Edge],
+        needed: Sequence[bool],
+    ) -> Sequence[Gradient | None]:
+        """Do the backward pass of `node`."""
+
+
+GRADIENT_RULES: dict[Primitive, GradientRule | None] = {}
+
+
+def released_error() -> RuntimeError:
+    """Return the error for a second backward pass through the same operations."""
+    return RuntimeError(
+        "The values kept for this backward pass were freed by an earlier one. "
+        "Pass retain_graph=True to the first backward() or grad()."
+    )
+
+
+class PrimitiveNode(TapeNode):
+    """One primitive. `types` and `kept` list its operands and then its results."""
+
+    __slots__ = ("primitive", "attributes", "types", "kept", "device", "plan")
+
+    def __init__(
+        self,
+        primitive: Primitive,
+        attributes: Attributes,
+        edges: Sequence[Edge | None],
+        types: Sequence[TensorType],
+        kept: Sequence[Array] | None,
+        device: Device,
+        plan: Plan | None = None,
+    ) -> None:
+        self.edges = edges
+        self.serial = next_serial()
+        self.primitive = primitive
+        self.attributes = attributes
+        self.types = types
+        self.kept = kept
+        self.device = device
+        self.plan = plan  # If it ran eagerly, and has one result.
+
+    def backward(
+        self, grads: dict[int, Tensor], results: dict[int, Edge], needed: Sequence[bool]
+    ) -> Sequence[Gradient | None]:
+        rule = GRADIENT_RULES[self.primitive]
+        assert rule is not None
+        return rule.backward(self, grads, results, needed)
+
+    def release(self, results: Container[int]) -> None:
+        # A node that kept nothing, such as a view's, can serve again.
+        if self.kept is not None and (self.kept[0] is not None or self.kept[-1] is not None):
+            self.kept = None
+
+    @property
+    def is_released(self) -> bool:
+        return self.kept is None
+
+    def translate(self, translation: Translation) -> TapeNode:
+        return PrimitiveNode(
+            self.primitive,
+            substitute_attributes(self.attributes, translation.sizes),
+            [translation.edge(edge) for edge in self.edges],
+            [substitute(type, translation.sizes) for type in self.types],
+            self.kept and [None if data is None else translation.data(data) for data in self.kept],
+            self.device,
+        )
+
+
+def note(
+    primitive: Primitive,
+    operands: Sequence[Tensor],
+    attributes: Attributes,
+    results: list[Tensor],
+    plan: Plan | None = None,
+) -> None:
+    """Put an operation on the tape, if a gradient can flow through it."""
+    rule, first = GRADIENT_RULES[primitive], results[0]
+    if rule is None or (len(results) == 1 and not first._type.dtype.is_differentiable):
+        return
+    # Every tracked operation comes through here, and a loop costs less than a comprehension.
+    edges, kept = [], []
+    for x in operands:
+        edges.append(x._history())
+    if not any(edges):
+        return
+    for x in operands:
+        kept.append(x._share() if rule.keeps_operands else None)
+    for x in results:
+        kept.append(x._share() if rule.keeps_results else None)
+    types = plan.types if plan else [x._type for x in (*operands, *results)]
+    node = PrimitiveNode(primitive, attributes, edges, types, kept, first._storage.device, plan)
+    if len(results) == 1:
+        first._edge, first._stop_gradient = Edge(node, 0, first._type), False
+    else:
+        attach(node, results)
+
+
+def link(
+    primitive: Primitive,
+    attributes: Attributes,
+    edges: Sequence[Edge | None],
+    types: Sequence[TensorType],
+    device: Device,
+) -> Edge:
+    """Return the edge of a movement that happens only on the tape. `types` ends with its own."""
+    node = PrimitiveNode(primitive, attributes, edges, types, [None] * len(types), device)
+    return Edge(node, 0, types[-1])
+
+
+def attach(node: TapeNode, results: Sequence[Tensor]) -> None:
+    """Make `node` the history of new tensors."""
+    for index, result in enumerate(results):
+        if result._type.dtype.is_differentiable:
+            result._edge, result._stop_gradient = Edge(node, index, result._type), False

@@ -1,0 +1,170 @@
+"""Views and in-place writes, which behave alike on arrays and under a recorder."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from oarlock.eager.core import dispatch, tape
+from oarlock.eager.core.modes import mode
+from oarlock.eager.core.plans import plan_for
+from oarlock.eager.core.recorder import assign_field
+from oarlock.eager.core.storage import Storage, recorded_value_error
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.core.view_history import history_after_write
+from oarlock.eager.core.view_steps import (
+    TensorView,
+    ViewStep,
+    embed,
+    follow,
+    move_array,
+    record_move,
+    steps_of,
+)
+from oarlock.ir import primitives as p
+from oarlock.ir.errors import locate, user_line
+from oarlock.ir.graph import Attributes, TensorType, Value
+from oarlock.ir.primitives import Primitive
+from oarlock.ir.sizes import shapes_differ, show_shape
+
+__tracer_trusts__ = True
+
+
+def view(x: Tensor, primitive: Primitive, **attributes: Any) -> Tensor:
+    """Return a reshape, transpose or slice of `x` that shares its storage.
+
+    As in Paddle, a reshape that has to reorder the elements in memory is a copy.
+    """
+    parent, storage = x._view, x._storage
+    try:
+        plan = plan_for(primitive, (x._type,), attributes, storage.device)
+    except (ValueError, IndexError) as error:
+        raise locate(error, user_line()) from None
+    (result_type,) = plan.results
+    is_contiguous = parent is None or parent.is_contiguous
+    if primitive is not p.reshape:
+        is_contiguous = is_contiguous and _keeps_order(primitive, x._type, attributes)
+    elif not is_contiguous and _squeezed(x._type) != _squeezed(result_type):
+        return dispatch.apply(primitive, x, **attributes)
+    result = Tensor._new(storage, result_type)
+    result._view = new = TensorView(
+        (*steps_of(x), ViewStep(primitive, attributes, x._type)), is_contiguous
+    )
+    if mode.recorder is not None:
+        mode.recorder.born(result)
+    elif not isinstance(storage.data, Value):
+        new.array, new.source = plan.kernel(x._read()), storage.data
+    if mode.grad_enabled:
+        tape.note(primitive, (x,), attributes, [result], None if new.source is None else plan)
+        new.base = x if parent is None or parent.base is None else parent.base
+        new.base_edge = new.base._edge
+    return result
+
+
+def _squeezed(type: TensorType) -> list[object]:
+    return [size for size in type.shape if size != 1]
+
+
+def _keeps_order(primitive: Primitive, source: TensorType, attributes: Attributes) -> bool:
+    if primitive is p.transpose:
+        moved = [axis for axis in attributes["axes"] if source.shape[axis] != 1]
+        return moved == sorted(moved)
+    must_be_whole = False
+    for size, count, step in zip(source.shape, attributes["shape"], attributes["steps"]):
+        if (count != 1 and step != 1) or (must_be_whole and count != size):
+            return False
+        must_be_whole = must_be_whole or count != 1
+    return True
+
+
+def alias(x: Tensor) -> Tensor:
+    """Return a tensor with the storage of `x` and no history."""
+    result = Tensor._new(x._storage, x._type)
+    if x._view is not None:
+        result._view = TensorView(x._view.steps, x._view.is_contiguous)
+    return result if mode.recorder is None else mode.recorder.born(result)
+
+
+def snapshot(x: Tensor) -> Tensor:
+    """Return the value and the very history that `x` has now, safe from later writes."""
+    data, device = x._share(), x._storage.device
+    if mode.recorder is not None and isinstance(data, Value):
+        return Tensor._new(mode.recorder.new_storage(data, device), x._type, x._history())
+    return Tensor._new(Storage(data, device, True), x._type, x._history())
+
+
+def assign(x: Tensor, new: Tensor) -> None:
+    """Store the values of `new`, which has the type of `x`, and leave the tape as it is."""
+    storage, steps = x._storage, steps_of(x)
+    dispatch.common_device((x, new))
+    if mode.recorder is not None:
+        # Through a node, which makes a value even of an array.
+        part = record_move(
+            storage.device, p.reshape, (mode.recorder.read(new),), {"shape": x.sizes}
+        )
+        whole = embed(steps, storage.data, part, functools.partial(record_move, storage.device))
+        assign_field(storage, "data", whole)
+    elif isinstance(storage.data, Value) or isinstance(new._storage.data, Value):
+        raise recorded_value_error()
+    elif steps or storage.exported:
+        values = new._read()
+        with storage.device.activate():
+            follow(steps, storage.own(), functools.partial(move_array, storage.device))[...] = (
+                values
+            )
+    else:
+        storage.data, storage.shared = new._share(), True
+
+
+def overwrite(x: Tensor, new: Tensor) -> Tensor:
+    """Finish an in-place operation: give `x` the values and the history of `new`, and return it.
+
+    If `new` has another dtype, `x` leaves its storage and its views for those of `new`.
+    """
+    if shapes_differ(x._type.shape, new._type.shape):
+        raise ValueError(
+            f"The result has shape {show_shape(new.sizes)}, so it cannot be written in place to a "
+            f"tensor of shape {show_shape(x.sizes)}. Use the operation without the underscore."
+        )
+    if new._type.dtype is not x._type.dtype:
+        return become(x, new)
+    base = x if x._view is None or x._view.base is None else x._view.base
+    old, edge = (base._history(), new._history()) if mode.grad_enabled else (None, None)
+    _refuse_leaf(old)
+    assign(x, new)
+    if old is not None or edge is not None:
+        assign_field(base, "_edge", history_after_write(base, x, edge))
+        assign_field(base, "_stop_gradient", False)
+    return x
+
+
+def become(x: Tensor, new: Tensor) -> Tensor:
+    """Finish an in-place operation that changes the type: make `x` a handle to `new`."""
+    if mode.grad_enabled:
+        _refuse_leaf(x._history())
+    edge, stop_gradient = new._edge, new._stop_gradient
+    if not mode.grad_enabled and x._edge is not None and x._edge.node is None:
+        # A parameter stays the same leaf, with its hooks.
+        edge = x._edge
+        assign_field(edge, "type", new._type)
+    new_view = new._view
+    if new_view is not None and new_view.base is x:
+        new_view = TensorView(new_view.steps, new_view.is_contiguous)
+    for field, value in (
+        ("_storage", new._storage),
+        ("_view", new_view),
+        ("_type", new._type),
+        ("_edge", edge),
+        ("_stop_gradient", stop_gradient if mode.grad_enabled else x._stop_gradient),
+    ):
+        assign_field(x, field, value)
+    return x
+
+
+def _refuse_leaf(edge: tape.Edge | None) -> None:
+    if edge is not None and edge.is_leaf:
+        message = (
+            "A leaf tensor that wants gradients cannot be changed in place. "
+            "Change it under no_grad(), or change a clone()."
+        )
+        raise locate(ValueError(message), user_line())

@@ -1,0 +1,1 @@
+"""The tensor functions as users call them: by name, under `linalg`, and as methods."""

@@ -1,0 +1,1 @@
+"""`Layer`, and the parameters that it owns."""

@@ -1,0 +1,1 @@
+"""The functions behind the layers, which users know as `nn.functional`."""

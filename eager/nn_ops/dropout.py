@@ -1,0 +1,117 @@
+"""Dropout, in its several forms."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock.eager.core import basic, generator, numbers, operands, recorder, views
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.nn_ops.arguments import Ints, is_channels_last, require_choice, require_rank
+from oarlock.eager.ops.arithmetic import select
+from oarlock.ir import dtypes
+
+__tracer_trusts__ = True
+__all__ = [
+    "alpha_dropout", "dropout", "dropout1d", "dropout2d", "dropout3d", "feature_alpha_dropout",
+]  # fmt: skip
+
+
+def _checked_probability(p: Any) -> Any:
+    message = "The dropout probability must lie in [0, 1]."
+    if isinstance(p, Tensor):
+        return basic.reshape(basic.check(p, (p >= 0) & (p <= 1), ValueError, message), ())
+    if numbers.number_kind(p) is None:
+        raise TypeError(f"The dropout probability must be a number or a tensor, not {p!r}.")
+    if not 0 <= p <= 1:
+        raise ValueError(f"{message} It is {p}.")
+    return p
+
+
+def _kept(x: Tensor, p: Any, axis: Ints | None) -> Tensor:
+    axes = operands.as_axes(axis, x.ndim)
+    shape = [size if position in axes else 1 for position, size in enumerate(x.sizes)]
+    return generator.random_uniform(shape, dtypes.float32, x._device) >= p
+
+
+def dropout(
+    x: Tensor,
+    p: float | Tensor = 0.5,
+    axis: Ints | None = None,
+    training: bool = True,
+    inplace: bool = False,
+    mode: str = "upscale_in_train",
+    name: str | None = None,
+) -> Tensor:
+    """Zero elements with probability `p`. With `axis`, one draw serves each slice along it.
+
+    The mean is kept by scaling up in training, or with "downscale_in_infer" down in evaluation.
+    """
+    require_choice("mode", mode, ("upscale_in_train", "downscale_in_infer"))
+    rate, upscales = _checked_probability(p), mode == "upscale_in_train"
+    if not isinstance(rate, Tensor) and rate == 0:
+        return x
+
+    def dropped() -> Tensor:
+        # When everything is dropped, the divisor only has to be finite.
+        scaled = x * (1 / (1 - rate + (rate == 1))) if upscales else x
+        return select(_kept(x, rate, axis), scaled, 0)
+
+    result = recorder.by_training(training, dropped, lambda: x if upscales else x * (1 - rate))
+    return views.overwrite(x, result) if inplace and result is not x else result
+
+
+def dropout1d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """Zero whole channels of a ``[channels, length]`` or ``[batch, channels, length]`` tensor."""
+    require_rank(input, 2, 3)
+    return dropout(input, p, range(input.ndim - 1), training, inplace)
+
+
+def dropout2d(
+    x: Tensor,
+    p: float = 0.5,
+    training: bool = True,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """Zero whole channels of a batch of images."""
+    require_rank(x, 4)
+    return dropout(x, p, (0, -1 if is_channels_last(data_format) else 1), training)
+
+
+def dropout3d(
+    x: Tensor,
+    p: float = 0.5,
+    training: bool = True,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+) -> Tensor:
+    """Zero whole channels of a batch of volumes."""
+    require_rank(x, 5)
+    return dropout(x, p, (0, -1 if is_channels_last(data_format) else 1), training)
+
+
+def _alpha_dropout(x: Tensor, p: float, axis: Ints | None, training: bool) -> Tensor:
+    _checked_probability(p)
+    saturated = -1.7580993408473766  # The limit of selu towards minus infinity.
+    scale = 0 if p == 1 else ((1 - p) * (1 + p * saturated**2)) ** -0.5
+    return recorder.by_training(
+        training,
+        lambda: (select(_kept(x, p, axis), x, saturated) - saturated * p) * scale,
+        lambda: x,
+    )
+
+
+def alpha_dropout(
+    x: Tensor, p: float = 0.5, training: bool = True, name: str | None = None
+) -> Tensor:
+    """Dropout for `selu` networks: it keeps a mean of zero and a variance of one."""
+    return _alpha_dropout(x, p, None, training)
+
+
+def feature_alpha_dropout(
+    x: Tensor, p: float = 0.5, training: bool = True, name: str | None = None
+) -> Tensor:
+    """Like `alpha_dropout`, for whole channels."""
+    return _alpha_dropout(x, p, (0, 1), training)

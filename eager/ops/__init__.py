@@ -1,0 +1,1 @@
+"""The tensor functions, in modules by subject. Each is a composition of primitives."""

@@ -1,0 +1,169 @@
+"""Tensors for other libraries and processes: DLPack, CUDA arrays, pickling and copying."""
+
+from __future__ import annotations
+
+import copy
+import copyreg
+import ctypes
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from oarlock.eager.core import conversion, dispatch, views
+from oarlock.eager.core.modes import ModeContext, forbid_tracing
+from oarlock.eager.core.places import PlaceLike
+from oarlock.eager.core.tensor import Tensor, method
+from oarlock.eager.ops import creation
+from oarlock.executor.devices import CPU, Array, Device, gpu
+from oarlock.ir import dtypes
+
+__tracer_trusts__ = True
+
+_DLPACK_CPU = 1
+
+
+def _exported(x: Tensor, request: str) -> Array:
+    """Return the array of `x`, which from now on is written in place and never replaced."""
+    x._array(request)
+    with x._device.activate():  # The device must not rely on what it knew of the content.
+        x._storage.own()
+    x._storage.exported = True
+    return x._array(request)
+
+
+@method
+def __dlpack__(self: Tensor, **options: Any) -> Any:
+    if not self.stop_gradient:
+        raise BufferError("A tensor that wants gradients cannot be exported. Export its detach().")
+    return _exported(self, "DLPack").__dlpack__(**options)
+
+
+@method
+def __dlpack_device__(self: Tensor) -> tuple[int, int]:
+    return self._array("DLPack").__dlpack_device__()
+
+
+def _cuda_array_interface(self: Tensor) -> dict[str, Any]:
+    if self._device is CPU:
+        raise AttributeError("A tensor on the CPU has no __cuda_array_interface__.")
+    return _exported(self, "__cuda_array_interface__").__cuda_array_interface__
+
+
+method(property(_cuda_array_interface), "__cuda_array_interface__")
+
+
+def to_dlpack(x: Tensor) -> Any:
+    """Return a DLPack capsule that shares the memory of `x`."""
+    return __dlpack__(x.detach())
+
+
+class _Capsule(NamedTuple):
+    """A bare capsule, as NumPy and CuPy want it offered."""
+
+    capsule: Any
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return self.capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        is_versioned = "versioned" in repr(self.capsule)
+        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        content = signature(("PyCapsule_GetPointer", ctypes.pythonapi))
+        start = content(self.capsule, b"dltensor_versioned" if is_versioned else b"dltensor")
+        # The device follows the data's address, and that follows a header if there is a version.
+        kind, number = (ctypes.c_int32 * 2).from_address(start + (40 if is_versioned else 8))
+        return kind, number
+
+
+class _Writable:
+    """The memory of a NumPy array, offered as writable."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self._owner = array
+        self.__array_interface__ = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+
+
+def _sharing(array: Array, device: Device) -> Tensor:
+    # Memory that may not be written to is copied at the first write instead.
+    is_writable = device is not CPU or array.flags.writeable
+    result = dispatch.from_array(array, device, shared=not is_writable)
+    result._storage.exported = is_writable
+    return result
+
+
+def from_dlpack(dlpack: Any, *, device: PlaceLike = None, copy: bool | None = None) -> Tensor:
+    """Return a tensor with the memory of a capsule, or of anything that has ``__dlpack__``."""
+    forbid_tracing("from_dlpack()")
+    if isinstance(dlpack, Tensor):
+        result = dlpack.detach()
+    else:
+        source = dlpack if hasattr(dlpack, "__dlpack__") else _Capsule(dlpack)
+        kind, number = source.__dlpack_device__()
+        home = CPU if kind == _DLPACK_CPU else gpu(number)
+        is_unversioned = home is CPU and source is not dlpack and "versioned" not in repr(dlpack)
+        with home.activate():
+            array = home.xp.from_dlpack(source)
+        # An unversioned capsule cannot say that it is writable, so NumPy assumes that it is not.
+        result = _sharing(np.asarray(_Writable(array)) if is_unversioned else array, home)
+    return creation.asarray(result, device=device, copy=copy)
+
+
+def from_numpy(ndarray: np.ndarray) -> Tensor:
+    """Return a CPU tensor with the memory of a NumPy array."""
+    forbid_tracing("from_numpy()")
+    return _sharing(ndarray.view(dtypes.as_dtype(ndarray.dtype).numpy), CPU)
+
+
+@method
+def __reduce_ex__(self: Tensor, protocol: Any) -> tuple[Any, ...]:
+    state = self.numpy(), self._device.name, self.stop_gradient, vars(self)
+    return cast(Any, copyreg).__newobj__, (type(self),), state
+
+
+@method
+def __setstate__(self: Tensor, state: Any) -> None:
+    # A parameter is made by its constructor, so only its attributes are left to restore.
+    if not isinstance(state, dict):
+        array, device, stop_gradient, state = state
+        Tensor.__init__(self, array, place=device)
+        self._stop_gradient = stop_gradient
+    vars(self).update(state)
+
+
+@method
+def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
+    if not self.is_leaf:
+        raise RuntimeError("Only a leaf tensor can be deep-copied. Use detach() or clone().")
+    values = conversion.to_tensor(self)
+    result = memo[id(self)] = type(self)._new(values._storage, values._type)
+    result._stop_gradient = self.stop_gradient
+    vars(result).update(copy.deepcopy(vars(self), memo))
+    vars(result).pop("_name", None)
+    return result
+
+
+class DenseTensor:
+    """What `Tensor.get_tensor` gives: a tensor's data, behind Paddle's older interface."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor
+
+    def set(self, array: np.ndarray, place: PlaceLike = None) -> None:
+        """Replace the data, whose shape, dtype and device may change."""
+        with ModeContext("grad_enabled", False):
+            views.become(
+                self._tensor, conversion.to_tensor(array, place=place or self._tensor._device)
+            )
+
+    def shape(self) -> list[int]:
+        """Return the size of each axis."""
+        return list(self._tensor.shape)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return self._tensor.__array__(dtype)
+
+
+@method
+def get_tensor(self: Tensor) -> DenseTensor:
+    """Return the data behind Paddle's older interface."""
+    return DenseTensor(self)

@@ -1,0 +1,66 @@
+"""Making a module public: its list of names, their pickles, and the error for any other name."""
+
+import importlib
+import inspect
+import sys
+from collections.abc import Collection
+from types import ModuleType
+
+from oarlock.eager.core import marks
+from oarlock.ir.errors import is_own_module
+
+# For the names that programs most often ask for: why not, and what to do.
+_REMEDIES = {
+    "paddle.autograd.saved_tensors_hooks": (
+        "To keep less for a backward pass, convert the model with jit.to_static, "
+        "which recomputes what is cheap."
+    ),
+    "paddle.fluid": "Paddle 3 has none either. Use paddle.nn, paddle.static and paddle.base.",
+    "paddle.jit.set_code_level": "No source is rewritten. jit.show() gives the graph and its code.",
+    "paddle.jit.set_verbosity": "jit.explain() says what was captured, and what was not.",
+    "paddle.optim": "The optimizers are in paddle.optimizer.",
+    "paddle.utils.data": "Datasets and loaders are in paddle.io.",
+    "paddle.utils.run_check": "The command `oarlock info` shows what is installed and found.",
+    "paddle.version": "paddle.__version__ is Oarlock's own. It follows the API of Paddle 3.3.",
+    "paddle.vision": "Read the images with another library, and serve them with paddle.io.Dataset.",
+}
+_public_modules: set[str] = set()
+
+
+def message(name: str) -> str:
+    """Return the text of the error for a dotted name that starts with ``oarlock`` or ``paddle``."""
+    theirs = name.replace("oarlock", "paddle", 1)
+    remedy = f" {_REMEDIES[theirs]}" if theirs in _REMEDIES else ""
+    # With no full stop, because Python may go on: ". Did you mean ...?"
+    return f"Oarlock does not have {theirs}.{remedy} See docs/compatibility.md"
+
+
+def publish(name: str, *submodules: ModuleType, on_first_use: Collection[str] = ()) -> None:
+    """Make the module of this name public. Call it as the module's last statement.
+
+    With no ``__all__``, it offers `submodules` and its names that have no leading underscore. Its
+    classes and functions take it as their ``__module__``, so pickles hold only public names.
+    `on_first_use` names the submodules that are imported when they are first asked for.
+    """
+    namespace = vars(sys.modules[name])
+    offered = [
+        key
+        for key, item in namespace.items()
+        if key[0] != "_" and (not inspect.ismodule(item) or any(item is m for m in submodules))
+    ]
+    _public_modules.add(name)
+    for key in namespace.setdefault("__all__", offered):
+        item = namespace[key]
+        is_definition = inspect.isclass(item) or inspect.isfunction(item)
+        if is_definition and item.__qualname__ == key and item.__module__ not in _public_modules:
+            if is_own_module(item.__module__):
+                marks.change_module(item, name)
+
+    # Not in the module's own text, where it would make type checkers accept any name.
+    def find(attribute: str) -> ModuleType:
+        if attribute in on_first_use:
+            return importlib.import_module(f"{name}.{attribute}")
+        raise AttributeError(message(f"{name}.{attribute}"))
+
+    namespace["__getattr__"] = find
+    namespace["__dir__"] = lambda: sorted({*namespace, *on_first_use})

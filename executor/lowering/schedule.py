@@ -1,0 +1,312 @@
+"""What a back end receives: fused kernels in order, over planned memory.
+
+Memory is a short list of *bases*: the arena, the constants, each input and each output, in that
+order. Inputs and outputs are C-contiguous. Every `Buffer` lies at a fixed offset in one base.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from oarlock.executor.lowering.views import Buffer, View
+from oarlock.ir.dtypes import DType
+from oarlock.ir.errors import SourceLine
+from oarlock.ir.graph import Node, TensorType
+
+ARENA, CONSTANTS, FIRST_INPUT = 0, 1, 2
+# Not in the list: the memory that a thread has to itself while it runs a `Chain`.
+LOCAL = -1
+
+
+class Address(NamedTuple):
+    """The element ``pointers[slot][sum(position[axis] * strides[axis]) + looked-up part]``.
+
+    Each lookup is a ``(stride, size)`` for one int64 argument of the load or store. The argument
+    is clamped to ``[0, size)``, so that a failed check cannot lead outside the buffer.
+    """
+
+    slot: int
+    strides: tuple[int, ...]
+    lookups: tuple[tuple[int, int], ...] = ()
+    combine: str = "set"  # Of a store: "set", "add", "multiply", "maximum" or "minimum".
+
+
+class Op(NamedTuple):
+    """One operation on single elements. `args` are positions of earlier operations.
+
+    =================  ===================  =====================================================
+    name               args                 detail
+    =================  ===================  =====================================================
+    ``constant``                            the value's bytes; see `number`
+    ``index``                               ``(offset, strides)``: an int64 affine in the position
+    ``load``           lookups              an `Address`
+    ``store``          value, lookups       an `Address`
+    ``reduce``         value                "add", "multiply", "maximum" or "minimum"
+    ``reduce``         value, index         "argmax" or "argmin": the least index of an extreme
+    ``scan``           value                "add" or "multiply": the running total
+    ``check``          value, ok            gives the value; sets the failure flag unless ok
+    ``checked_index``  index                ``(size, wrap)``; out of range, sets it and gives 0
+    any other          operands             an elementwise primitive; ``cast`` goes to `dtype`
+    =================  ===================  =====================================================
+
+    float16 and bfloat16 are computed in float32, and each result is rounded to `dtype`. The total
+    within a reduction or a scan stays in float32. No dtype is complex.
+    """
+
+    name: str
+    dtype: DType
+    args: tuple[int, ...] = ()
+    detail: Any = None
+
+    @property
+    def number(self) -> bool | int | float:
+        """The value of a constant."""
+        value = np.frombuffer(self.detail, self.dtype.numpy)[0]
+        return float(value) if self.dtype.kind == "float" else value.item()
+
+
+class Kernel(NamedTuple):
+    """A loop nest. It names no buffer and no offset, so equal kernels need compiling once.
+
+    ::
+
+        for each position in outer:        # independent of each other
+            for each position in inner:
+                ops[:split]                # a reduce accumulates
+            ops[split:]                    # of the earlier operations, these use only reduces
+
+    Strides cover ``outer + inner``. With no inner axes, `split` is 0. No size is 0 or 1. Axes are
+    sorted by falling stride, within `outer` and within `inner`. Two slots may point to the same
+    memory only if the kernel reads each element before it writes it, at the same position.
+    """
+
+    outer: tuple[int, ...]
+    inner: tuple[int, ...]
+    ops: tuple[Op, ...]
+    split: int = 0
+    # A scan or a scatter: the inner positions must be taken in order. (A scatter that combines
+    # atomically may take any order.)
+    is_ordered: bool = False
+    # ops[:split] is load, load, multiply, reduce, and worth a register-tiled kernel.
+    is_contraction: bool = False
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The sizes of all axes."""
+        return self.outer + self.inner
+
+    @property
+    def points(self) -> int:
+        """How many positions there are."""
+        return math.prod(self.sizes)
+
+    @property
+    def can_fail(self) -> bool:
+        """Whether it may set the failure flag."""
+        return any(op.name in ("check", "checked_index") for op in self.ops)
+
+
+class Pointer(NamedTuple):
+    """A number of bytes into a buffer."""
+
+    buffer: Buffer
+    offset: int = 0
+
+    @staticmethod
+    def to(view: View) -> Pointer:
+        """Return the place of the first element of a view of a buffer."""
+        return Pointer(view.buffer, view.offset * view.dtype.itemsize)
+
+    def locate(self) -> tuple[int, int]:
+        """Return the number of the base, and the offset in bytes within it."""
+        root, offset = self.buffer.root()
+        assert root.base is not None
+        return root.base, root.offset + offset + self.offset
+
+
+@dataclass(eq=False)
+class Launch:
+    """Run a kernel with a pointer for each of its slots."""
+
+    kernel: Kernel
+    pointers: list[Pointer]
+    lines: tuple[SourceLine, ...] = ()
+    # In a `Chain`, block `b` is at ``divmod(b, blocks_across)`` in a grid. For each slot,
+    # `advances` has the bytes that a step down the grid, and a step across, add to its pointer.
+    blocks_across: int = 1
+    advances: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def stored(self) -> list[Pointer]:
+        """The pointers that it writes through."""
+        return [self.pointers[op.detail.slot] for op in self.kernel.ops if op.name == "store"]
+
+
+@dataclass(eq=False)
+class Wave:
+    """Launches that may run at the same time, for a target that forms waves."""
+
+    launches: list[Launch]
+
+
+@dataclass(eq=False)
+class Chain:
+    """For each of `count` independent blocks, advance the launches' pointers and run them."""
+
+    count: int
+    launches: list[Launch]
+
+
+@dataclass(eq=False)
+class Matmul:
+    """``result = x @ y`` in floats, for a product that the target leaves to BLAS.
+
+    Each view is ``[batch, rows, columns]`` with no empty axis, and `result` is C-contiguous. A
+    batch stride is 0 or more. Of an operand's other two strides, one is 1 and the other is at
+    least the size of the axis with stride 1, as BLAS requires.
+    """
+
+    x: View
+    y: View
+    result: View
+
+
+@dataclass(eq=False)
+class Library:
+    """Run the node's reference kernel on views of buffers, and copy what it gives to `results`.
+
+    Skip it if the failure flag is set. If it raises, the run has failed.
+    """
+
+    node: Node
+    operands: list[View]
+    results: list[View]
+
+
+@dataclass(eq=False)
+class StopIfFailed:
+    """Stop if the failure flag is set.
+
+    It follows every step that can fail and every `Loop`, and precedes every write to an input.
+    There is at most one, at the top level. Without updates there is none: read the flag at the end.
+    """
+
+
+@dataclass(eq=False)
+class Branch:
+    """Run ``blocks[test]``, where `test` points to a bool."""
+
+    test: Pointer
+    blocks: tuple[list[Step], ...]
+
+
+@dataclass(eq=False)
+class Loop:
+    """Run `body` while the bool at `test` is true and the failure flag is not set."""
+
+    test: Pointer
+    body: list[Step]
+
+
+Step = Launch | Wave | Chain | Matmul | Library | StopIfFailed | Branch | Loop
+
+
+class Chaining(Protocol):
+    """What a back end that runs chains knows about their cost."""
+
+    local_bytes: int  # The room in base `LOCAL`.
+
+    def counts(self, kernel: Kernel) -> frozenset[int]:
+        """Return those of `cuts.block_counts` in which the kernel still runs well."""
+
+    def best_count(self, kernels: Sequence[Kernel], counts: frozenset[int]) -> int:
+        """Return the one of `counts` that suits these kernels, or 1 to leave them whole."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a back end wants from the lowering."""
+
+    # Whether matmul and convolution become kernels, with epilogues. If not they become `Matmul`.
+    generates_contractions: bool = False
+    # Given a dtype and a count of multiplications, whether a matmul becomes `Matmul` even so.
+    prefers_blas: Callable[[DType, int], bool] = field(default=lambda dtype, count: False)
+    # Whether every launch is in a `Wave`, with others that do not depend on it.
+    forms_waves: bool = False
+    # With this, neighbouring launches form a `Chain` where they can.
+    chaining: Chaining | None = None
+    # Whether overlapping windows are added back by an ordered scatter, and not by a gather.
+    scatters_windows: bool = False
+    # Whether unrelated work on scalars shares kernels, which pays if a launch is dear.
+    batches_scalars: bool = True
+    # The most nodes in one kernel.
+    fusion_limit: int = 64
+    # Into how many parts to cut a reduction's first inner axis; see `cuts.split_reduction`.
+    reduction_parts: Callable[[Kernel], int] = field(default=lambda kernel: 1)
+    # Buffers in the arena start at multiples of this many bytes.
+    alignment: int = 256
+
+
+@dataclass(eq=False)
+class Schedule:
+    """A lowered graph. Outputs and the arena start with any content."""
+
+    steps: list[Step]
+    inputs: list[TensorType]
+    outputs: list[TensorType]
+    updated: list[int]  # The positions of the inputs that are written.
+    arena_bytes: int
+    constants: np.ndarray  # The bytes of base `CONSTANTS`.
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        """The distinct kernels."""
+        launches = (step for step in all_steps(self.steps) if isinstance(step, Launch))
+        return list(dict.fromkeys(launch.kernel for launch in launches))
+
+
+def inner_blocks(step: object) -> Sequence[list[Step]]:
+    """Return the lists of steps within a step."""
+    if isinstance(step, Loop):
+        return [step.body]
+    return step.blocks if isinstance(step, Branch) else ()
+
+
+def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
+    """Yield these steps and those within them."""
+    for step in steps:
+        yield step
+        yield from step.launches if isinstance(step, (Wave, Chain)) else ()
+        for block in inner_blocks(step):
+            yield from all_steps(block)
+
+
+def buffers_of(step: Step) -> list[Buffer]:
+    """Return the buffers that a step names itself, leaving out the steps within it."""
+    if isinstance(step, Launch):
+        return [pointer.buffer for pointer in step.pointers]
+    if isinstance(step, (Wave, Chain)):
+        return [buffer for launch in step.launches for buffer in buffers_of(launch)]
+    if isinstance(step, Matmul):
+        return [step.x.buffer, step.y.buffer, step.result.buffer]
+    if isinstance(step, Library):
+        return [view.buffer for view in step.operands + step.results]
+    return [] if isinstance(step, StopIfFailed) else [step.test.buffer]
+
+
+def identity_of(combine: str, dtype: DType) -> float:
+    """Return the value from which a reduction or a scan starts."""
+    if combine in ("add", "multiply"):
+        return combine == "multiply"
+    grows = combine in ("maximum", "argmax")
+    if dtype.kind == "float":
+        return -math.inf if grows else math.inf
+    if dtype.kind == "bool":
+        return not grows
+    limits = np.iinfo(dtype.numpy)
+    return limits.min if grows else limits.max

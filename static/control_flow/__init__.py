@@ -1,0 +1,1 @@
+"""Branches and loops that tensors decide, as nodes of a graph."""

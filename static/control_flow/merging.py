@@ -1,0 +1,394 @@
+"""Merging two states of the slots into one, whose differences the graph decides.
+
+A `cond` merges its two arms; a `while` merges the state before a trip with the state after it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from oarlock.eager.core import numbers
+from oarlock.eager.core.numbers import GraphNumber
+from oarlock.eager.core.tape import Cleared, Edge, MaybeGradient, TapeNode
+from oarlock.eager.core.tensor import Tensor
+from oarlock.executor.devices import Device
+from oarlock.ir import primitives as p
+from oarlock.ir.graph import TensorType, Value
+from oarlock.ir.sizes import Dim, Size
+from oarlock.static.recording.recorder import Choice, GraphRecorder, RecordingScope, Unusable
+from oarlock.static.recording.slots import MISSING, Handle, HeldGradient, Slot
+
+__tracer_trusts__ = True
+
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, TensorType)
+
+
+class Partial(NamedTuple):
+    """A value that a slot holds only in the runs where `holds` is true.
+
+    In the other runs the slot is empty if `is_else_missing`, or has something of another type.
+    """
+
+    value: Any
+    holds: Any  # A `GraphNumber`; while one side is being merged, it may be a bool.
+    is_else_missing: bool
+
+
+@dataclass
+class Leaf:
+    """One difference between the sides, and the value and the tape edge that replace it."""
+
+    # Each is a tensor, a value, an edge, a number, or None for "anything will do".
+    sides: tuple[Any, Any]
+    type: TensorType
+    value: Value | None = None
+    edge: Edge | None = None
+    tensor: Tensor | None = None
+
+    def attach(self, node: TapeNode, index: int) -> None:
+        """Make the edge lead to a result of `node`."""
+        assert self.edge is not None
+        self.edge.node, self.edge.index, self.edge.retains = node, index, False
+
+
+class Merger:
+    """Builds merged contents, and collects the `leaves` that a control-flow node must produce."""
+
+    def __init__(
+        self,
+        recorder: GraphRecorder,
+        scopes: Sequence[RecordingScope],
+        device: Device,
+        stand_ins: Collection[int] | None = None,
+    ) -> None:
+        self.recorder, self.device = recorder, device
+        self.leaves: list[Leaf] = []
+        self.new_sizes: list[Dim] = []
+        # What this merger built, by id. In a loop, that stands for the state of any trip.
+        self.made: dict[int, object] = {}
+        # Whether the left side, a loop's `stand_ins`, could not already express the right side.
+        self.has_widened = False
+        self._scopes = scopes
+        self._is_loop = stand_ins is not None
+        self._stand_ins = stand_ins or ()
+        self._inner_symbols = {
+            name for scope in scopes for node in scope.nodes for name in node.new_symbols
+        }
+        self._containers: dict[tuple[int, int], Any] = {}
+        self._sizes: dict[tuple[Size, Size], Dim] = {}
+
+    def merge_slot(self, slot: Slot, left: Any, right: Any) -> Any:
+        """Return the merged content of a slot."""
+        merged = self.merge(left, right)
+        if isinstance(merged, Unusable) and not slot.may_be_unusable:
+            raise self.recorder.refusal(merged.reason)
+        return merged
+
+    def merge(self, a: Any, b: Any) -> Any:
+        """Return what is `a` on the left side and `b` on the right one."""
+        is_stand_in = id(a) in self._stand_ins
+        if isinstance(a, Unusable) or (not is_stand_in and _same(a, b)):
+            return a
+        merged = self._merge_different(a, b)
+        if merged is not a:
+            self.made[id(merged)] = merged
+            self.has_widened |= not is_stand_in or type(merged) is not type(a)
+        return merged
+
+    def _merge_different(self, a: Any, b: Any) -> Any:
+        if isinstance(b, Unusable):
+            return b
+        if isinstance(a, Partial) or isinstance(b, Partial) or a is MISSING or b is MISSING:
+            return self._partial(a, b)
+        merged = self._alike(a, b)
+        if merged is not MISSING:
+            return merged
+        # A tensor on one side, and None or a number on the other: keep the tensor's runs.
+        if _is_simple(a) or _is_simple(b):
+            return self._partial(a, b)
+        return _unlike(a, b)
+
+    def _alike(self, a: Any, b: Any) -> Any:
+        """Merge two things of one sort, of which one may be `_ANY`; or return MISSING."""
+        model = b if a is _ANY else a
+        given = [side for side in (a, b) if side is not _ANY]
+        kinds = {numbers.number_kind(side) for side in given}
+        if kinds != {None}:
+            return self._number(a, b, kinds.pop()) if len(kinds) == 1 else MISSING
+        if all(isinstance(side, Tensor) for side in given):
+            return self._tensor(a, b)
+        if all(isinstance(side, Value) for side in given):
+            return self._leaf(a, b, model.type).value
+        if any(type(side) is not type(model) for side in given):
+            return MISSING
+        if isinstance(model, Handle):
+            return self._handle(a, b)
+        if isinstance(model, HeldGradient):
+            return self._gradient(a, b)
+        if isinstance(model, (tuple, list, dict)) or self._is_new_object(model):
+            return self._container(a, b, model)
+        return model if len(given) == 1 else MISSING
+
+    def _child(self, a: Any, b: Any) -> Any:
+        if a is not _ANY and b is not _ANY:
+            return self.merge(a, b)
+        model = b if a is _ANY else a
+        if isinstance(model, Partial):
+            return model._replace(value=self._fill(a, b, 0), holds=self._fill(a, b, 1))
+        # What does not come from the graph needs no counterpart.
+        is_constant = isinstance(model, (*_PLAIN, Unusable)) or model is MISSING
+        merged = model if is_constant else self._alike(a, b)
+        if merged is not model:
+            self.made[id(merged)] = merged
+        return merged
+
+    def _fill(self, a: Any, b: Any, position: int) -> Any:
+        return self._child(*(side if side is _ANY else side[position] for side in (a, b)))
+
+    def _partial(self, a: Any, b: Any) -> Any:
+        sides = [x if isinstance(x, Partial) else Partial(x, True, True) for x in (a, b)]
+        values = [side.value for side in sides]
+        if not _can_pair(*values):
+            dropped = min((0, 1), key=lambda side: _richness(values[side]))
+            if values[dropped] is not MISSING and not _is_simple(values[dropped]):
+                return _unlike(*values)
+            is_missing = values[dropped] is MISSING and sides[dropped].is_else_missing
+            sides[dropped] = Partial(_ANY, False, is_missing)
+        left, right = sides
+        value = self._child(left.value, right.value)
+        if isinstance(value, Unusable):
+            return value
+        is_missing = left.is_else_missing and right.is_else_missing
+        self.has_widened |= is_missing != left.is_else_missing
+        holds = self._number(left.holds, right.holds, "bool")
+        self.made[id(holds)] = holds
+        return Partial(value, holds, is_missing)
+
+    def _leaf(self, a: Any, b: Any, type: TensorType) -> Leaf:
+        sides = (None if a is _ANY else a, None if b is _ANY else b)
+        self.leaves.append(Leaf(sides, type, Value(type)))
+        return self.leaves[-1]
+
+    def _number(self, a: Any, b: Any, kind: Any) -> GraphNumber:
+        leaf = self._leaf(a, b, TensorType((), numbers.PYTHON_DTYPES[kind]))
+        assert leaf.value is not None
+        return GraphNumber(self.recorder.new_tensor(leaf.value, self.device))
+
+    def _tensor(self, a: Any, b: Any) -> Tensor | Unusable:
+        given = [side for side in (a, b) if side is not _ANY]
+        first, last = given[0], given[-1]
+        if (first.dtype, first.ndim) != (last.dtype, last.ndim):
+            return _unlike(a, b)
+        for side in given:
+            key = Slot(side._storage, "data").key
+            for data in (side._storage.data, *(scope.after.get(key) for scope in self._scopes)):
+                if isinstance(data, Unusable):
+                    return data
+        shape = []
+        for pair in zip(first.sizes, last.sizes):
+            is_inner = isinstance(pair[0], Dim) and pair[0].symbols & self._inner_symbols
+            if pair[0] == pair[1] and not is_inner:
+                shape.append(pair[0])
+            elif not self._is_loop:
+                shape.append(self._new_size(pair if len(given) == 2 else (pair[0], 0)))
+            elif is_inner or not self.recorder.is_program or Dim not in map(type, pair):
+                return _unlike(first, last)
+            else:
+                # The shape rule of `while` compares the two once they are known.
+                shape.append(pair[0])
+        leaf = self._leaf(a, b, TensorType(tuple(shape), first.dtype))
+        assert leaf.value is not None
+        storage = self.recorder.new_storage(leaf.value, first._device)
+        self.recorder.entangle(storage, [side._storage for side in given])
+        leaf.tensor = Tensor._new(storage, leaf.type)
+        if first.dtype.is_differentiable:
+            leaf.edge = Edge(None, 0, leaf.type)
+        if self.recorder.choices is not None:
+            left, right = (self._choice(side, self.recorder.choices) for side in (a, b))
+            chosen = self._number(left.chosen, right.chosen, "int")
+            candidates = left.candidates | right.candidates
+            self.recorder.choices[id(leaf.tensor)] = Choice(leaf.tensor, chosen, candidates)
+        return leaf.tensor
+
+    def _choice(self, x: Any, choices: dict[int, Choice]) -> Choice:
+        if id(x) in choices:
+            return choices[id(x)]
+        inner = (*self._scopes, *self.recorder.scopes[1:])
+        if x is _ANY or any(scope.made(x) for scope in inner):
+            return Choice(x, 0, {})
+        return Choice(x, id(x), {id(x): x})
+
+    def _new_size(self, pair: tuple[Size, Size]) -> Dim:
+        if pair not in self._sizes:
+            self._sizes[pair] = Dim.fresh()
+            self.new_sizes.append(self._sizes[pair])
+        return self._sizes[pair]
+
+    def _handle(self, a: Handle, b: Handle) -> Handle | Unusable:
+        if a.storage is not b.storage or a.view is not b.view or a.type != b.type:
+            return Unusable(
+                "A tensor's shape or dtype is changed in place under a tensor's control."
+            )
+        edges = [None if side.stop_gradient else side.edge for side in (a, b)]
+        is_leaf = [edge is None or edge.is_leaf for edge in edges]
+        if a.stop_gradient != b.stop_gradient and all(is_leaf):
+            return Unusable("stop_gradient is changed under a tensor's control.")
+        if not any(edges):
+            return a
+        edge = Edge(None, 0, a.type)
+        self.leaves.append(Leaf((edges[0], edges[1]), a.type, edge=edge))
+        return a._replace(edge=edge, stop_gradient=False)
+
+    def _gradient(self, a: HeldGradient, b: HeldGradient) -> HeldGradient:
+        values: list[Any] = []
+        flags: list[Any] = []
+        for gradient, _ in (a, b):
+            if isinstance(gradient, MaybeGradient):
+                values.append(gradient.value)
+                flags.append(gradient.present)
+            else:
+                values.append(_ANY if gradient is None or gradient is Cleared.ZERO else gradient)
+                flags.append(gradient is not None)
+        leaf = self._leaf(values[0], values[1], a.type)
+        assert leaf.value is not None
+        leaf.tensor = value = self.recorder.new_tensor(leaf.value, self.device)
+        leaf.edge = Edge(None, 0, a.type)
+        if flags[0] is True and flags[1] is True:
+            return HeldGradient(value, a.type)
+        self.has_widened |= not isinstance(a.gradient, MaybeGradient)
+        present = self._number(flags[0], flags[1], "bool").tensor
+        return HeldGradient(MaybeGradient(value, present), a.type)
+
+    def _is_new_object(self, item: Any) -> bool:
+        is_new = id(item) in self._stand_ins or any(scope.made(item) for scope in self._scopes)
+        return is_new and hasattr(item, "__dict__") and type(item).__new__ is object.__new__
+
+    def _container(self, a: Any, b: Any, model: Any) -> Any:
+        if (id(a), id(b)) in self._containers and not self._is_loop:
+            return self._containers[id(a), id(b)]
+        given = [side for side in (a, b) if side is not _ANY]
+        if any(map(self.recorder.is_outside, given)):
+            return model if len(given) == 1 else _unlike(a, b)
+        keys = list(_entries(model))
+        if any(list(_entries(side)) != keys for side in given):
+            return _unlike(a, b)
+        columns = [[_ANY] * len(keys) if x is _ANY else _entries(x).values() for x in (a, b)]
+        children = [self._child(*pair) for pair in zip(*columns)]
+        for child in children:
+            if isinstance(child, Unusable):
+                return child
+        # Code outside the tracer may read a container, and would not understand these.
+        if self.recorder.is_program and any(isinstance(child, Partial) for child in children):
+            return _unlike(a, b)
+        merged = self._containers[id(a), id(b)] = _rebuild(model, keys, children)
+        self.recorder.born(merged)
+        seen = [side for pair in self._containers for side in pair]
+        is_private = all(
+            seen.count(id(side)) == 1 and any(scope.made(side) for scope in self._scopes)
+            for side in given
+        )
+        if not is_private and not isinstance(model, tuple):
+            self.recorder.frozen.update((id(item), item) for item in (*given, merged))
+        return merged
+
+    def resolve(self, side: int) -> tuple[list[Value | None], list[Edge | None]]:
+        """Return one side's value and edge for each leaf, recording in the current scope."""
+        pairs = [self._resolve(leaf, leaf.sides[side]) for leaf in self.leaves]
+        return [value for value, _ in pairs], [edge for _, edge in pairs]
+
+    def _resolve(self, leaf: Leaf, item: Any) -> tuple[Value | None, Edge | None]:
+        if leaf.value is None:
+            return None, item
+        if item is None:
+            shape = tuple(0 if size in self.new_sizes else size for size in leaf.type.shape)
+            zeros = {"shape": shape, "value": 0, "dtype": leaf.type.dtype}
+            return self.recorder.record(p.full, (), zeros, self.device)[0], None
+        if isinstance(item, Value):
+            return self.recorder.visible(item, self.device), None
+        if not isinstance(item, Tensor):
+            item = numbers.number_as_tensor(item, leaf.type.dtype, self.device)
+        return self.recorder.visible(self.recorder.read(item), self.device), item._history()
+
+    def track(self, edges: Sequence[Sequence[Edge | None]]) -> list[int]:
+        """Give a history to the leaves that have one on either side, and return their positions."""
+        tracked = []
+        for position, leaf in enumerate(self.leaves):
+            if leaf.edge is not None and any(side[position] for side in edges):
+                tracked.append(position)
+                if leaf.tensor is not None:
+                    leaf.tensor._edge, leaf.tensor._stop_gradient = leaf.edge, False
+        return tracked
+
+
+# Stands for a side whose content nobody will read.
+_ANY: Any = object()
+
+
+def changed_slots(*scopes: RecordingScope) -> dict[Hashable, tuple[Slot, Any]]:
+    """Return the slots that any of `scopes` wrote, with their content before."""
+    return {key: entry for scope in scopes for key, entry in scope.before.items()}
+
+
+def _same(a: Any, b: Any) -> bool:
+    if a is b or type(a) is not type(b):
+        return a is b
+    if isinstance(a, float):
+        return a == b and math.copysign(1, a) == math.copysign(1, b)
+    if isinstance(a, numbers.UnknownSize):
+        return a.dim == b.dim
+    if isinstance(a, _PLAIN):
+        return bool(a == b)
+    return isinstance(a, tuple) and len(a) == len(b) and all(map(_same, a, b))
+
+
+def _is_simple(item: Any) -> bool:
+    return item is None or numbers.number_kind(item) is not None
+
+
+def _richness(item: Any) -> int:
+    kind = numbers.number_kind(item)
+    return (
+        0
+        if item is MISSING
+        else 1
+        if item is None
+        else {"bool": 2, "int": 3}.get(kind or "", 4 if kind else 5)
+    )
+
+
+def _can_pair(a: Any, b: Any) -> bool:
+    return _richness(a) == _richness(b)
+
+
+def _describe(item: Any) -> str:
+    if isinstance(item, Tensor):
+        return f"a tensor of type {item._type}"
+    if isinstance(item, (list, tuple, dict)):
+        return f"a {type(item).__name__} of length {len(item)}"
+    return repr(item) if isinstance(item, _PLAIN) else f"a {type(item).__name__}"
+
+
+def _unlike(a: Any, b: Any) -> Unusable:
+    return Unusable(
+        f"Depending on a tensor, a value is {_describe(a)} or {_describe(b)}, and a graph needs "
+        "one structure and dtype. Make both alike, or decide outside the graph."
+    )
+
+
+def _entries(item: Any) -> dict[Any, Any]:
+    if isinstance(item, (tuple, list)):
+        return dict(enumerate(item))
+    return item if isinstance(item, dict) else vars(item)
+
+
+def _rebuild(model: Any, keys: list[Any], children: list[Any]) -> Any:
+    if isinstance(model, tuple):
+        return tuple.__new__(type(model), children)
+    if isinstance(model, list):
+        return type(model)(children)
+    merged = model.copy() if isinstance(model, dict) else object.__new__(type(model))
+    _entries(merged).update(zip(keys, children))
+    return merged

@@ -1,0 +1,143 @@
+"""Running a saved model by applying its operations again, so that it works in every mode."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from oarlock.eager.core import basic, conversion, dispatch, generator, views
+from oarlock.eager.core.modes import defaults, mode
+from oarlock.eager.core.tensor import Tensor
+from oarlock.executor.devices import Device
+from oarlock.ir import primitives as p
+from oarlock.ir.errors import locate, user_line
+from oarlock.ir.files.models import SavedModel, TensorSlot
+from oarlock.ir.graph import Graph, Node, Value
+from oarlock.ir.sizes import Dim, Size, shapes_differ, show_shape
+from oarlock.ir.specialise import Sizes, match_sizes, substitute_attributes
+from oarlock.static.control_flow.branching import branch
+from oarlock.static.control_flow.looping import loop
+
+__tracer_trusts__ = True
+
+
+def model_function(model: SavedModel) -> Callable[..., Any]:
+    """Return `call_model` for one model, as a function that the tracer can guard by identity."""
+    return lambda is_training, weights, args: call_model(model, is_training, weights, args)
+
+
+def call_model(
+    model: SavedModel, is_training: bool, weights: Sequence[Tensor], args: Sequence[Any]
+) -> Any:
+    """Return the results of a model, and update its weights as it did when it was saved."""
+    computation = model.training if is_training else model.evaluation
+    if isinstance(computation, str):
+        raise NotImplementedError(
+            f"This model was saved without its training mode, because:\n{computation}\n"
+            "Call eval() on it. Its parameters can still be trained."
+        )
+    graph, tensors = computation.graph, _tensor_arguments(model, args)
+    device = next((x._device for x in (*weights, *tensors)), defaults.device)
+    counter = generator.counter_on(device)
+    if mode.recorder is not None and graph.inputs[-1] in graph.updates:
+        counter = mode.recorder.global_state(counter)
+    given = dict(zip(graph.inputs, [*tensors, *weights, counter], strict=True))
+    for value, x in given.items():
+        _require_fit(value, x)
+    sizes = match_sizes(model.inputs, [x.sizes for x in tensors])
+    results = _replay(graph, list(given.values()), sizes, device)
+    for old, new in zip(graph.updates, results[len(graph.outputs) :]):
+        views.assign(given[old], new)
+    return _filled(computation.results, results)
+
+
+def _require_fit(value: Value, x: Tensor) -> None:
+    shape, dtype = value.type
+    if x.dtype is not dtype or shapes_differ(x.sizes, shape):
+        message = (
+            f"The saved model takes {value.name} as {dtype.name} of shape {show_shape(shape)}, but "
+            f"got {x.dtype.name} of shape {show_shape(x.sizes)}. Convert it, or save the model "
+            "again, with None for a size that varies."
+        )
+        raise locate(ValueError(message), user_line())
+
+
+def _tensor_arguments(model: SavedModel, args: Sequence[Any]) -> list[Tensor]:
+    """Take the tensors one by one, or else nested as the model's own arguments were."""
+    found: dict[int, Any] = {}
+
+    def fits(saved: Any, given: Any) -> bool:
+        if isinstance(saved, TensorSlot):
+            found[saved.position] = given
+            return hasattr(given, "shape")
+        if isinstance(saved, dict):
+            is_alike = isinstance(given, dict) and saved.keys() == given.keys()
+            return is_alike and all(fits(saved[key], given[key]) for key in saved)
+        if isinstance(saved, (list, tuple)):
+            is_alike = isinstance(given, (list, tuple)) and len(saved) == len(given)
+            return is_alike and all(map(fits, saved, given))
+        return not hasattr(given, "shape") and bool(saved == given)
+
+    places = [TensorSlot(position) for position in range(len(model.inputs))]
+    if not (fits(places, args) or fits(model.arguments, args)):
+        message = (
+            f"The saved model takes the tensors {[value.name for value in model.inputs]}. "
+            "Any other argument keeps the value that it had in input_spec."
+        )
+        raise locate(TypeError(message), user_line())
+    return [conversion.as_tensor(found[place.position]) for place in places]
+
+
+def _filled(tree: Any, tensors: Sequence[Tensor]) -> Any:
+    if isinstance(tree, TensorSlot):
+        return tensors[tree.position]
+    if isinstance(tree, dict):
+        tree = {key: _filled(item, tensors) for key, item in tree.items()}
+    elif isinstance(tree, (list, tuple)):
+        tree = type(tree)(_filled(item, tensors) for item in tree)
+    is_mutable = isinstance(tree, (dict, list))
+    return mode.recorder.born(tree) if is_mutable and mode.recorder is not None else tree
+
+
+def _replay(
+    graph: Graph, inputs: Sequence[Tensor], outer_sizes: Sizes, device: Device
+) -> tuple[Tensor, ...]:
+    known, sizes = dict(zip(graph.inputs, inputs, strict=True)), dict(outer_sizes)
+    for node in graph.nodes:
+        results = _apply(node, [known[value] for value in node.inputs], sizes, device)
+        known.update(zip(node.outputs, results))
+        if node.new_symbols:
+            found = match_sizes(node.outputs, [x.sizes for x in results])
+            sizes.update((name, found[name]) for name in node.new_symbols & found.keys())
+    # Copies, so that a write to a result reaches neither an input nor another result.
+    return tuple(basic.copy(known[value]) for value in graph.results)
+
+
+def _apply(
+    node: Node, operands: list[Tensor], sizes: dict[str, Size], device: Device
+) -> Sequence[Tensor]:
+    primitive = node.primitive
+    if primitive is p.cond:
+        if_false, if_true = (
+            functools.partial(_replay, arm, operands[1:], sizes, device) for arm in node.subgraphs
+        )
+        return branch(operands[0], if_true, if_false)
+    if primitive is p.while_:
+        (body,), count = node.subgraphs, len(node.outputs)
+        return loop(
+            lambda state: state[0],
+            lambda state: _replay(body, [*state, *operands[count:]], sizes, device),
+            tuple(map(basic.copy, operands[:count])),
+        )
+    attributes = substitute_attributes(node.attributes, sizes)
+    if primitive is p.sum_to:
+        return [basic.sum_to(operands[0], attributes["shape"])]
+    if node.new_symbols:
+        # A symbol of its own for each call: one graph may call the model twice.
+        attributes = {"new_sizes": (Dim.fresh(),)}
+    results = dispatch.apply_many(primitive, operands, attributes, None if operands else device)
+    if primitive is p.read_size:
+        size = int(results[0]) if mode.recorder is None else attributes["new_sizes"][0]
+        sizes.update(dict.fromkeys(node.new_symbols, size))
+    return results

@@ -1,0 +1,1 @@
+"""Static mode: building a `Program`, running it and saving it."""

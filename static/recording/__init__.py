@@ -1,0 +1,1 @@
+"""Recording operations into a graph, in nested scopes whose writes can be undone."""

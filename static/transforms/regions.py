@@ -1,0 +1,202 @@
+"""Regions: recorded nodes together with their stretch of the tape.
+
+The gradient of a branch, a loop or a converted call runs its region again and walks a copy of that
+tape. So `detach`, `no_grad`, hooks and `PyLayer` mean there just what they mean in eager mode.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Sequence
+from typing import Any
+
+from oarlock.eager.autodiff import backward
+from oarlock.eager.core import basic, tape
+from oarlock.eager.core.modes import mode
+from oarlock.eager.core.tape import Edge, Gradient, Translation
+from oarlock.executor.devices import Array, Device
+from oarlock.executor.executable import Specialisations
+from oarlock.ir import dtypes, primitives as p
+from oarlock.ir.graph import Graph, Node, Value
+from oarlock.ir.passes import eliminate_dead_code
+from oarlock.ir.shape_rules import make_node
+from oarlock.ir.sizes import Size
+from oarlock.ir.specialise import Sizes, substitute, substitute_attributes
+
+__tracer_trusts__ = True
+
+
+def captured_values(nodes: Sequence[Node], outputs: Sequence[Value]) -> list[Value]:
+    """Return the values that `nodes` and `outputs` use but do not define."""
+    defined = {value for node in nodes for value in node.outputs}
+    used = [*(value for node in nodes for value in node.inputs), *outputs]
+    return [value for value in dict.fromkeys(used) if value not in defined]
+
+
+class _Older:
+    """The edges to leaves, and to the nodes made before a point in time."""
+
+    def __init__(self, serial: int) -> None:
+        self._serial = serial
+
+    def __contains__(self, edge: Any) -> bool:
+        return edge.node is None or edge.node.serial < self._serial
+
+
+class Region:
+    """A graph, and the tape from `edges` back to the `sources` that lie outside it."""
+
+    def __init__(
+        self, graph: Graph, edges: Sequence[Edge | None], first_serial: int, device: Device
+    ) -> None:
+        self.graph, self.edges, self.device = graph, edges, device
+        older = _Older(first_serial)
+        self.tape = backward.tape_order(edges, older)
+        reached = [*edges, *(edge for node in self.tape for edge in node.edges)]
+        unique = [edge for edge in dict.fromkeys(reached) if edge is not None]
+        self.sources = [edge for edge in unique if edge in older]
+        self.inner_edges = [edge for edge in unique if edge not in older]
+        self._executables: Specialisations | None = None
+        self._wanted: list[Value] = []
+
+    def survey(self) -> tuple[list[Value], list[Any]]:
+        """Return the values that the tape keeps, and the objects of user code that it holds."""
+        values: list[Value] = []
+        objects: list[Any] = [hook for edge in self.inner_edges for hook in edge.hooks]
+
+        def collect(into: list[Any]) -> Callable[[Any], Any]:
+            def note(item: Any) -> Any:
+                into.append(item)
+                return item
+
+            return note
+
+        for node in self.tape:
+            node.translate(Translation(collect(values), lambda edge: edge, {}, collect(objects)))
+        return list(dict.fromkeys(values)), objects
+
+    def run(self, inputs: Sequence[Array], sizes: Sizes) -> tuple[dict[Value, Array], Sizes]:
+        """Run or record the nodes again. Return the kept values and outputs, and the sizes."""
+        known = dict(zip(self.graph.inputs, inputs, strict=True))
+        if mode.recorder is None:
+            return self._compute(known, sizes)
+        for node in self.graph.nodes:
+            attributes = substitute_attributes(node.attributes, sizes)
+            operands = [known[value] for value in node.inputs]
+            results = mode.recorder.record(node.primitive, operands, attributes, self.device)
+            known.update(zip(node.outputs, results))
+        return known, sizes
+
+    def _compute(self, known: dict[Value, Array], sizes: Sizes) -> tuple[dict[Value, Array], Sizes]:
+        known = {value: self.device.put(array) for value, array in known.items()}
+        symbols = [
+            size for node in self.graph.nodes for size in node.attributes.get("new_sizes", ())
+        ]
+        if self._executables is None:
+            self._wanted = [v for v in (*self.survey()[0], *self.graph.outputs) if v not in known]
+            readers = [
+                make_node(p.full, (), {"shape": (), "value": size, "dtype": dtypes.int64})
+                for size in symbols
+            ]
+            outputs = [*self._wanted, *(node.outputs[0] for node in readers)]
+            graph = Graph(self.graph.inputs, [*self.graph.nodes, *readers], outputs)
+            graph = eliminate_dead_code(graph, keep_checks=False)
+            self._executables = Specialisations(graph, self.device, compile_at_once=False)
+        executable = self._executables.for_sizes(*[sizes[s] for s in self._executables.symbols])
+        arrays = executable.run(list(known.values()))
+        found: dict[str, Size] = {
+            size.name: int(array) for size, array in zip(symbols, arrays[len(self._wanted) :])
+        }
+        return known | dict(zip(self._wanted, arrays)), {**sizes, **found}
+
+    def copy_tape(
+        self,
+        known: dict[Value, Array],
+        sizes: Sizes,
+        edges: dict[Edge, Edge | None],
+        python: Callable[[Any], Any],
+    ) -> list[Edge | None]:
+        """Copy the tape onto the values `known`, and return the copies of `self.edges`.
+
+        `edges` gives the counterparts of the sources, and may give existing edges to re-point.
+        """
+        edges = dict(edges)
+        for edge in self.inner_edges:
+            copy = edges.get(edge) or Edge(None, edge.index, substitute(edge.type, sizes))
+            if edge not in edges:
+                copy.hooks, copy.retains = tuple(map(python, edge.hooks)), False
+            edges[edge] = copy
+        translation = Translation(
+            lambda value: known.get(value, value), lambda edge: edge and edges[edge], sizes, python
+        )
+        nodes = {node: node.translate(translation) for node in self.tape}
+        for edge in self.inner_edges:
+            target = edges[edge]
+            assert target is not None and edge.node is not None
+            target.node, target.index = nodes[edge.node], edge.index
+        return [edge and edges[edge] for edge in self.edges]
+
+    def pull_back(
+        self,
+        inputs: Sequence[Array],
+        sizes: Sizes,
+        sources: dict[Edge, Edge | None],
+        grads: Sequence[Gradient | None],
+        python: Callable[[Any], Any],
+    ) -> dict[Edge, Gradient]:
+        """Return the gradients of the sources that have a counterpart, given those of `edges`."""
+        known, sizes = self.run(inputs, sizes)
+        # An edge of its own for each, because two sources may have one counterpart.
+        gates = {source: edge and _gate(edge, self.device) for source, edge in sources.items()}
+        copies = self.copy_tape(known, sizes, gates, python)
+        roots = [
+            (edge, _reshaped(grad, edge))
+            for edge, grad in zip(copies, grads)
+            if edge is not None and grad is not None
+        ]
+        stops = {gate for gate in gates.values() if gate is not None}
+        found = backward.propagate(
+            roots, stops, boundary=stops, create_graph=mode.grad_enabled, retain_graph=True
+        )
+        return {source: found[gate] for source, gate in gates.items() if gate in found}
+
+
+def _gate(edge: Edge, device: Device) -> Edge:
+    return tape.link(p.reshape, {"shape": edge.type.shape}, [edge], [edge.type] * 2, device)
+
+
+def _reshaped(grad: Gradient, edge: Edge) -> Gradient:
+    # Outside a branch, a size that differs between its arms has a symbol of its own.
+    value = backward.gradient_value(grad)
+    if value.sizes != edge.type.shape:
+        value = basic.reshape(value, edge.type.shape)
+    return grad._replace(value=value) if isinstance(grad, tape.MaybeGradient) else value
+
+
+class RegionNode(tape.TapeNode):
+    """A `cond` or a `while` on the tape. `kept` holds the node's operands."""
+
+    def __init__(self, edges: Sequence[Edge | None], kept: Sequence[Array], device: Device) -> None:
+        super().__init__(edges)
+        self.kept = kept
+        self.device = device
+        self.sizes: Sizes = {}
+        self.regions: Sequence[Region] = ()
+        self._objects: dict[int, Any] = {}
+
+    def release(self, results: Container[int]) -> None:
+        # Its results may be unrelated, so one backward pass must not spoil another's.
+        pass
+
+    def translate(self, translation: Translation) -> RegionNode:
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self))
+        tape.TapeNode.__init__(copy, [translation.edge(edge) for edge in self.edges])
+        copy.kept = [translation.data(data) for data in self.kept]
+        copy.sizes = {**translation.sizes, **self.sizes}
+        inner = [item for region in self.regions for item in region.survey()[1]]
+        copy._objects = {id(item): translation.python(self.python(item)) for item in inner}
+        return copy
+
+    def python(self, item: Any) -> Any:
+        """Return the counterpart, in this run, of an object of user code on a region's tape."""
+        return self._objects.get(id(item), item)

@@ -1,0 +1,1 @@
+"""Following a function's syntax tree, with tensors that hold no data."""

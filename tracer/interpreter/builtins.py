@@ -1,0 +1,284 @@
+"""What the tracer does for each built-in that it knows. Any other ends the trace before it runs."""
+
+from __future__ import annotations
+
+import cmath
+import functools
+import itertools
+import math
+import operator
+import types
+import typing
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from oarlock.eager.core import basic, numbers, views
+from oarlock.eager.core.numbers import GraphNumber, LateNumber
+from oarlock.eager.core.tensor import Tensor
+from oarlock.ir import dtypes
+from oarlock.static.recording.slots import MISSING
+from oarlock.tracer.interpreter import (
+    attributes,
+    containers,
+    direct_calls,
+    operators,
+    polyfills,
+)
+from oarlock.tracer.state import trust
+from oarlock.tracer.state.input_numbers import InputNumber
+from oarlock.tracer.state.trace import Trace
+from oarlock.tracer.state.trust import Raised
+
+Handler = Callable[..., Any]
+# By the id of the built-in: ``handler(trace, *args, **kwargs)``.
+HANDLERS: dict[int, Handler] = {}
+
+_ABSENT = object()
+_PURE_NUMPY = """
+    array asarray arange linspace zeros ones full eye tri tril triu prod sum mean std var min max
+    amin amax cumsum cumprod concatenate stack reshape transpose clip where argsort argmax argmin
+    sort outer dot tile repeat pad round zeros_like ones_like full_like expand_dims squeeze meshgrid
+    any all allclose isclose isscalar dtype finfo iinfo float16 float32 float64 int8 int16 int32
+    int64 uint8 bool_
+"""
+_PURE = {
+    id(function)
+    for function in (
+        *(bin, chr, complex, hex, oct, ord, round, ascii, bytes, issubclass),
+        polyfills.sorted_positions,
+        *(item for module in (math, cmath) for item in vars(module).values() if callable(item)),
+        *(np.linalg.norm, np.linalg.inv, np.linalg.solve, np.linalg.det),
+        *(getattr(np, name) for name in _PURE_NUMPY.split()),
+    )
+}
+
+
+def is_pure(function: Any) -> bool:
+    """Return whether a native function's result depends only on its arguments' values."""
+    return id(function) in _PURE or isinstance(function, np.ufunc)
+
+
+def _handles(*functions: Any) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        HANDLERS.update((id(function), handler) for function in functions)
+        return handler
+
+    return register
+
+
+def _polyfilled(model: Any) -> Handler:
+    return lambda trace, *args, **kwargs: trace.call_polyfill(model, *args, **kwargs)
+
+
+def _over_iterables(function: Any, count: int | None) -> Handler:
+    def handler(trace: Trace, *args: Any, **kwargs: Any) -> Any:
+        iterators = [containers.iterate(trace, item) for item in args[:count]]
+        rest = direct_calls.plain(trace, args[len(iterators) :])
+        return trace.born(function(*iterators, *rest, **direct_calls.plain(trace, kwargs)))
+
+    return handler
+
+
+def _conversion(function: Any, *methods: str) -> Handler:
+    def handler(trace: Trace, *args: Any, **kwargs: Any) -> Any:
+        for name in methods if len(args) == 1 and not trust.is_value(args[0]) else ():
+            if method := attributes.user_method(trace, args[0], name):
+                return trace.call(method, ())
+        if len(args) == 1 and type(args[0]) in (GraphNumber, numbers.UnknownSize):
+            if function in (int, float) or (function is operator.index and args[0].kind == "int"):
+                return _converted_number(trace, args[0], "float" if function is float else "int")
+        return direct_calls.call_pure(trace, function, args, kwargs)
+
+    return handler
+
+
+def _converted_number(trace: Trace, number: Any, kind: str) -> Any:
+    if number.kind == kind:
+        return number
+    tensor = number.as_tensor(numbers.PYTHON_DTYPES[number.kind], trace.device)
+    if kind == "int" and number.kind == "float":
+        tensor = basic.check(
+            tensor, abs(tensor) < 2.0**63, OverflowError, "The float is too large."
+        )
+    return GraphNumber(basic.cast(tensor, numbers.PYTHON_DTYPES[kind]))
+
+
+def _operator(name: str, **options: bool) -> Handler:
+    return lambda trace, left, right: operators.binary(trace, name, left, right, **options)
+
+
+_function: Any
+for _function in (any, all, sum, sorted, map, filter, functools.reduce, math.prod):
+    _handles(_function)(_polyfilled(getattr(polyfills, _function.__name__)))
+for _function in (itertools.starmap, itertools.chain, itertools.accumulate):
+    _handles(_function)(_polyfilled(getattr(polyfills, _function.__name__)))
+for _function in (operator.itemgetter, operator.attrgetter):
+    _handles(_function)(_polyfilled(getattr(polyfills, _function.__name__)))
+for _function in (zip, itertools.product, itertools.zip_longest):
+    _handles(_function)(_over_iterables(_function, None))
+for _function in (enumerate, itertools.islice, itertools.pairwise, itertools.cycle):
+    _handles(_function)(_over_iterables(_function, 1))
+for _function in (itertools.combinations, itertools.permutations):
+    _handles(_function)(_over_iterables(_function, 1))
+_handles(itertools.count)(_over_iterables(itertools.count, 0))
+for _name in (*numbers.ARITHMETIC, *numbers.BITWISE, *numbers.COMPARISONS, "matmul"):
+    _handles(getattr(operator, f"__{_name}__"))(_operator(_name))
+_handles(divmod)(_operator("divmod"))
+_handles(str)(_conversion(str, "__str__", "__repr__"))
+_handles(repr)(_conversion(repr, "__repr__"))
+_handles(int)(_conversion(int, "__int__", "__index__"))
+_handles(float)(_conversion(float, "__float__"))
+_handles(operator.index)(_conversion(operator.index, "__index__"))
+_handles(len)(operators.length)
+_handles(operator.getitem)(operators.get_item)
+_handles(abs, operator.abs)(lambda trace, item: operators.unary(trace, "abs", item))
+_handles(operator.neg)(lambda trace, item: operators.unary(trace, "neg", item))
+_handles(bool)(lambda trace, item=False: operators.as_bool(operators.truth(trace, item)))
+_handles(callable)(lambda trace, item: callable(item))
+_handles(types.MethodType)(lambda trace, function, owner: types.MethodType(function, owner))
+_handles(slice)(lambda trace, *args: slice(*args))
+_handles(super)(lambda trace, cls, owner: super(cls, owner))
+_handles(typing.cast)(lambda trace, cls, item: item)
+_handles(iter)(containers.iterate)
+_handles(vars)(lambda trace, item: attributes.get_attribute(trace, item, "__dict__"))
+_handles(delattr)(lambda trace, item, name: _setattr(trace, item, name, MISSING))
+_handles(hasattr)(lambda trace, item, name: _getattr(trace, item, name, _ABSENT) is not _ABSENT)
+_handles(itertools.repeat)(lambda trace, *args: trace.born(itertools.repeat(*args)))
+
+
+@_handles(getattr)
+def _getattr(trace: Trace, item: Any, name: str, default: Any = MISSING) -> Any:
+    try:
+        return attributes.get_attribute(trace, item, name)
+    except Raised as raised:
+        if default is MISSING or not isinstance(raised.error, AttributeError):
+            raise
+    return default
+
+
+@_handles(setattr)
+def _setattr(trace: Trace, item: Any, name: str, content: Any) -> None:
+    attributes.set_attribute(trace, item, name, content)
+
+
+@_handles(pow)
+def _pow(trace: Trace, base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return operators.binary(trace, "pow", base, exp)
+    return direct_calls.call_pure(trace, pow, (base, exp, mod), {})
+
+
+@_handles(type)
+def _type(trace: Trace, item: Any, *rest: Any) -> type:
+    if rest:
+        raise trace.refusal("A class is made.", "Define it outside the function.")
+    return attributes.type_of(item)
+
+
+@_handles(isinstance)
+def _isinstance(trace: Trace, item: Any, classes: Any) -> bool:
+    cls = attributes.type_of(item)
+    return isinstance(item, classes) if cls is type(item) else issubclass(cls, classes)
+
+
+@_handles(id)
+def _id(trace: Trace, item: Any) -> int:
+    known = trace.guards.find(item)
+    if known is None:
+        # Kept alive, as it may be eagerly, so that no other object takes its id.
+        trace.script.constant(item)
+        return id(item)
+    return trace.guards.read(f"id({known.variable})", id(known.real), f"id({known.path})")
+
+
+@_handles(format)
+def _format(trace: Trace, item: Any, spec: str = "") -> Any:
+    if method := attributes.user_method(trace, item, "__format__"):
+        return trace.call(method, (spec,))
+    if not spec and type(item).__format__ is object.__format__:
+        return trace.call(str, (item,))
+    return direct_calls.call_pure(trace, format, (item, spec), {})
+
+
+def _extreme(function: Any) -> Handler:
+    def handler(trace: Trace, *args: Any, **kwargs: Any) -> Any:
+        kinds_given = {
+            attributes.type_of(x) if isinstance(x, InputNumber) else type(x) for x in args
+        }
+        if len(args) > 1 and not kwargs and kinds_given in ({int}, {float}):
+            return direct_calls.call_pure(trace, function, args, {})
+        return trace.call_polyfill(getattr(polyfills, function.__name__), *args, **kwargs)
+
+    return handler
+
+
+_handles(min)(_extreme(min))
+_handles(max)(_extreme(max))
+
+
+@_handles(range)
+def _range(trace: Trace, *args: Any) -> range | direct_calls.TensorRange:
+    bounds = [_integer(trace, item) for item in args]
+    if not any(isinstance(bound, LateNumber) for bound in bounds):
+        return direct_calls.faithfully(range, *bounds)
+    start, stop, step = ([0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1])[:3]
+    return direct_calls.TensorRange(start, stop, step)
+
+
+def _integer(trace: Trace, item: Any) -> Any:
+    if isinstance(item, Tensor) and item.dtype.kind == "int":
+        return GraphNumber(basic.cast(basic.reshape(item.clone(), ()), dtypes.int64))
+    return (
+        direct_calls.plain(trace, item)
+        if isinstance(item, InputNumber)
+        else trace.call(operator.index, (item,))
+    )
+
+
+@_handles(next)
+def _next(trace: Trace, iterator: Any, default: Any = MISSING) -> Any:
+    try:
+        return operators.required(trace, iterator, "__next__")
+    except Raised as raised:
+        if default is MISSING or not isinstance(raised.error, StopIteration):
+            raise
+    return default
+
+
+@_handles(reversed)
+def _reversed(trace: Trace, sequence: Any) -> Any:
+    result = operators.special(trace, sequence, "__reversed__")
+    return trace.call_polyfill(polyfills.backwards, sequence) if result is MISSING else result
+
+
+@_handles(functools.partial)
+def _partial(trace: Trace, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    # Through a method, so that `partial` does not unpack an outside `partial` unguarded.
+    is_nested = isinstance(function, functools.partial)
+    target = types.MethodType(functools.partial.__call__, function) if is_nested else function
+    return trace.born(functools.partial(target, *args, **kwargs))
+
+
+@_handles(print)
+def _print(trace: Trace, *args: Any, **options: Any) -> None:
+    def as_it_is_now(item: Any) -> Any:
+        if isinstance(item, Tensor):
+            copy = views.snapshot(item)
+            copy.__class__ = type(item)
+            return copy
+        if isinstance(item, LateNumber):
+            return item
+        copy = direct_calls.rebuilt(trace, item, as_it_is_now)
+        return direct_calls.plain(trace, item) if copy is None else copy
+
+    file = options.pop("file", None)
+    if trust.is_user_function(getattr(type(file), "write", None)):
+        raise trace.refusal("print() writes to an object whose write() is Python code.")
+    shown = [trace.call(str, (x,)) if _shows_itself(trace, x) else as_it_is_now(x) for x in args]
+    trace.side_effects.print(tuple(shown), direct_calls.plain(trace, options) | {"file": file})
+
+
+def _shows_itself(trace: Trace, item: Any) -> bool:
+    return any(attributes.user_method(trace, item, name) for name in ("__str__", "__repr__"))

@@ -1,0 +1,284 @@
+"""Calls: following Python functions, and deciding what to do with everything else."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import inspect
+import itertools
+import types
+from typing import Any
+
+import numpy as np
+
+from oarlock.eager.core.marks import is_trusted
+from oarlock.eager.layers.layer import Layer
+from oarlock.ir.errors import is_own_module
+from oarlock.static.recording.slots import MISSING
+from oarlock.tracer.interpreter import (
+    attributes,
+    builtins,
+    containers,
+    direct_calls,
+    polyfills,
+    statements,
+)
+from oarlock.tracer.interpreter.definitions import definition_of
+from oarlock.tracer.state import trust
+from oarlock.tracer.state.access import ITEMS
+from oarlock.tracer.state.trace import Args, Kwargs, Trace
+
+# The code of the functions marked `not_to_static`.
+EAGER_CODE: set[types.CodeType] = set()
+_ARRAY_MUTATORS = ("fill", "sort", "partition", "put", "resize", "setflags", "tofile", "dump")
+
+
+def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs | None = None) -> Any:
+    """Return ``function(*args, **kwargs)``, recording, guarding and journalling it."""
+    kwargs = kwargs or {}
+    if isinstance(function, types.MethodType):
+        owner, outer = function.__self__, trace.layer
+        trace.layer = trace.layer_paths.of(owner) if isinstance(owner, Layer) else outer
+        try:
+            return call(trace, function.__func__, (owner, *args), kwargs)
+        finally:
+            trace.layer = outer
+    if isinstance(function, direct_calls.Followed):
+        return call(trace, function.function, args, kwargs)
+    if handler := builtins.HANDLERS.get(id(function)):
+        return handler(trace, *args, **kwargs)
+    if builtins.is_pure(function) and "out" not in kwargs:
+        if isinstance(function, np.ufunc) and len(args) > function.nin:
+            raise unknown_call(trace, function)
+        return direct_calls.call_pure(trace, function, args, kwargs)
+    if is_trusted(function):
+        return direct_calls.call_library(trace, function, args, kwargs)
+    if isinstance(function, types.FunctionType):
+        return _follow(trace, function, args, kwargs)
+    if isinstance(function, trust.Converted):
+        return call(trace, attributes.get_attribute(trace, function, "_function"), args, kwargs)
+    if isinstance(function, (types.MethodDescriptorType, types.WrapperDescriptorType)) and args:
+        return _native_method(trace, function, args[0], args[1:], kwargs)
+    if isinstance(function, (types.BuiltinMethodType, types.MethodWrapperType)):
+        return _bound_native(trace, function, args, kwargs)
+    if isinstance(function, enum.EnumMeta):
+        return direct_calls.call_pure(trace, function, args, kwargs)
+    if method := attributes.user_method(trace, function, "__call__"):
+        return call(trace, method, args, kwargs)
+    if isinstance(function, type):
+        return _construct(trace, function, args, kwargs)
+    if isinstance(function, functools.partial):
+        return _call_partial(trace, function, args, kwargs)
+    if is_trusted(type(function)) and callable(function):
+        return call(trace, type(function).__call__, (function, *args), kwargs)
+    if not callable(function):
+        raise TypeError(f"{trust.describe(function)} is not callable.")
+    raise unknown_call(trace, function)
+
+
+def unknown_call(trace: Trace, function: Any) -> Exception:
+    """Return the error for a call that can be neither followed nor trusted."""
+    name = trust.describe(function)
+    return trace.refusal(
+        f"{name}{'' if ' ' in name else '()'} has no Python source, and is not known to be free of "
+        "effects.",
+        "Call it outside the function, and pass in what it gives.",
+    )
+
+
+def _call_partial(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> Any:
+    target, given, named = (
+        attributes.get_attribute(trace, function, name) for name in ("func", "args", "keywords")
+    )
+    return call(trace, target, (*given, *args), {**trace.side_effects.contents(named), **kwargs})
+
+
+def _follow(trace: Trace, function: types.FunctionType, args: Args, kwargs: Kwargs) -> Any:
+    code, known, script = function.__code__, trace.guards.find(function), trace.script
+    module = function.__globals__.get("__name__", "")
+    cells: Any = function.__closure__ or ()
+    if known is not None:
+        if not (known.is_constant and is_own_module(module)):
+            same = f"{known.variable}.__code__ is {script.constant(code)}"
+            same += f" and {known.variable}.__globals__ is {script.constant(function.__globals__)}"
+            script.require(same, known.path)
+        cells = [
+            trace.guards.read(f"{known.variable}.__closure__[{position}]", cell, name)
+            for position, (name, cell) in enumerate(zip(code.co_freevars, cells))
+        ]
+    if code in EAGER_CODE:
+        raise trust.RunEagerly(
+            *trace.refusal(f"{function.__qualname__}() is marked not_to_static.").args
+        )
+    arguments = _bind_arguments(trace, function, args, kwargs)
+    definition = definition_of(function)
+    if definition is None:
+        return _call_generated(trace, function, arguments)
+    namespace = trace.guards.constant(function.__globals__, "")
+    frame = statements.FunctionFrame(
+        trace, definition, namespace, dict(zip(code.co_freevars, cells))
+    )
+    return frame.start(arguments)
+
+
+def _bind_arguments(
+    trace: Trace, function: types.FunctionType, args: Args, kwargs: Kwargs
+) -> Kwargs:
+    code = function.__code__
+    count, named = code.co_argcount, code.co_argcount + code.co_kwonlyargcount
+    names, extras = code.co_varnames[:named], iter(code.co_varnames[named:])
+    bound = dict(zip(names[:count], args))
+    unknown = {
+        key: item for key, item in kwargs.items() if key not in names[code.co_posonlyargcount :]
+    }
+    is_repeated = any(key in bound for key in kwargs if key not in unknown)
+    bound.update((key, item) for key, item in kwargs.items() if key not in unknown)
+    for position, name in enumerate(names):
+        if name not in bound:
+            bound[name] = _default(trace, function, position - count if position < count else name)
+    is_wrong = is_repeated or any(item is MISSING for item in bound.values())
+    if code.co_flags & inspect.CO_VARARGS:
+        bound[next(extras)], args = args[count:], ()
+    if code.co_flags & inspect.CO_VARKEYWORDS:
+        bound[next(extras)], unknown = trace.born(unknown), {}
+    if is_wrong or len(args) > count or unknown:
+        raise TypeError(f"{function.__qualname__}() was called with the wrong arguments.")
+    return bound
+
+
+def _default(trace: Trace, function: types.FunctionType, key: int | str) -> Any:
+    field = "__kwdefaults__" if isinstance(key, str) else "__defaults__"
+    real, known = getattr(function, field), trace.guards.find(function)
+    if isinstance(key, str):
+        if known is not None:
+            real = trace.guards.read(f"{known.variable}.{field}", real, f"{known.path}.{field}")
+        return MISSING if real is None else trace.side_effects.get(real, key, ITEMS)
+    if real is None or len(real) < -key:
+        return MISSING
+    if known is None or (
+        known.is_constant and trust.is_own(function) and trust.is_value(real[key])
+    ):
+        return real[key]
+    return trace.guards.read(
+        f"{known.variable}.{field}[{key}]", real[key], f"a default of {known.path}"
+    )
+
+
+def _call_generated(trace: Trace, function: types.FunctionType, arguments: Kwargs) -> Any:
+    """Do what the constructor does that `namedtuple` or `dataclass` wrote with no source."""
+    first, *rest = [*arguments.values(), None]
+    if function.__code__.co_filename == "<string>":
+        if (
+            function.__name__ == "__new__"
+            and issubclass(first, tuple)
+            and hasattr(first, "_fields")
+        ):
+            return tuple.__new__(first, rest[:-1])
+        owners = [cls for cls in type(first).__mro__ if vars(cls).get("__init__") is function]
+        if owners and dataclasses.is_dataclass(owners[0]):
+            return _initialise_dataclass(trace, owners[0], first, arguments)
+    raise trace.refusal(
+        f"The source of {function.__qualname__}() is missing, or was changed after it was loaded.",
+        "Define it in a file or a notebook cell, and load it again after an edit.",
+    )
+
+
+def _initialise_dataclass(trace: Trace, cls: Any, instance: Any, arguments: Kwargs) -> None:
+    fields = {field.name: field for field in dataclasses.fields(cls)}
+    is_frozen = cls.__dataclass_params__.frozen
+    store = attributes.store_attribute if is_frozen else attributes.set_attribute
+    for name, field in fields.items():
+        content = arguments.get(name, MISSING)
+        is_omitted = content is MISSING or type(content).__module__ == dataclasses.__name__
+        if is_omitted and field.default_factory is not dataclasses.MISSING:
+            factory = field.default_factory
+            content = call(
+                trace, trace.guards.read(trace.script.constant(factory), factory, name), ()
+            )
+        if content is not MISSING:
+            store(trace, instance, name, content)
+    if method := attributes.user_method(trace, instance, "__post_init__"):
+        call(
+            trace, method, tuple(item for name, item in arguments.items() if name not in fields)[1:]
+        )
+
+
+def _construct(trace: Trace, cls: type, args: Args, kwargs: Kwargs) -> Any:
+    if cls in containers.TYPES:
+        return containers.new_container(trace, cls, args, kwargs)
+    if hasattr(cls, "__del__"):
+        raise trace.refusal(f"A {cls.__name__} is made, and a graph cannot repeat its __del__.")
+    instance = call(trace, attributes.get_attribute(trace, cls, "__new__"), (cls, *args), kwargs)
+    if isinstance(instance, cls):
+        method = attributes.user_method(trace, instance, "__init__")
+        native = inspect.getattr_static(cls, "__init__")
+        call(trace, method or types.MethodType(native, instance), args, kwargs)
+    return instance
+
+
+def _allocate(trace: Trace, base: Any, cls: type, args: Args) -> Any:
+    """Return ``base.__new__(cls, *args)``."""
+    if base is tuple:
+        return tuple.__new__(cls, containers.iterate(trace, args[0]) if args else ())
+    if issubclass(base, BaseException):
+        instance = base.__new__(cls, *args)
+    elif base in (object, types.SimpleNamespace, dict, *trust.SEQUENCES) or issubclass(base, dict):
+        instance = base.__new__(cls)
+    else:
+        raise unknown_call(trace, cls)
+    trace.born(getattr(instance, "__dict__", None))
+    return trace.born(instance)
+
+
+def _bound_native(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> Any:
+    owner, name = function.__self__, function.__name__
+    if isinstance(owner, type) and name == "__new__":
+        return _allocate(trace, owner, args[0], args[1:])
+    if owner is itertools.chain:
+        return trace.call_polyfill(polyfills.from_iterable, *args)
+    if owner is dict and name == "fromkeys":
+        keys = direct_calls.as_key(trace, list(containers.iterate(trace, args[0])))
+        return trace.born(dict.fromkeys(keys, *args[1:]))
+    if (
+        owner is None
+        or isinstance(owner, (type, types.ModuleType))
+        or not hasattr(type(owner), name)
+    ):
+        raise unknown_call(trace, function)
+    return _native_method(trace, getattr(type(owner), name), owner, args, kwargs)
+
+
+def _native_method(trace: Trace, method: Any, owner: Any, args: Args, kwargs: Kwargs) -> Any:
+    base, name = method.__objclass__, method.__name__
+    if name in ("__setattr__", "__delattr__"):
+        return attributes.store_attribute(trace, owner, args[0], (*args, MISSING)[1])
+    if name == "__getattribute__":
+        return attributes.find_attribute(trace, owner, *args)
+    if base in containers.TYPES:
+        return containers.call_method(trace, name, owner, args, kwargs)
+    if name == "__init__" and not trace.is_outside(owner):
+        if base is object or base is types.SimpleNamespace or isinstance(owner, BaseException):
+            return None if base is object else method(owner, *args, **kwargs)
+    if name == "__call__" and base in (type, functools.partial):
+        return (_construct if base is type else _call_partial)(trace, owner, args, kwargs)
+    if trust.is_iterator(owner) and name in ("__next__", "__iter__", "send", "throw", "close"):
+        return containers.call_iterator_method(trace, name, owner, args)
+    if isinstance(owner, trust.DICT_VIEWS) and name in ("__len__", "__iter__", "__reversed__"):
+        return trace.born(method(owner))
+    if isinstance(owner, np.ndarray) and (
+        name in _ARRAY_MUTATORS or "out" in kwargs or name.startswith(("__i", "__set"))
+    ):
+        is_reading = name in ("__iter__", "__index__", "__int__", "__invert__")
+        is_own = not trace.is_outside(owner) and len(trace.scopes) == 1 and owner.flags.writeable
+        if not is_reading and (not is_own or name in ("tofile", "dump") or "out" in kwargs):
+            raise trace.refusal(
+                "A NumPy array is changed in place.", "Do that outside the function."
+            )
+    if isinstance(owner, str) and name == "join":
+        args = (list(containers.iterate(trace, args[0])),)
+    is_union = isinstance(owner, (type, types.UnionType)) and name in ("__or__", "__ror__")
+    is_plain = isinstance(owner, (np.ndarray, enum.Enum, *trust.DICT_VIEWS))
+    if is_plain or is_union or trust.is_value(owner):
+        return direct_calls.call_pure(trace, method, (owner, *args), kwargs)
+    raise unknown_call(trace, method)

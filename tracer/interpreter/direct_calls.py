@@ -1,0 +1,166 @@
+"""Calling code that the tracer does not follow: pure built-ins, NumPy and the tensor library.
+
+Such code must not meet outside state unguarded, so its arguments are prepared first.
+"""
+
+from __future__ import annotations
+
+import types
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from oarlock.eager.core import numbers
+from oarlock.eager.core.marks import is_trusted
+from oarlock.eager.core.modes import defaults
+from oarlock.eager.core.recorder import call_user_code
+from oarlock.eager.core.tensor import Tensor
+from oarlock.ir import dtypes
+from oarlock.ir.errors import TraceError
+from oarlock.static.control_flow.branching import settled
+from oarlock.tracer.state import trust
+from oarlock.tracer.state.input_numbers import InputNumber
+from oarlock.tracer.state.trace import Trace
+from oarlock.tracer.state.trust import Raised
+
+_DTYPE_NAMES = frozenset(dtype.name for dtype in dtypes.ALL)
+# What built-ins may call on an object that they are given.
+_INSPECTORS = (
+    *("__eq__", "__hash__", "__lt__", "__repr__", "__str__", "__format__", "__bool__", "__len__"),
+    *("__iter__", "__getitem__", "__index__", "__int__", "__float__", "__abs__", "__array__"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class TensorRange:
+    """A ``range`` whose bounds only the graph knows."""
+
+    start: Any
+    stop: Any
+    step: Any
+
+
+def faithfully(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Call native code that sees just what it does eagerly, so its exceptions are the user's."""
+    try:
+        return function(*args, **kwargs)
+    except (Raised, TraceError, RecursionError):
+        raise
+    except Exception as error:
+        raise Raised(error) from None
+
+
+def rebuilt(trace: Trace, item: Any, convert: Callable[[Any], Any]) -> Any:
+    """Return a copy of a container with its items converted, or None if `item` is no container."""
+    if isinstance(item, slice):
+        return slice(convert(item.start), convert(item.stop), convert(item.step))
+    if isinstance(item, tuple):
+        return tuple.__new__(type(item), [convert(x) for x in item])
+    if not isinstance(item, (dict, frozenset, *trust.SEQUENCES)):
+        return None
+    own = trace.side_effects.contents(item)
+    if isinstance(own, dict):
+        return trust.builtin_base(own)({convert(k): convert(v) for k, v in dict.items(own)})
+    base = type(own) if isinstance(own, numbers.Size) else trust.builtin_base(own)
+    items = [convert(x) for x in base.__iter__(own)]
+    return deque(items, own.maxlen) if base is deque else base(items)
+
+
+def plain(trace: Trace, item: Any, hooks: tuple[str, ...] = _INSPECTORS) -> Any:
+    """Return `item` so that a built-in may look into it, calling at most these special methods."""
+    item = settled(trace, item)
+    if isinstance(item, InputNumber):
+        return item.pin()
+    if isinstance(item, TensorRange) or (
+        isinstance(item, numbers.LateNumber) and hooks is _INSPECTORS
+    ):
+        raise trace.needs_data("Using, in Python, a number that depends on a tensor")
+    if trust.is_value(item) or isinstance(item, (numbers.LateNumber, *trust.SINGLETONS)):
+        return item
+    known = trace.guards.find(item)
+    if isinstance(item, np.ndarray):
+        return item if known is None else trace.guards.array_copy(known)
+    custom = [hook for hook in hooks if trust.is_user_function(getattr(type(item), hook, None))]
+    if custom and not (isinstance(item, tuple) and custom == ["__repr__"]):
+        raise trace.refusal(
+            f"A built-in calls {custom[0]} of {trust.describe(item)}, out of the tracer's sight."
+        )
+    if isinstance(item, trust.DICT_VIEWS):
+        return trust.same_view(item, plain(trace, dict(item.mapping), hooks))
+    copy = rebuilt(trace, item, lambda part: plain(trace, part, hooks))
+    if copy is not None:
+        return copy
+    is_opaque = trust.builtin_base(item) is object or isinstance(item, types.FunctionType)
+    if not is_opaque and not isinstance(item, BaseException):
+        raise trace.refusal(
+            f"A built-in looks into {trust.describe(item)}, which cannot be guarded."
+        )
+    trace.guards.tell_apart(item)
+    return item
+
+
+def as_key(trace: Trace, key: Any) -> Any:
+    """Return `key` ready to be hashed and compared by a dict or a set."""
+    return plain(trace, key, ("__eq__", "__hash__"))
+
+
+def call_pure(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call a native function that reads only its arguments, and changes nothing."""
+    changing = [x for x in args if isinstance(x, InputNumber)]
+    if (
+        changing
+        and not kwargs
+        and all(isinstance(x, InputNumber) or trust.is_value(x) for x in args)
+    ):
+        return changing[0].replay(function, args)
+    given, options = plain(trace, args), plain(trace, kwargs)
+    return trace.born(faithfully(function, *given, **options))
+
+
+def call_library(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call a function or a class of the tensor library, which records what it does."""
+    takes_inputs = hasattr(function, "takes_changing_numbers")
+    given, options = (for_library(trace, part, takes_inputs) for part in (args, kwargs))
+    result = function(*given, **options)
+    return result if isinstance(result, Tensor) else trace.born(result)
+
+
+def for_library(trace: Trace, item: Any, takes_inputs: bool) -> Any:
+    """Return an argument for the tensor library."""
+    item = settled(trace, item)
+    if isinstance(item, InputNumber):
+        return item if takes_inputs else item.pin()
+    if isinstance(item, (Tensor, numbers.LateNumber)) or trust.is_value(item):
+        return item
+    if isinstance(item, TensorRange):
+        return plain(trace, item)
+    known = trace.guards.find(item)
+    if isinstance(item, np.ndarray) and known is not None:
+        if takes_inputs and item.dtype.isnative and item.dtype.name in _DTYPE_NAMES:
+            return trace.tensors.array_input(known, trace.device or defaults.device)
+        return trace.guards.array_copy(known)
+    copy = rebuilt(trace, item, lambda part: for_library(trace, part, takes_inputs))
+    if copy is not None:
+        return copy
+    if trust.is_iterator(item):
+        return (for_library(trace, part, takes_inputs) for part in trace.call(iter, (item,)))
+    if isinstance(item, trust.SINGLETONS) or is_trusted(item):
+        return item
+    if callable(item) and not is_trusted(type(item)):
+        return Followed(item)
+    if known is not None:
+        raise trace.refusal(f"{known.path} is given to a tensor function, which cannot guard it.")
+    return item
+
+
+class Followed:
+    """A callback in the hands of the tensor library. Calling it goes back through the tracer."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return call_user_code(self.function, *args, **kwargs)

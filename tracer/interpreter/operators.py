@@ -1,0 +1,182 @@
+"""Python's operators, each of which is a call of a special method."""
+
+from __future__ import annotations
+
+import operator
+import types
+from typing import Any
+
+import numpy as np
+
+from oarlock.eager.core import numbers
+from oarlock.eager.core.numbers import GraphNumber, LateNumber
+from oarlock.eager.core.tensor import Tensor
+from oarlock.static.control_flow.branching import as_condition
+from oarlock.static.recording.recorder import RecordedStorage
+from oarlock.static.recording.slots import MISSING
+from oarlock.tracer.interpreter import attributes, containers, direct_calls, polyfills
+from oarlock.tracer.state import trust
+from oarlock.tracer.state.input_numbers import InputNumber
+from oarlock.tracer.state.trace import Trace
+
+# Source while tracing, or a 0-d bool tensor.
+Truth = bool | Tensor
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+
+
+def special(trace: Trace, item: Any, name: str, *args: Any) -> Any:
+    """Return ``type(item).<name>(item, *args)``, or MISSING if there is no such method."""
+    method = attributes.user_method(trace, item, name)
+    if method is None:
+        found = getattr(type(item), name, None)
+        if found is None or isinstance(found, types.MethodWrapperType | types.MethodType):
+            return MISSING
+        method = types.MethodType(found, item)
+    return trace.call(method, args)
+
+
+def required(trace: Trace, item: Any, name: str, *args: Any) -> Any:
+    """Like `special`, but a missing method is an error."""
+    result = special(trace, item, name, *args)
+    if result is MISSING:
+        raise TypeError(f"{trust.describe(item)} has no {name}.")
+    return result
+
+
+def truth(trace: Trace, item: Any) -> Truth:
+    """Return ``bool(item)``."""
+    if isinstance(item, InputNumber) or (trust.is_value(item) and not isinstance(item, LateNumber)):
+        return bool(item)
+    if isinstance(item, (Tensor, LateNumber)):
+        return as_condition(item, trace.device)
+    if isinstance(item, (np.ndarray, direct_calls.TensorRange)):
+        return bool(direct_calls.plain(trace, item))
+    result = special(trace, item, "__bool__")
+    result = special(trace, item, "__len__") if result is MISSING else result
+    return result is MISSING or truth(trace, result)
+
+
+def as_bool(decision: Truth) -> bool | GraphNumber:
+    """Return a truth as the Python bool that traced code sees."""
+    return decision if isinstance(decision, bool) else GraphNumber(decision)
+
+
+def negate(decision: Truth) -> Truth:
+    """Return the opposite truth."""
+    return not decision if isinstance(decision, bool) else ~decision
+
+
+def unary(trace: Trace, name: str, item: Any) -> Any:
+    """Return ``-item``, ``+item``, ``~item`` or ``abs(item)``."""
+    function = getattr(operator, name)
+    if isinstance(item, InputNumber):
+        return item.replay(function, [item])
+    if isinstance(item, LateNumber):
+        return -item - 1 if name == "invert" else function(item)
+    return required(trace, item, f"__{name}__")
+
+
+def binary(trace: Trace, name: str, left: Any, right: Any, *, in_place: bool = False) -> Any:
+    """Return the result of an arithmetic operator or a comparison, named as in `operator`."""
+    sides = (left, right)
+    function = divmod if name == "divmod" else getattr(operator, f"__{name}__")
+    if all(numbers.number_kind(side) for side in sides):
+        if any(type(side) in (GraphNumber, numbers.UnknownSize) for side in sides):
+            return function(left, right)
+        return direct_calls.call_pure(trace, function, sides, {})
+    if any(isinstance(side, Tensor) for side in sides) and not any(
+        _is_custom(trace, side, name) for side in sides
+    ):
+        return function(*direct_calls.for_library(trace, sides, True))
+    if in_place and (result := special(trace, left, f"__i{name}__", right)) is not MISSING:
+        if result is not NotImplemented:
+            return result
+    is_text = isinstance(left, (str, bytes)) and name == "mod"
+    if is_text or all(trust.is_value(x) or isinstance(x, (np.ndarray, InputNumber)) for x in sides):
+        return direct_calls.call_pure(trace, function, sides, {})
+    attempts = [
+        (left, f"__{name}__", right),
+        (right, f"__{_MIRRORED.get(name, 'r' + name)}__", left),
+    ]
+    if type(right) is not type(left) and issubclass(type(right), type(left)):
+        attempts.reverse()
+    for owner, method, other in attempts:
+        result = _attempt(trace, owner, method, other)
+        if result is not MISSING and result is not NotImplemented:
+            return result
+    if name in ("eq", "ne"):
+        return identical(trace, left, right) == (name == "eq")
+    raise TypeError(f"{name} does not take {trust.describe(left)} and {trust.describe(right)}.")
+
+
+def _is_custom(trace: Trace, item: Any, name: str) -> bool:
+    methods = (f"__{name}__", f"__{_MIRRORED.get(name, 'r' + name)}__")
+    return any(attributes.user_method(trace, item, method) for method in methods)
+
+
+def _attempt(trace: Trace, owner: Any, method: str, other: Any) -> Any:
+    if attributes.user_method(trace, owner, method):
+        return special(trace, owner, method, other)
+    if method == "__ne__" and attributes.user_method(trace, owner, "__eq__"):
+        result = special(trace, owner, "__eq__", other)
+        return result if result is NotImplemented else as_bool(negate(truth(trace, result)))
+    is_inherited = getattr(type(owner), method, None) is getattr(object, method, None)
+    # Numbers and text combine only with their like, and with a sequence that they repeat.
+    if is_inherited or isinstance(owner, LateNumber) or trust.is_value(owner):
+        return MISSING
+    if isinstance(owner, containers.TYPES) and method.strip("_") in _MIRRORED:
+        if not isinstance(other, (*containers.TYPES, *trust.DICT_VIEWS)):
+            return MISSING
+    return special(trace, owner, method, other)
+
+
+def identical(trace: Trace, left: Any, right: Any) -> Any:
+    """Return ``left is right``."""
+    for number, other in ((left, right), (right, left)):
+        if isinstance(number, LateNumber) and numbers.number_kind(other):
+            if number.kind == "bool" == numbers.number_kind(other):
+                return number == other
+            if numbers.number_kind(other) == number.kind:
+                return direct_calls.plain(trace, left) is direct_calls.plain(trace, right)
+    if isinstance(left, Tensor) and isinstance(right, Tensor) and left is not right:
+        if any(getattr(side._storage, "origins", None) for side in (left, right)):
+            raise trace.refusal("`is` compares a tensor that a branch or a loop on a tensor chose.")
+    if trace.is_outside(left) and trace.is_outside(right):
+        trace.guards.tell_apart(left)
+    return left is right
+
+
+def contains(trace: Trace, container: Any, item: Any) -> Truth:
+    """Return ``item in container``."""
+    result = (
+        MISSING
+        if isinstance(container, Tensor)
+        else special(trace, container, "__contains__", item)
+    )
+    if result is MISSING:
+        result = trace.call_polyfill(polyfills.sequence_contains, container, item)
+    return truth(trace, result)
+
+
+def get_item(trace: Trace, container: Any, key: Any) -> Any:
+    """Return ``container[key]``."""
+    if issubclass(type(container), type) and not hasattr(type(container), "__getitem__"):
+        return container[direct_calls.plain(trace, key)]
+    result = required(trace, container, "__getitem__", key)
+    keys = key if isinstance(key, tuple) else (key,)
+    if isinstance(container, Tensor) and any(isinstance(part, GraphNumber) for part in keys):
+        # Eagerly the index is a Python int, and so the result is a view.
+        assert isinstance(result._storage, RecordedStorage)
+        trace.entangle(result._storage, [container._storage])
+    return result
+
+
+def length(trace: Trace, item: Any) -> Any:
+    """Return ``len(item)``."""
+    if isinstance(item, Tensor) and item.ndim:
+        return numbers.show_size(item.sizes[0])
+    return required(
+        trace,
+        direct_calls.plain(trace, item) if isinstance(item, direct_calls.TensorRange) else item,
+        "__len__",
+    )

@@ -1,0 +1,1 @@
+"""Turning a finished trace into the function that repeats the call."""

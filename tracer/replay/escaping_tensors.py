@@ -1,0 +1,143 @@
+"""The tensors that outlive a call, and the part of the script that makes them from its outputs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Container
+from typing import Any
+
+from oarlock.eager.core import numbers, view_steps
+from oarlock.eager.core.storage import Storage
+from oarlock.eager.core.tape import Edge
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.core.view_steps import ViewStep, ViewSteps
+from oarlock.executor.devices import Device
+from oarlock.ir.graph import TensorType, Value, symbols_in
+from oarlock.ir.sizes import Dim
+from oarlock.ir.specialise import Sizes, substitute, substitute_attributes
+from oarlock.tracer.replay.tape_node import SpentNode
+from oarlock.tracer.state.tensor_inputs import OutsideEdge
+from oarlock.tracer.state.trace import Trace
+
+_SPENT = SpentNode([])
+
+
+class EscapingTensors:
+    """Hands out the script's names for tensors, edges and numbers, and later defines them."""
+
+    def __init__(self, trace: Trace, device: Device) -> None:
+        self._trace, self._script, self._device = trace, trace.script, device
+        self.outputs: list[Value] = []
+        self.tensors: list[tuple[Tensor, str]] = []
+        self.edges: dict[Edge, str] = {}
+
+    def output(self, value: Value) -> str:
+        """Return an expression for a new array with this value."""
+        self.outputs.append(self._trace.visible(value, self._device))
+        return f"outputs[{len(self.outputs) - 1}]"
+
+    def number(self, number: numbers.LateNumber) -> str:
+        """Return an expression for the Python number that the graph computes."""
+        tensor = number.as_tensor(numbers.PYTHON_DTYPES[number.kind], self._device)
+        return f"{self.output(tensor._read())}.item()"
+
+    def tensor(self, tensor: Tensor) -> str:
+        """Return the name of a new tensor like this one."""
+        self.tensors.append((tensor, f"tensor{len(self.tensors)}"))
+        return self.tensors[-1][1]
+
+    def edge(self, edge: Edge | None) -> str:
+        """Return the name of the counterpart of a tape edge."""
+        if edge is None or isinstance(edge, OutsideEdge):
+            return "None" if edge is None else edge.variable
+        return self.edges.setdefault(edge, f"edge{len(self.edges)}")
+
+    def define(self, kept: Container[Value]) -> dict[Value, str]:
+        """Add the statements that define the names. Return the arrays that the tape may share."""
+        script = self._script
+        for edge, name in self.edges.items():
+            # A `CallNode` takes over those that a backward pass may still enter.
+            node = script.constant(None if edge.node is None else _SPENT)
+            script.do(f"{name} = {script.call(Edge, node, '0', self._sized(edge.type))}")
+        memories = self._trace.tensors.memories
+        sharers = Counter(tensor._storage for tensor, _ in self.tensors)
+        storages: dict[Storage, str] = {key: memory.variable for key, memory in memories.items()}
+        shared: dict[Value, str] = {}
+        sharing = []
+        for tensor, name in self.tensors:
+            storage = tensor._storage
+            # If nothing else sees its storage, only a view's own elements need to exist.
+            is_alone = sharers[storage] == 1 and storage not in memories
+            if storage not in storages:
+                value = tensor._read() if is_alone else storage.data
+                array, is_kept = self.output(value), value in kept
+                if is_kept:
+                    shared[value] = array
+                device = script.constant(self._device)
+                storages[storage] = script.let(script.call(Storage, array, device, str(is_kept)))
+            self._define_tensor(tensor, name, storages[storage])
+            if tensor._view is not None and not is_alone:
+                sharing.append((tensor._view, name, memories.get(storage)))
+        names = {id(tensor): name for tensor, name in self.tensors}
+        for view, name, memory in sharing:
+            within = str(memory and memory.view_variable)
+            layout = self._sized(view.steps), str(view.is_contiguous)
+            base = self._older(view.base, names)
+            script.do(script.call(_make_view, name, within, *layout, str(base)))
+        self._pass_through(names)
+        return shared
+
+    def _define_tensor(self, tensor: Tensor, name: str, storage: str) -> None:
+        script, edge = self._script, tensor._edge
+        script.do(f"{name} = {script.call(type(tensor)._new, storage, self._sized(tensor._type))}")
+        if edge in self.edges or (isinstance(edge, OutsideEdge) and tensor._history()):
+            script.do(f"{name}._edge = {self.edge(edge)}")
+        if not tensor._stop_gradient:
+            script.do(f"{name}._stop_gradient = False")
+
+    def _older(self, tensor: Tensor | None, names: dict[int, str]) -> str | None:
+        known = self._trace.guards.find(tensor)
+        return known.variable if known else names.get(id(tensor))
+
+    def _pass_through(self, names: dict[int, str]) -> None:
+        """Where a branch passed an input or another result through, give that very tensor."""
+        for key, choice in (self._trace.choices or {}).items():
+            candidates = choice.candidates.items() if key in names else ()
+            older = [f"{n}: {name}" for n, x in candidates if (name := self._older(x, names))]
+            if older:
+                name, chosen = names[key], self.number(choice.chosen)
+                self._script.do(f"{name} = {{{', '.join(older)}}}.get({chosen}, {name})")
+
+    def _sized(self, item: TensorType | ViewSteps) -> str:
+        """Return an expression for a type or for steps, in which the run decides unknown sizes."""
+        parts: Any = item
+        if not isinstance(item, TensorType):
+            parts = tuple((*step.attributes.values(), step.source) for step in item)
+        found = [
+            f"{name!a}: {self.number(numbers.UnknownSize(Dim({(name,): 1})))}"
+            for name in symbols_in(parts)
+        ]
+        constant = self._script.constant(item)
+        if not found:
+            return constant
+        return self._script.call(_with_sizes, constant, f"{{{', '.join(found)}}}")
+
+
+def _with_sizes(item: TensorType | ViewSteps, sizes: Sizes) -> TensorType | ViewSteps:
+    if isinstance(item, TensorType):
+        return substitute(item, sizes)
+    return tuple(
+        ViewStep(primitive, substitute_attributes(attributes, sizes), substitute(source, sizes))
+        for primitive, attributes, source in item
+    )
+
+
+def _make_view(
+    x: Tensor, within: Tensor | None, steps: ViewSteps, is_contiguous: bool, base: Tensor | None
+) -> None:
+    if base is not None and base._view is not None and base._view.base is not None:
+        base = base._view.base
+    steps = steps if within is None else view_steps.steps_of(within) + steps
+    x._view = view_steps.TensorView(
+        steps, is_contiguous, base, None if base is None else base._edge
+    )

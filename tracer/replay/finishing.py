@@ -1,0 +1,218 @@
+"""Turning a finished trace into a graph, and a script that runs it and repeats the effects."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from oarlock.eager.core import views
+from oarlock.eager.core.modes import defaults
+from oarlock.eager.core.storage import Storage
+from oarlock.eager.core.tape import Edge, TapeNode
+from oarlock.eager.core.tensor import Tensor
+from oarlock.executor.devices import Array
+from oarlock.executor.executable import Executable
+from oarlock.executor.reference.table import debugging
+from oarlock.ir.graph import Graph, Value
+from oarlock.ir.passes.dead_code import trimmed
+from oarlock.static.transforms.regions import Region
+from oarlock.tracer.replay.escaping_objects import EscapingObjects
+from oarlock.tracer.replay.escaping_tensors import EscapingTensors
+from oarlock.tracer.replay.tape_node import Boundary, CallNode
+from oarlock.tracer.state.script import Replay
+from oarlock.tracer.state.tensor_inputs import OutsideEdge, TensorInput
+from oarlock.tracer.state.trace import Trace
+
+
+class Capture(NamedTuple):
+    """A call, captured."""
+
+    replay: Replay
+    executable: Executable
+    boundary: Boundary | None
+
+
+class Finisher:
+    """Completes the script of a trace, which must still be the thread's recorder."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace, self._script = trace, trace.script
+        devices = (storage.device for storage in trace.tensors.memories)
+        self._device = trace.device or next(devices, defaults.device)
+        self._escaping = EscapingTensors(trace, self._device)
+        self._express = EscapingObjects(trace, self._escaping).express
+        self._effects: list[str] = []
+        # The hooks and PyLayer contexts on the tape, by their ids.
+        self._user_code: dict[int, str] = {}
+
+    def finish(self, result: Any, *, compile_at_once: bool) -> Capture:
+        """Return the capture of a call that gave `result`."""
+        trace, script, escaping = self._trace, self._script, self._escaping
+        # The script is written from its end: each part shows what the one before must provide.
+        returned = self._express(result)
+        self._effects += trace.side_effects.replay(self._express)
+        self._repeat_tensor_changes()
+        live = self._describe_edges()
+        updates = self._updates()
+        building = script.take_actions()
+
+        # A call that sets up state will fail its own guards next time.
+        compile_at_once = compile_at_once and not trace.side_effects.adds_entries
+        boundary = None
+        if live:
+            boundary = Boundary(self._region(live), bool(self._user_code), compile_at_once)
+        shared = escaping.define(set(boundary.kept if boundary else ()))
+        if boundary is not None:
+            self._join_tape(boundary, [shared.get(v) or escaping.output(v) for v in boundary.kept])
+        defining = script.take_actions()
+
+        graph = Graph(trace.inputs, trace.scopes[0].nodes, escaping.outputs, updates)
+        # Eagerly, a NaN is reported even if nothing uses it.
+        graph = graph if debugging.check_nan_inf else trimmed(graph)
+        executable = Executable(graph, self._device, compile_at_once=compile_at_once)
+        run = self._run(executable, boundary)
+        for statement in (*defining, *building, *self._effects):
+            script.do(statement)
+        trace.guards.guard_distinctness()
+        trace.tensors.forget()
+        return Capture(script.compile(run, returned), executable, boundary)
+
+    def _repeat_tensor_changes(self) -> None:
+        stand_ins, done = self._trace.tensors.all, 0
+        # Expressing a gradient may bring in another outside tensor.
+        while done < len(stand_ins):
+            pending, done = list(stand_ins.values())[done:], len(stand_ins)
+            for stand_in in pending:
+                if statements := self._changes_to(stand_in):
+                    self._effects += statements
+                    self._trace.guards.tell_apart(stand_in.tensor)
+
+    def _changes_to(self, stand_in: TensorInput) -> list[str]:
+        """Return the statements that repeat what was done to an outside tensor but its data."""
+        tensor, known, before = stand_in.tensor, stand_in.known, stand_in.initial
+        name, edge = known.variable, before.edge
+        assert isinstance(edge, OutsideEdge)
+        statements = [
+            f"{edge.variable}.{field} = {self._express(content)}"
+            for field, content in edge.written.items()
+        ]
+        if tensor._storage is not before.storage or tensor._view is not before.view:
+            statements.append(self._script.call(_take_place, name, self._escaping.tensor(tensor)))
+        elif tensor._edge is not edge:
+            storages = [other.initial.storage for other in self._trace.tensors.all.values()]
+            if known.real._view is not None or storages.count(before.storage) > 1:
+                raise self._trace.refusal(
+                    f"{known.path} shares memory with another tensor, and is changed in place "
+                    "with gradients tracked.",
+                    "Change a clone().",
+                )
+            statements.append(f"{name}._edge = {self._escaping.edge(tensor._edge)}")
+        if tensor._stop_gradient != before.stop_gradient:
+            statements.append(f"{name}._stop_gradient = {tensor._stop_gradient}")
+        return statements
+
+    def _describe_edges(self) -> list[Edge]:
+        """Repeat what the escaping edges hold. Return those that a backward pass may enter."""
+        escaping, described = self._escaping, set()
+        while True:
+            count = len(escaping.tensors)
+            for tensor, _ in escaping.tensors:
+                escaping.edge(tensor._history() or (tensor._edge if tensor.is_leaf else None))
+            for edge, name in list(escaping.edges.items()):
+                for field, usual in (("grad", None), ("hooks", ()), ("retains", edge.is_leaf)):
+                    if edge not in described and getattr(edge, field) is not usual:
+                        content = self._express(getattr(edge, field))
+                        self._effects.append(f"{name}.{field} = {content}")
+                described.add(edge)
+            live = self._not_spent([edge for edge in escaping.edges if edge.node is not None])
+            for item in self._tape_behind(live).survey()[1]:
+                self._user_code[id(item)] = self._express(item)
+                # Kept alive, so that its id stays its own.
+                self._script.constant(item)
+            # Gradients, hooks and contexts may have brought in more tensors.
+            if len(escaping.tensors) == count:
+                return live
+
+    def _tape_behind(self, edges: list[Edge]) -> Region:
+        return Region(Graph([], [], []), edges, 0, self._device)
+
+    def _not_spent(self, edges: list[Edge]) -> list[Edge]:
+        """Return the edges behind which no backward pass inside the call has freed values."""
+        spent: set[TapeNode | None] = set()
+        for node in self._tape_behind(edges).tape:
+            if node.is_released or any(edge and edge.node in spent for edge in node.edges):
+                spent.add(node)
+        return [edge for edge in edges if edge.node not in spent]
+
+    def _region(self, live: list[Edge]) -> Region:
+        region = self._tape_behind(live)
+        graph = Graph(list(self._trace.inputs), list(self._trace.scopes[0].nodes), [])
+        # With unknown sizes all nodes stay: the tape's types may need any size that they find.
+        if graph.has_known_sizes:
+            kept = Graph(graph.inputs, graph.nodes, region.survey()[0])
+            needed = trimmed(kept, keep_checks=False)
+            graph = Graph(needed.inputs, needed.nodes, [])
+        region.graph = graph
+        return region
+
+    def _join_tape(self, boundary: Boundary, kept: list[str]) -> None:
+        script, edges = self._script, self._escaping.edges
+        # A leaf that the call made matters only if it outlives the call.
+        sources = [
+            edge.variable if isinstance(edge, OutsideEdge) else edges.get(edge, "None")
+            for edge in boundary.region.sources
+        ]
+        results = [edges[edge] for edge in boundary.region.edges if edge is not None]
+        before, arrays, after = (f"[{', '.join(names)}]" for names in (sources, kept, results))
+        given = script.constant(boundary), before, "inputs", arrays, after
+        node = script.let(script.call(CallNode, *given))
+        for key, name in self._user_code.items():
+            self._effects.append(f"{node}.objects[{key}] = {name}")
+
+    def _updates(self) -> dict[Value, Value]:
+        self._trace.tensors.guard_aliasing()
+        updates = {}
+        for memory in self._trace.tensors.memories.values():
+            if not memory.is_written:
+                continue
+            if memory.view_variable is None:
+                updates[memory.input] = self._trace.visible(memory.storage.data, self._device)
+            else:
+                array = self._escaping.output(memory.storage.data)
+                self._script.do(self._script.call(_write_view, memory.view_variable, array))
+        return updates
+
+    def _input(self, value: Value, method: str) -> str:
+        """Return the expression for an input: to "_read", to "_share" or to write ("own")."""
+        tensors = self._trace.tensors
+        if value in tensors.host_inputs:
+            return tensors.host_inputs[value]
+        memory = tensors.memory_of[value]
+        if memory.view_variable is not None:
+            return f"{memory.view_variable}.{method}()"
+        if method == "_share":
+            return f"{memory.variable}.share({memory.variable}.data)"
+        return f"{memory.variable}.own()" if method == "own" else f"{memory.variable}.data"
+
+    def _run(self, executable: Executable, boundary: Boundary | None) -> list[str]:
+        """Return the statements that run the graph, and keep its inputs for a backward pass."""
+        graph, statements = executable.graph, []
+        if boundary is not None:
+            arrays = [self._input(value, "_share") for value in boundary.region.graph.inputs]
+            statements.append(f"inputs = [{', '.join(arrays)}]")
+        if not graph.nodes and not graph.results:
+            return [*statements, "receipt.append([])"]
+        arrays = [self._input(v, "own" if v in graph.updates else "_read") for v in graph.inputs]
+        name = self._script.constant(executable)
+        return [*statements, f"{name}.run([{', '.join(arrays)}], receipt)"]
+
+
+def _write_view(x: Tensor, array: Array) -> None:
+    views.assign(x, Tensor._new(Storage(array, x._device), x._type))
+
+
+def _take_place(x: Tensor, new: Tensor) -> None:
+    x._storage, x._view, x._type = new._storage, new._view, new._type
+    if new._edge is not None or (x._edge is not None and not x._edge.is_leaf):
+        x._edge = new._edge
+    if x._edge is not None:
+        x._edge.type = x._type

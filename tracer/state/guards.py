@@ -1,0 +1,198 @@
+"""Outside state: everything that existed before the call. Each read of it becomes a guard."""
+
+from __future__ import annotations
+
+import itertools
+import types
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oarlock.eager.core import numbers
+from oarlock.eager.core.tensor import Tensor
+from oarlock.static.recording.slots import MISSING
+from oarlock.tracer.state import trust
+from oarlock.tracer.state.input_numbers import InputNumber
+
+if TYPE_CHECKING:
+    from oarlock.tracer.state.trace import Trace
+
+# Beyond these, checking the content at each call would cost more than it is worth.
+MOST_ARRAY_BYTES = 1 << 16
+MOST_ITEMS = 10_000
+_MOST_COMPARED_IN_PAIRS = 12
+
+
+@dataclass
+class Source:
+    """An outside object, and how the guard script reaches its counterpart in a later call."""
+
+    real: Any
+    variable: str
+    path: str  # The same, in the user's words.
+    is_constant: bool = False
+
+
+class Guards:
+    """The outside objects that a trace has met. All others are the trace's own."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace, self._script = trace, trace.script
+        # By the id of the object, and also by that of a tensor's stand-in.
+        self._known: dict[int, Source] = {}
+        self._results: dict[str, Any] = {}
+        self._told_apart: set[type] = set()
+
+    def find(self, item: Any) -> Source | None:
+        """Return what is known of `item`, or None if the trace made it."""
+        known = self._known.get(id(item))
+        # Classes and modules are never made by a trace, however it came by them.
+        if known is None and isinstance(item, (type, types.ModuleType)):
+            return self._known[id(self.constant(item, item.__name__))]
+        return known
+
+    def constant(self, item: Any, path: str) -> Any:
+        """Note an outside object that is the same in every call, and return it."""
+        name = self._script.constant(item)
+        known = self._known.setdefault(id(item), Source(item, name, path, is_constant=True))
+        if known.variable != name:
+            self._script.require(f"{known.variable} is {name}", known.path)
+        return item
+
+    def read(self, expression: str, real: Any, path: str, *, is_changing: bool = False) -> Any:
+        """Guard `expression`, which now gives `real`, and return what traced code sees for it."""
+        if expression not in self._results:
+            self._results[expression] = self._read(expression, real, path, is_changing)
+        return self._results[expression]
+
+    def _read(self, expression: str, real: Any, path: str, is_changing: bool) -> Any:
+        script = self._script
+        if trust.is_value(real):
+            is_number = numbers.number_kind(real) in ("int", "float")
+            if is_number and (self._trace.has_changed(path, real) or is_changing):
+                variable = script.fetch(expression, path)
+                script.require(f"type({variable}) is {script.constant(type(real))}", path)
+                return InputNumber(self._trace, real, variable, path)
+            self.guard_value(expression, real, path)
+            return real
+        if type(real) is tuple and not real:
+            script.require(f"{expression} is {script.constant(real)}", path)
+            return real
+        is_bound = isinstance(real, types.BuiltinMethodType) and _has_receiver(real)
+        if not is_bound and (isinstance(real, trust.SINGLETONS) or trust.is_own(real)):
+            script.require(f"{expression} is {script.constant(real)}", path)
+            return real if real is MISSING else self.constant(real, path)
+        if id(real) in self._known:
+            script.require(f"{expression} is {self._known[id(real)].variable}", path)
+            return self._trace.tensors.stand_in(real) if isinstance(real, Tensor) else real
+        variable = script.fetch(expression, path)
+        if not isinstance(real, types.CellType):
+            script.require(f"type({variable}) is {script.constant(type(real))}", path)
+        if isinstance(real, tuple):
+            return tuple.__new__(type(real), self.read_items(variable, real, path))
+        if isinstance(real, slice):
+            return slice(*(self._field(variable, real, n, path) for n in ("start", "stop", "step")))
+        if isinstance(real, types.MethodType):
+            parts = (self._field(variable, real, name, path) for name in ("__func__", "__self__"))
+            return types.MethodType(*parts)
+        if is_bound:
+            method = getattr(type(real.__self__), self._field(variable, real, "__name__", path))
+            return types.MethodType(method, self._field(variable, real, "__self__", path))
+        known = self._known[id(real)] = Source(real, variable, path)
+        if isinstance(real, Tensor):
+            real = self._trace.tensors.stand_in(real)
+            self._known[id(real)] = known
+        return real
+
+    def _field(self, variable: str, real: Any, name: str, path: str) -> Any:
+        shown = "self" if name == "__self__" and "." not in path else f"{path}.{name}"
+        return self.read(f"{variable}.{name}", getattr(real, name), shown)
+
+    def read_items(self, variable: str, real: Any, path: str) -> list[Any]:
+        """Guard the length and each item of a tuple or a list."""
+        if len(real) > MOST_ITEMS:
+            raise self._trace.refusal(
+                f"All of {path} is read, and it has over {MOST_ITEMS} items.", "Make it a tensor."
+            )
+        self._script.require(f"len({variable}) == {len(real)}", f"len({path})")
+        return [self.read(f"{variable}[{i}]", item, f"{path}[{i}]") for i, item in enumerate(real)]
+
+    def length(self, known: Source) -> Any:
+        """Return the length of an outside container."""
+        expression, path, length = f"len({known.variable})", f"len({known.path})", len(known.real)
+        if self._trace.has_changed(path, length):
+            return self.read(expression, length, path)
+        is_empty = not length and trust.is_builtin_type(type(known.real))
+        self._script.require(
+            f"not {known.variable}" if is_empty else f"{expression} == {length}", path
+        )
+        return length
+
+    def namespace(self, owner: Source) -> Any:
+        """Return the ``__dict__`` of an outside instance or module, as an outside dict."""
+        real = owner.real.__dict__
+        if isinstance(owner.real, types.ModuleType):
+            return self.constant(real, owner.path)
+        expression = f"{owner.variable}.__dict__"
+        if id(real) not in self._known:
+            self._known[id(real)] = Source(
+                real, self._script.fetch(expression, owner.path), owner.path
+            )
+            self._results[expression] = real
+        return self.read(expression, real, owner.path)
+
+    def guard_value(self, expression: str, value: Any, path: str) -> None:
+        """Guard that `expression` gives `value`. 1 is not 1.0 and 0.0 not -0.0, but NaN is NaN."""
+        script, name = self._script, self._script.constant(value)
+        if value is None or isinstance(value, (bool, trust.DType)):
+            script.require(f"{expression} is {name}", path)
+            return
+        variable = script.fetch(expression, path)
+        is_odd = isinstance(value, (float, complex, np.inexact)) and (not value or value != value)
+        equal = f"repr({variable}) == repr({name})" if is_odd else f"{variable} == {name}"
+        same_type = f"type({variable}) is {script.constant(type(value))}"
+        shortcut = "" if type(value) is str else f"{variable} is {name} or "
+        script.require(f"{shortcut}{same_type} and {equal}", path)
+
+    def array_copy(self, known: Source) -> np.ndarray:
+        """Return a read-only copy of an outside array, and guard all of its content."""
+        array, variable = known.real, known.variable
+        if array.nbytes > MOST_ARRAY_BYTES or array.dtype.hasobject:
+            raise self._trace.refusal(
+                f"NumPy computes with {known.path}, which is too large to check at each call.",
+                "Convert it with to_tensor(), and compute with the tensor.",
+            )
+        content = self._script.constant((array.shape, array.dtype, array.tobytes()))
+        found = f"({variable}.shape, {variable}.dtype, {variable}.tobytes())"
+        self._script.require(f"{found} == {content}", known.path)
+        copy = array.copy()
+        copy.flags.writeable = False
+        return copy
+
+    def tell_apart(self, item: Any) -> None:
+        """Note that it matters that `item` is none of the other outside objects of its type."""
+        known = self._known.get(id(item))
+        if known is not None:
+            self._told_apart.add(type(known.real))
+
+    def guard_distinctness(self) -> None:
+        """Guard that objects which were distinct, where that matters, are so again."""
+        groups: dict[type, dict[str, None]] = {cls: {} for cls in self._told_apart}
+        for known in self._known.values():
+            if type(known.real) in groups and not isinstance(known.real, trust.SINGLETONS):
+                groups[type(known.real)][known.variable] = None
+        for cls, group in groups.items():
+            if len(group) > _MOST_COMPARED_IN_PAIRS:
+                condition = f"len(set(map(id, ({', '.join(group)})))) == {len(group)}"
+            else:
+                pairs = itertools.combinations(group, 2)
+                condition = " and ".join(f"{a} is not {b}" for a, b in pairs)
+            if condition:
+                self._script.require(condition, f"which {cls.__name__} objects are the same")
+
+
+def _has_receiver(method: types.BuiltinMethodType) -> bool:
+    receiver = method.__self__
+    is_free = receiver is None or isinstance(receiver, (types.ModuleType, type))
+    return not is_free and hasattr(type(receiver), method.__name__)

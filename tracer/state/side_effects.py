@@ -1,0 +1,122 @@
+"""The journal: writes to outside state, kept aside while tracing and replayed after each run.
+
+Outside objects are never changed by a trace, so giving up on one needs no undoing, and other
+threads see nothing of it.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from oarlock.static.control_flow.branching import settled
+from oarlock.static.recording.recorder import Unusable
+from oarlock.static.recording.slots import Slot, Variable
+from oarlock.tracer.state import trust
+from oarlock.tracer.state.access import ITEMS, Access, ContentSlot, EntrySlot
+from oarlock.tracer.state.guards import Source
+from oarlock.tracer.state.overlays import Express, MappingOverlay, SequenceOverlay
+
+if TYPE_CHECKING:
+    from oarlock.tracer.state.trace import Trace
+
+
+class SideEffects:
+    """Every write of a trace to outside Python state, and what it printed."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._entries: dict[tuple[int, Access], MappingOverlay] = {}
+        self._items: dict[int, SequenceOverlay] = {}
+        self._printed = Slot(Variable(()), "content")
+
+    def entries(self, known: Source, access: Access = ITEMS) -> MappingOverlay:
+        """Return the trace's view of an outside dict, class, cell or object with slots."""
+        key = id(known.real), access
+        if key not in self._entries:
+            self._entries[key] = MappingOverlay(self._trace, known, access)
+        return self._entries[key]
+
+    def items(self, known: Source) -> SequenceOverlay:
+        """Return the trace's view of an outside list, deque or set."""
+        key = id(known.real)
+        if key not in self._items:
+            self._items[key] = SequenceOverlay(self._trace, known)
+        return self._items[key]
+
+    def get(
+        self,
+        owner: Any,
+        key: Any,
+        access: Access,
+        *,
+        is_attribute: bool = False,
+        is_changing: bool = False,
+    ) -> Any:
+        """Return an entry of any object, the trace's own or an outside one; or MISSING."""
+        known = self._trace.guards.find(owner)
+        if known is None:
+            return settled(self._trace, access.get(owner, key))
+        return self.entries(known, access).get(
+            key, is_attribute=is_attribute, is_changing=is_changing
+        )
+
+    def set(self, owner: Any, key: Any, access: Access, content: Any) -> None:
+        """Replace an entry of any object, or delete it if `content` is MISSING."""
+        known = self._trace.guards.find(owner)
+        if known is not None:
+            self.entries(known, access).set(key, content)
+        elif access is ITEMS:
+            self.will_change(owner)
+            access.set(owner, key, content)
+        else:
+            self._trace.write(EntrySlot(owner, key, access), content)
+
+    def contents(self, container: Any) -> Any:
+        """Return a container of the trace's own with everything in `container`, guarded."""
+        known = self._trace.guards.find(container)
+        if known is None:
+            return container
+        if isinstance(container, dict):
+            return self.entries(known).whole()
+        if isinstance(container, trust.SEQUENCES):
+            return self.items(known).whole()
+        raise self._trace.refusal(
+            f"The content of {known.path}, {trust.describe(container)}, cannot be guarded."
+        )
+
+    def will_change(self, container: Any) -> None:
+        """Note that a list, deque, set or dict of the trace's own is about to change."""
+        if id(container) in self._trace.frozen:
+            raise self._trace.refusal(
+                f"A {type(container).__name__} is changed after a tensor chose between it and "
+                "another.",
+                "Change a copy of it.",
+            )
+        self._trace.will_change(ContentSlot(container, "content"))
+
+    def print(self, args: tuple[Any, ...], options: dict[str, Any]) -> None:
+        """Note a call of ``print``."""
+        earlier = self._printed.get()
+        if not isinstance(earlier, Unusable):
+            self._trace.write(self._printed, (*earlier, (args, tuple(options.items()))))
+
+    @property
+    def adds_entries(self) -> bool:
+        """Whether the trace made state that it saw was missing, as a first call often does."""
+        return any(overlay.adds_entries for overlay in self._entries.values())
+
+    def replay(self, express: Express) -> list[str]:
+        """Return the statements that repeat everything."""
+        if isinstance(self._printed.get(), Unusable):
+            raise self._trace.refusal(
+                "print() is called under a tensor's control.", "Print outside."
+            )
+        overlays: list[MappingOverlay | SequenceOverlay] = [
+            *self._entries.values(),
+            *self._items.values(),
+        ]
+        statements = [line for overlay in overlays for line in overlay.replay(express)]
+        if self._printed.get():
+            printed = self._trace.script.iterator(express(self._printed.get()))
+            statements.append(f"for shown, options in {printed}: print(*shown, **dict(options))")
+        return statements

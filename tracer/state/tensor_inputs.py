@@ -1,0 +1,234 @@
+"""Stand-ins: the tensors, with no data, that traced code sees in place of outside ones."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oarlock.eager.core import numbers, view_steps
+from oarlock.eager.core.storage import Storage
+from oarlock.eager.core.tape import Cleared, Edge
+from oarlock.eager.core.tensor import Tensor
+from oarlock.executor.devices import Device
+from oarlock.ir import dtypes
+from oarlock.ir.graph import TensorType, Value
+from oarlock.static.recording.recorder import RecordedStorage
+from oarlock.static.recording.slots import Handle, HandleSlot
+from oarlock.tracer.state.guards import Source
+from oarlock.tracer.state.input_numbers import InputNumber
+
+if TYPE_CHECKING:
+    from oarlock.tracer.state.trace import Trace
+
+
+class NeedsExactViews(Exception):
+    """Outside views of one storage were taken for separate tensors, and one is written to."""
+
+
+@dataclass
+class Memory:
+    """An input of the graph that is the data of outside tensors."""
+
+    storage: RecordedStorage
+    input: Value
+    real: Storage
+    variable: str  # For the real storage.
+    # For a view that is taken as a tensor of its own, so that its place in the storage may vary.
+    view_variable: str | None
+
+    @property
+    def is_written(self) -> bool:
+        """Whether the trace changed it."""
+        return self.storage.data is not self.input
+
+
+@dataclass
+class TensorInput:
+    """A stand-in, the outside tensor behind it, and how it began."""
+
+    tensor: Tensor
+    known: Source
+    initial: Handle
+
+
+class _Lazy:
+    """A field of an `OutsideEdge` that is read, and guarded, when first needed."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, edge: OutsideEdge, owner: type) -> Any:
+        name = self._name
+        return edge.written[name] if name in edge.written else edge.original(name)
+
+    def __set__(self, edge: OutsideEdge, content: Any) -> None:
+        edge.written[self._name] = content
+
+
+class OutsideEdge(Edge):
+    """The history of an outside tensor. On the trace's tape it is a leaf."""
+
+    grad: Any = _Lazy()
+    hooks: Any = _Lazy()
+    retains: Any = _Lazy()
+
+    def __init__(self, trace: Trace, known: Source) -> None:
+        self.node, self.index, self.type = None, 0, known.real._type
+        self._trace, self.known = trace, known
+        self.written: dict[str, Any] = {}
+
+    @property
+    def variable(self) -> str:
+        """The script's variable for the real edge, as it is before the call."""
+        name = self.known.variable
+        return self._trace.script.fetch(f"{name}._edge or {name}._own_edge()", self.known.path)
+
+    def original(self, field: str) -> Any:
+        """Return what a field held before the call."""
+        real = getattr(self.known.real._own_edge(), field)
+        return self._trace.guards.read(
+            f"{self.variable}.{field}", real, f"{self.known.path}.{field}"
+        )
+
+    @property
+    def has_no_sum(self) -> bool:
+        if "grad" in self.written or not _is_nothing(self.known.real._own_edge().grad):
+            return _is_nothing(self.grad)
+        # One guard for both, so that a training step's first call needs no trace of its own.
+        gradient, script = f"{self.variable}.grad", self._trace.script
+        condition = f"{gradient} is {script.constant(Cleared.ZERO)} or {gradient} is None"
+        script.require(condition, f"{self.known.path}.grad")
+        return True
+
+    @property
+    def is_leaf(self) -> bool:
+        is_leaf, path = self.known.real.is_leaf, f"{self.known.path}.is_leaf"
+        return self._trace.guards.read(f"({self.variable}.node is None)", is_leaf, path)
+
+    def reach(self, targets: Collection[Edge]) -> None:
+        may_go_on = not targets or any(
+            isinstance(t, OutsideEdge) and t is not self for t in targets
+        )
+        self._trace.guards.tell_apart(self.known.real)
+        if may_go_on and not self.is_leaf:
+            raise self._trace.refusal(
+                f"A backward pass goes on past {self.known.path}, computed before the call.",
+                "Compute it inside the function, detach() it, or go backward outside.",
+            )
+
+
+def _is_nothing(gradient: object) -> bool:
+    return gradient is None or gradient is Cleared.ZERO
+
+
+class TensorInputs:
+    """The inputs of a trace's graph, and where each comes from."""
+
+    def __init__(self, trace: Trace, exact_views: bool) -> None:
+        self._trace, self._script = trace, trace.script
+        self._exact_views = exact_views
+        self.all: dict[int, TensorInput] = {}  # By the id of the real tensor.
+        self.memories: dict[Storage, Memory] = {}  # By the stand-in's storage.
+        self.memory_of: dict[Value, Memory] = {}  # By the graph's input.
+        # The script's expression for each input that is a number or a NumPy array.
+        self.host_inputs: dict[Value, str] = {}
+
+    def stand_in(self, real: Tensor) -> Tensor:
+        """Return the stand-in for a known outside tensor, guarding all but its values."""
+        if id(real) in self.all:
+            return self.all[id(real)].tensor
+        known, script, view = self._trace.guards.find(real), self._script, real._view
+        assert known is not None
+        if isinstance(real._storage.data, Value):
+            raise self._trace.refusal(f"{known.path} is a variable of a static Program.")
+        name, stop_gradient = known.variable, real.stop_gradient
+        script.require(
+            f"{name}._type == {script.constant(real._type)}", f"the shape or dtype of {known.path}"
+        )
+        if view is None:
+            layout = f"{name}._view is None and {name}._stop_gradient is {stop_gradient}"
+        else:
+            layout = f"{name}._view.is_contiguous is {view.is_contiguous}"
+            layout += f" and {name}.stop_gradient is {stop_gradient}"
+            if self._exact_views:
+                layout += f" and {name}._view.steps == {script.constant(view.steps)}"
+        script.require(layout, f"{known.path}.stop_gradient, or whether it is a view")
+        tensor = type(real)._new(
+            self._memory(known).storage, real._type, OutsideEdge(self._trace, known)
+        )
+        tensor._stop_gradient = stop_gradient
+        if view is not None:
+            tensor._view = view_steps.TensorView(
+                view.steps if self._exact_views else (), view.is_contiguous
+            )
+        self.all[id(real)] = TensorInput(tensor, known, HandleSlot(tensor, "handle").get())
+        return tensor
+
+    def _memory(self, known: Source) -> Memory:
+        real: Tensor = known.real
+        script, trace, steps = self._script, self._trace, view_steps.steps_of(real)
+        variable = script.fetch(f"{known.variable}._storage", known.path)
+        is_separate = real._view is not None and not self._exact_views
+        for memory in () if is_separate else self.memories.values():
+            if memory.real is real._storage and memory.view_variable is None:
+                script.require(f"{variable} is {memory.variable}", f"the memory of {known.path}")
+                return memory
+        script.require(
+            f"{variable}.device is {script.constant(real._device)}", f"{known.path}.place"
+        )
+        value = Value(steps[0].source if steps and not is_separate else real._type, known.path)
+        storage = RecordedStorage(trace.add_input(value), real._device, trace.scopes[0], trace)
+        view_variable = known.variable if is_separate else None
+        memory = Memory(storage, value, real._storage, variable, view_variable)
+        self.memories[storage] = self.memory_of[value] = memory
+        return memory
+
+    def number_input(self, number: InputNumber, device: Device) -> Tensor:
+        """Return a 0-d tensor, in Python's precision, for a number that changes."""
+        dtype = numbers.PYTHON_DTYPES[number.kind]
+        make, name = self._script.constant(np.array), self._script.constant(dtype.numpy)
+        array = self._script.fetch(f"{make}({number.variable}, {name})", number.path)
+        return self._host_input(array, TensorType((), dtype), number.path, device)
+
+    def array_input(self, known: Source, device: Device) -> Tensor:
+        """Return a tensor with the values that an outside NumPy array has at each call."""
+        array, name = known.real, known.variable
+        layout = self._script.constant((array.shape, array.dtype))
+        self._script.require(
+            f"({name}.shape, {name}.dtype) == {layout}", f"the shape or dtype of {known.path}"
+        )
+        dtype = dtypes.as_dtype(array.dtype)
+        # A copy, because a backward pass may read it after the user has changed the array.
+        copy = f"{name}.view({self._script.constant(dtype.numpy)}).copy()"
+        return self._host_input(copy, TensorType(array.shape, dtype), known.path, device)
+
+    def _host_input(self, expression: str, type: TensorType, path: str, device: Device) -> Tensor:
+        value = next((v for v, known in self.host_inputs.items() if known == expression), None)
+        if value is None:
+            value = self._trace.add_input(Value(type, path))
+            self.host_inputs[value] = expression
+        return self._trace.new_tensor(value, device)
+
+    def forget(self) -> None:
+        """Cut the trace's tape, which backward passes go on using, off from the outside tensors."""
+        for stand_in in self.all.values():
+            vars(stand_in.initial.edge).clear()
+
+    def guard_aliasing(self) -> None:
+        """Guard that no storage that is written to is also another input's."""
+        memories = list(self.memories.values())
+        written = [memory for memory in memories if memory.is_written]
+        others = [memory for memory in memories if not memory.is_written]
+        reals = {id(memory.real) for memory in written}
+        if len(reals) < len(written) or any(id(memory.real) in reals for memory in others):
+            raise NeedsExactViews
+        if written and len(memories) > 1:
+            mine, rest = (", ".join(m.variable for m in group) for group in (written, others))
+            subject = "which tensors share memory"
+            distinct = self._script.fetch(f"{{{mine}}}", subject)
+            self._script.require(
+                f"len({distinct}) == {len(written)} and {distinct}.isdisjoint([{rest}])", subject
+            )

@@ -1,0 +1,116 @@
+"""`Trace`: the recorder of one converted call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from oarlock.eager.core.tensor import Tensor
+from oarlock.executor.devices import Array, Device
+from oarlock.ir.errors import SourceLine, TraceError
+from oarlock.ir.graph import Attributes, Value
+from oarlock.ir.primitives import Primitive
+from oarlock.static.recording.recorder import GraphRecorder
+from oarlock.tracer.state.guards import Guards
+from oarlock.tracer.state.script import Script
+from oarlock.tracer.state.side_effects import SideEffects
+from oarlock.tracer.state.tensor_inputs import TensorInputs
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+# The interpreter's entry point. Its parts call each other back through `Trace.call`.
+Interpret = Callable[["Trace", Any, Args, Kwargs | None], Any]
+
+# Far above real models; a Python loop that unrolls this far is better as a loop on a tensor.
+MOST_NODES = 200_000
+MOST_TRIPS = 100_000
+_LOOP_ON_A_TENSOR = "Loop over range(to_tensor(count)), which is not unrolled."
+
+
+class Trace(GraphRecorder):
+    """A graph, the guards under which it is right, and the journal of everything else."""
+
+    def __init__(
+        self, interpret: Interpret, numbers_seen: dict[str, Any], *, exact_views: bool
+    ) -> None:
+        super().__init__()
+        self._interpret = interpret
+        self.choices = {}
+        self.script = Script()
+        self.guards = Guards(self)
+        self.tensors = TensorInputs(self, exact_views)
+        self.side_effects = SideEffects(self)
+        self.device: Device | None = None
+        # The innermost line of the user's code that is being followed.
+        self.user_line: SourceLine | None = None
+        self.layer = ""  # The path of the innermost layer whose method is being followed.
+        # Generators that are suspended inside a `with` or a `try` with a `finally`.
+        self.pending_cleanups = 0
+        # The iterators that were iterated over; and by id, those that a loop went on advancing
+        # after a tensor may have ended it, and that nothing else may therefore use.
+        self.iterators: list[object] = []
+        self.overrun: dict[int, object] = {}
+        self._numbers_seen = numbers_seen
+        self._node_count = self._trip_count = 0
+
+    def has_changed(self, path: str, number: Any) -> bool:
+        """Return whether any trace of this function saw another number at `path`."""
+        first = self._numbers_seen.setdefault(path, number)
+        if first is not number and first != number:
+            self._numbers_seen[path] = None
+        return self._numbers_seen[path] is None
+
+    def count_trip(self, *, to_come: int = 0) -> None:
+        """Note a trip of a Python loop, after which at least `to_come` more will follow."""
+        self._trip_count += 1
+        if self._trip_count + to_come > MOST_TRIPS:
+            raise self.refusal(f"Python loops make over {MOST_TRIPS} trips.", _LOOP_ON_A_TENSOR)
+
+    def line(self) -> SourceLine | None:
+        return self.user_line and self.user_line._replace(layer=self.layer)
+
+    def is_outside(self, item: object) -> bool:
+        return self.guards.find(item) is not None
+
+    def record(
+        self,
+        primitive: Primitive,
+        operands: Sequence[Value | Array],
+        attributes: Attributes,
+        device: Device,
+    ) -> Sequence[Value]:
+        self.device = self.device or device
+        if device is not self.device:
+            raise self.refusal(
+                f"The function computes on both {self.device} and {device}, and a graph has one "
+                "device.",
+                "Move the tensors before the call, and call set_device().",
+            )
+        self._node_count += 1
+        if self._node_count > MOST_NODES:
+            raise self.refusal(f"The graph has over {MOST_NODES} operations.", _LOOP_ON_A_TENSOR)
+        return super().record(primitive, operands, attributes, device)
+
+    def adopt(self, operand: Value | Array, device: Device | None) -> Value:
+        raise self.refusal("A tensor is used that came by a way that the tracer cannot guard.")
+
+    def needs_data(self, request: str) -> TraceError:
+        return self.refusal(
+            f"{request} needs the tensor's data, and a tensor has none while it is traced.",
+            "Return the tensor, and do this outside the function.",
+        )
+
+    def forbid(self, action: str) -> None:
+        raise self.refusal(
+            f"{action} cannot be repeated by a graph.", "Do it outside the function."
+        )
+
+    def global_state(self, tensor: Tensor) -> Tensor:
+        return self.guards.read(self.script.constant(tensor), tensor, "Oarlock's own state")
+
+    def call(self, function: Any, args: Args, kwargs: Kwargs | None = None) -> Any:
+        return self._interpret(self, function, args, kwargs)
+
+    def call_polyfill(self, polyfill: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Follow a function that stands in for one written in C."""
+        return self.call(self.guards.constant(polyfill, polyfill.__name__), args, kwargs)

@@ -1,0 +1,119 @@
+"""Which objects and functions the tracer may trust, and which it must follow or guard."""
+
+from __future__ import annotations
+
+import enum
+import sys
+import types
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from oarlock.eager.core.marks import is_trusted
+from oarlock.eager.core.places import Place
+from oarlock.ir.dtypes import DType
+from oarlock.ir.errors import TraceError, is_own_module
+
+# Immutable, and equal only to what behaves the same.
+VALUES = (
+    *(type(None), type(...), type(NotImplemented), bool, int, float, complex, str, bytes, range),
+    *(np.generic, np.dtype, DType, Place),
+)
+# Source by identity. They are called, or have their attributes read, but are never copied.
+NATIVE_CALLABLES = (
+    types.BuiltinFunctionType,
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+    types.ClassMethodDescriptorType,
+    np.ufunc,
+    type(np.sum),
+)
+DESCRIPTORS = (types.MemberDescriptorType, types.GetSetDescriptorType)
+SINGLETONS = (
+    type,
+    types.ModuleType,
+    enum.Enum,
+    property,
+    types.UnionType,
+    *DESCRIPTORS,
+    *NATIVE_CALLABLES,
+)
+SEQUENCES = (list, deque, set)
+DICT_VIEWS: tuple[Any, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+
+_IMMUTABLE_TYPE_FLAG = 1 << 8
+
+
+def is_value(item: Any) -> bool:
+    """Return whether `item` is a constant that equality guards well."""
+    if isinstance(item, frozenset):
+        return type(item) is frozenset and all(map(is_value, item))
+    return isinstance(item, VALUES) and (is_builtin_type(type(item)) or is_trusted(type(item)))
+
+
+def is_builtin_type(cls: type) -> bool:
+    """Return whether nobody can change the attributes of `cls`."""
+    return bool(cls.__flags__ & _IMMUTABLE_TYPE_FLAG)
+
+
+def builtin_base(item: Any) -> Any:
+    """Return the nearest class of `item` that is written in C."""
+    return next(cls for cls in type(item).__mro__ if is_builtin_type(cls))
+
+
+def is_own(item: Any) -> bool:
+    """Return whether `item` is a function of Oarlock's that is made once, so identity guards it."""
+    if not isinstance(item, types.FunctionType):
+        return False
+    is_made_once = is_trusted(item) or item.__code__.co_freevars in ((), ("__class__",))
+    return is_made_once and is_own_module(item.__globals__.get("__name__", ""))
+
+
+def is_users_module(name: str) -> bool:
+    """Return whether a module is neither Oarlock's nor the standard library's."""
+    return not is_own_module(name) and name.partition(".")[0] not in sys.stdlib_module_names
+
+
+def is_user_function(item: Any) -> bool:
+    """Return whether `item` is a Python function that the tracer follows line by line."""
+    return isinstance(item, types.FunctionType) and not is_trusted(item)
+
+
+def describe(item: Any) -> str:
+    """Return a short name for an object, without running any of its code."""
+    if isinstance(item, (type, types.FunctionType, types.ModuleType, *NATIVE_CALLABLES)):
+        return str(getattr(item, "__qualname__", None) or item.__name__)
+    return f"a {type(item).__name__}"
+
+
+class Raised(Exception):
+    """An exception that the eager function would raise here too, so that its `try` may catch it.
+
+    Any other exception may be an artefact of tracing, and ends the trace.
+    """
+
+    def __init__(self, error: BaseException) -> None:
+        super().__init__(error)
+        self.error = error
+
+
+class RunEagerly(TraceError):
+    """The trace met a function marked `not_to_static`: what the user asked for, and no fault."""
+
+
+class Converted:
+    """What `to_static` returns. Inside another trace, only its function matters."""
+
+    _function: Any
+
+
+def is_iterator(item: Any) -> bool:
+    """Return whether iterating over `item` uses it up."""
+    return hasattr(type(item), "__next__")
+
+
+def same_view(view: Any, mapping: dict[Any, Any]) -> Any:
+    """Return the keys, values or items of `mapping`, whichever `view` is."""
+    views = mapping.keys(), mapping.values(), mapping.items()
+    return next(new for new, cls in zip(views, DICT_VIEWS) if isinstance(view, cls))

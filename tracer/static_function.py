@@ -1,0 +1,65 @@
+"""`StaticFunction`: what `to_static` returns."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import types
+from collections.abc import Sequence
+from typing import Any
+
+from oarlock.eager.core.modes import mode
+from oarlock.eager.layers.layer import Layer
+from oarlock.ir.graph import Graph
+from oarlock.static.input_spec import require_fit
+from oarlock.tracer.runner import Runner, switch
+from oarlock.tracer.state import trust
+from oarlock.tracer.state.trace import Args, Kwargs
+
+
+class StaticFunction(trust.Converted):
+    """A function that runs as a compiled graph, and gives what it gives eagerly."""
+
+    def __init__(self, function: Any, input_spec: Sequence[Any] | None, full_graph: bool) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._input_spec = input_spec
+        self._runner = Runner(
+            trust.describe(getattr(function, "__func__", function)), full_graph=full_graph
+        )
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if mode.recorder is not None:
+            return mode.recorder.call(self._function, args, kwargs)
+        if not switch.is_on:
+            return self._function(*args, **kwargs)
+        if self._input_spec is not None:
+            self._validate(args, kwargs)
+        return self._runner.run(self._function, args, kwargs)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> StaticFunction:
+        return StaticFunction(
+            copy.deepcopy(self._function, memo), self._input_spec, self._runner.full_graph
+        )
+
+    @property
+    def dygraph_function(self) -> Any:
+        """The function as it was before conversion."""
+        return self._function
+
+    @property
+    def graphs(self) -> list[Graph]:
+        """The graph of each trace so far, oldest first."""
+        return [
+            entry.capture.executable.graph for entry in self._runner.cache.history if entry.capture
+        ]
+
+    def _validate(self, args: Args, kwargs: Kwargs) -> None:
+        if kwargs:
+            args = inspect.signature(self._function).bind(*args, **kwargs).args
+        skipped = bool(args) and isinstance(args[0], Layer)
+        require_fit(list(self._input_spec or ()), args[skipped:], "the arguments")
