@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from oarlock.eager.core import dispatch
+from oarlock.eager.core import dispatch, handles
 from oarlock.eager.core.modes import defaults, forbid_tracing
 from oarlock.eager.core.numbers import ElementCount
 from oarlock.eager.core.tensor import Tensor
@@ -88,7 +88,8 @@ def _save_safetensors(state: Any, path: FilePath) -> None:
             "Save anything else under another suffix, such as .pdparams or .pdopt."
         )
     arrays = {
-        key: CPU.put(x._array("save()")) if isinstance(x, Tensor) else x for key, x in state.items()
+        key: CPU.put(handles.array(x, "save()")) if isinstance(x, Tensor) else x
+        for key, x in state.items()
     }
     # The format sorts its keys, and an optimizer's state is matched by their order.
     weights.write_weights(path, arrays, {_KEY_ORDER: json.dumps(list(arrays))})
@@ -135,7 +136,7 @@ def _as_stored(obj: Any) -> Any:
 
     def convert(item: Any) -> Any:
         if isinstance(item, Tensor):
-            array = _as_array(np.asarray(CPU.put(item._array("save()")), order="C"), None)
+            array = _as_array(np.asarray(CPU.put(handles.array(item, "save()")), order="C"), None)
             return named.setdefault(id(item), (item.name, array))
         return {_RANDOM_STATE: item.position} if isinstance(item, RandomState) else _CONTAINER
 

@@ -14,8 +14,10 @@ from oarlock.ir.primitives import Primitive
 
 __tracer_trusts__ = True
 
-# A NumPy or a CuPy array. CuPy is optional, so there is no common type to name.
-Array = Any
+# Data: a NumPy array, or on a GPU a CuPy one, which has the same interface.
+Array = np.ndarray
+# A CuPy array, where its address is used. CuPy is optional, so there is no class to name.
+GpuArray = Any
 
 
 class Device:

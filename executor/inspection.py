@@ -47,6 +47,19 @@ def fused_kernels(graph: Graph, size: int, *, for_gpu: bool) -> dict[Node, list[
     return kernels
 
 
+def kernel_listing(graph: Graph, size: int, *, for_gpu: bool) -> str:
+    """Return a line for each launch: its loops and its operations, if unknown sizes are `size`."""
+    lines = []
+    for step in all_steps(_lowered(graph, size, for_gpu).steps):
+        if isinstance(step, Launch):
+            kernel = step.kernel
+            inner = f" over {list(kernel.inner)}" if kernel.inner else ""
+            lines.append(
+                f"for {list(kernel.outer)}{inner}: {' '.join(op.name for op in kernel.ops)}"
+            )
+    return "\n".join(lines)
+
+
 def generated_code(graph: Graph, size: int, *, for_gpu: bool) -> str:
     """Return the LLVM IR or the CUDA C of a graph's kernels, if unknown sizes are `size`."""
     schedule = _lowered(graph, size, for_gpu)

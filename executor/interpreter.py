@@ -29,7 +29,7 @@ class Interpreter:
         self._device = device
         # Each value has a place in a list. Small constants are computed now.
         places = {value: place for place, value in enumerate(graph.inputs)}
-        self._rest: list[Array] = []
+        self._rest: list[Any] = []
         self._instructions: list[_Instruction] = []
         last_reader = {value: node for node in graph.nodes for value in node.inputs}
         kept = set(graph.results)
@@ -52,7 +52,7 @@ class Interpreter:
         """
         if len(arrays) != (count := len(self._graph.inputs)):
             raise ValueError(f"The graph takes {count} arrays, not {len(arrays)}.")
-        known = [*arrays, *self._rest]
+        known: list[Any] = [*arrays, *self._rest]
         for kernel, pick, start, dying, line in self._instructions:
             try:
                 results = kernel(*pick(known))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from oarlock.eager.core import basic, dispatch, views
+from oarlock.eager.core import basic, dispatch, handles, views
 from oarlock.eager.core.modes import ModeContext
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers import parameter_state
@@ -41,9 +41,11 @@ def exchange(x: Tensor, kind: str, root: int = 0) -> Tensor:
         return basic.copy(basic.reshape(x.detach(), (1,) * (kind == "gather") + x.sizes))
     if not world.is_joined:
         raise RuntimeError("Call distributed.init_parallel_env() before any collective.")
-    if x._device not in _tickets:
-        _tickets[x._device] = dispatch.from_array(x._device.put(np.zeros((), np.int64)), x._device)
-    ticket, recorder, starts_run = _tickets[x._device], graph_recorder(), True
+    if handles.device(x) not in _tickets:
+        _tickets[handles.device(x)] = dispatch.from_array(
+            handles.device(x).put(np.zeros((), np.int64)), handles.device(x)
+        )
+    ticket, recorder, starts_run = _tickets[handles.device(x)], graph_recorder(), True
     if recorder is not None:
         if recorder.is_program:
             raise NotImplementedError("Collectives work eagerly and under to_static only.")
@@ -67,11 +69,11 @@ def average_gradients(parameters: Sequence[Tensor], bucket_bytes: int) -> None:
 
 
 def _buckets(parameters: Sequence[Tensor], bucket_bytes: int) -> Iterator[list[Tensor]]:
-    for kind in dict.fromkeys((x.dtype, x._device) for x in parameters):
+    for kind in dict.fromkeys((x.dtype, handles.device(x)) for x in parameters):
         bucket: list[Tensor] = []
         size = 0
         for x in parameters:
-            if (x.dtype, x._device) == kind:
+            if (x.dtype, handles.device(x)) == kind:
                 if size >= bucket_bytes:
                     yield bucket
                     bucket, size = [], 0
@@ -81,7 +83,7 @@ def _buckets(parameters: Sequence[Tensor], bucket_bytes: int) -> Iterator[list[T
 
 
 def _average(bucket: list[Tensor]) -> None:
-    dtype, device = bucket[0].dtype, bucket[0]._device
+    dtype, device = bucket[0].dtype, handles.device(bucket[0])
     found = [parameter_state.gradient_of(x) for x in bucket]
     parts = []
     # Each gradient is followed by whether this rank has it.

@@ -15,6 +15,7 @@ from oarlock.eager.layers.parameter import as_attr, new_parameter
 from oarlock.eager.nn_ops import activations
 from oarlock.eager.ops import arithmetic
 from oarlock.eager.publishing import publish
+from oarlock.eager.trees import map_leaves
 from oarlock.ir.sizes import numel
 from oarlock.static.control_flow.branching import as_condition, branch
 from oarlock.static.control_flow.looping import loop
@@ -27,13 +28,13 @@ _Arm = Callable[[], Any]
 
 def _as_tensors(result: Any) -> Any:
     """Turn the numbers that a branch or a loop decided into the tensors that users can fetch."""
-    if isinstance(result, numbers.GraphNumber):
-        return conversion.as_tensor(result)
-    if type(result) in (list, tuple):
-        return type(result)(map(_as_tensors, result))
-    if type(result) is dict:
-        return {key: _as_tensors(item) for key, item in result.items()}
-    return result
+    found: list[Any] = []
+    map_leaves(found.append, result)
+    if not any(isinstance(item, numbers.GraphNumber) for item in found):
+        return result
+    return map_leaves(
+        lambda x: conversion.as_tensor(x) if isinstance(x, numbers.GraphNumber) else x, result
+    )
 
 
 def _first_that_holds(pairs: Sequence[tuple[Any, _Arm | None]], default: _Arm | None) -> Any:

@@ -39,3 +39,12 @@ def test_the_example_learns_alike_both_ways():
     (eager, _), (converted, _) = train(lambda step: step), train(paddle.jit.to_static)
     np.testing.assert_allclose(converted[:20], eager[:20], rtol=1e-4)
     assert converted[-1] < 0.1 * converted[0]
+
+
+def test_the_walk_through_shows_real_output(tmp_path):
+    text = (ROOT / "docs/architecture.md").read_text("utf-8")
+    (tmp_path / "page.py").write_text(re.findall(r"```python\n(.*?)```", text, re.S)[0], "utf-8")
+    printed = subprocess.check_output([sys.executable, "page.py"], cwd=tmp_path, text=True)
+    shown = "".join(re.findall(r"```text\n(.*?)```", text, re.S)).splitlines()
+    assert len(shown) > 20
+    assert [line for line in shown if line not in printed.splitlines()] == []

@@ -28,9 +28,7 @@ class Entry(NamedTuple):
     """One trace: a capture, or the reason why calls that pass its guards run eagerly."""
 
     replay: Replay
-    # What each guard is about, and what had changed since the trace before this one.
-    subjects: Sequence[str]
-    cause: str | None
+    cause: str | None  # What had changed since the trace before this one.
     capture: Capture | None
     refusal: Exception | None
 
@@ -117,7 +115,7 @@ class TraceCache:
                 if trace.pending_cleanups:
                     raise trace.refusal("A generator is left inside a with or a try block.")
                 capture = Finisher(trace).finish(result, compile_at_once=compile_at_once)
-            return Entry(capture.replay, script.subjects, cause, capture, None)
+            return Entry(capture.replay, cause, capture, None)
         except NeedsExactViews:
             raise
         except RecursionError:
@@ -136,7 +134,7 @@ class TraceCache:
             refusal = Interrupted(
                 *trace.refusal(f"The trace ended at {type(raised).__name__}: {raised}").args
             )
-        return Entry(script.compile_refusal(), script.subjects, cause, None, refusal)
+        return Entry(script.compile_refusal(), cause, None, refusal)
 
 
 class Interrupted(TraceError):

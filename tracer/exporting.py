@@ -6,18 +6,19 @@ import contextlib
 import functools
 import inspect
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from oarlock.eager.core import basic, conversion, generator, numbers, tape
+from oarlock.eager.core import basic, conversion, generator, handles, numbers, tape
 from oarlock.eager.core.modes import ModeContext, defaults, forbid_tracing, mode
-from oarlock.eager.core.storage import Storage
+from oarlock.eager.core.storage import Data, Storage
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers.layer import Layer
 from oarlock.eager.layers.parameter import Parameter
-from oarlock.executor.devices import CPU, Array, Device
+from oarlock.eager.trees import map_leaves
+from oarlock.executor.devices import CPU, Device
 from oarlock.ir import primitives as p
 from oarlock.ir.errors import TraceError, locate, user_line
 from oarlock.ir.files.models import Computation, SavedModel, TensorSlot, Weight, weight_inputs
@@ -26,6 +27,7 @@ from oarlock.ir.passes import eliminate_dead_code
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.sizes import Dim
 from oarlock.static.control_flow.branching import settled
+from oarlock.static.control_flow.replaying import filled
 from oarlock.static.input_spec import InputSpec
 from oarlock.static.transforms.regions import Region
 from oarlock.tracer.interpreter import calls
@@ -119,7 +121,8 @@ def _declare_arguments(target: Any, specs: Sequence[Any] | None) -> tuple[list[V
     names = [each.name for each in parameters if each.kind is not each.VAR_POSITIONAL]
     names += ["x"] * len(specs)
     return inputs, [
-        _map_tree(spec, functools.partial(declare, name=name)) for spec, name in zip(specs, names)
+        map_leaves(functools.partial(declare, name=name), spec, before=_plain_container)
+        for spec, name in zip(specs, names)
     ]
 
 
@@ -133,19 +136,16 @@ def _plain(item: Any, where: str) -> Any:
     return item
 
 
-def _map_tree(tree: Any, convert: Callable[[Any], Any]) -> Any:
-    """Return nested containers as plain ones, with every other item converted."""
-    trace = mode.recorder if isinstance(mode.recorder, Trace) else None
-    if trace is not None:
-        tree = settled(trace, tree)
-        tree = trace.side_effects.contents(tree) if isinstance(tree, (list, dict)) else tree
-    if isinstance(tree, dict):
-        return {_plain(key, "A key"): _map_tree(item, convert) for key, item in tree.items()}
-    if isinstance(tree, list):
-        return [_map_tree(item, convert) for item in tree]
-    if isinstance(tree, tuple) and not isinstance(tree, TensorSlot):
-        return tuple(_map_tree(item, convert) for item in tree)
-    return convert(tree)
+def _plain_container(item: Any) -> Any:
+    """Return a container as a plain one, which a file can hold."""
+    if isinstance(trace := mode.recorder, Trace):
+        item = settled(trace, item)
+        item = trace.side_effects.contents(item) if isinstance(item, (list, dict)) else item
+    if isinstance(item, dict):
+        return {_plain(key, "A key"): content for key, content in item.items()}
+    return (
+        list(item) if isinstance(item, list) else tuple(item) if isinstance(item, tuple) else item
+    )
 
 
 def _gather_weights(layer: Layer, traces: Sequence[_ExportTrace]) -> dict[Storage, Weight]:
@@ -154,14 +154,14 @@ def _gather_weights(layer: Layer, traces: Sequence[_ExportTrace]) -> dict[Storag
     read = [each.known.real for trace in traces for each in trace.tensors.all.values()]
     weights: dict[Storage, Weight] = {}
     for key, x in [*state.items(), *((None, x) for x in read)]:
-        storage = x._storage
-        if storage not in weights and x is not generator.counter_on(x._device):
+        storage = handles.storage(x)
+        if storage not in weights and x is not generator.counter_on(handles.device(x)):
             kind = "frozen" if x.stop_gradient else "trainable"
-            is_parameter = isinstance(x, Parameter) and x._view is None
+            is_parameter = isinstance(x, Parameter) and handles.of(x).view is None
             name = x.name if is_parameter else "tensor"
-            array = CPU.put(storage.data)
+            array = CPU.put(storage.array())
             weights[storage] = Weight(name, [], kind if is_parameter else "buffer", array)
-        if key is not None and x._view is None:
+        if key is not None and handles.of(x).view is None:
             weights[storage] = weights[storage]._replace(keys=[*weights[storage].keys, key])
     return weights
 
@@ -176,7 +176,7 @@ class _FixedInputs(TensorInputs):
     def stand_in(self, real: Tensor) -> Tensor:
         is_new, tensor = id(real) not in self.all, super().stand_in(real)
         if is_new and real.stop_gradient:
-            self._untracked.add(self.memories[tensor._storage].input)
+            self._untracked.add(self.memories[handles.storage(tensor)].input)
         return tensor
 
     def number_input(self, number: InputNumber, device: Device) -> Tensor:
@@ -206,7 +206,7 @@ class _ExportTrace(Trace):
         # What the call does that the graph does not, as warnings.
         self.losses: list[str] = []
         self._arguments, self._outputs = inputs, list[Tensor]()
-        self._device = next((x._device for x in layer.parameters()), defaults.device)
+        self._device = next((handles.device(x) for x in layer.parameters()), defaults.device)
         outer_device, defaults.device = defaults.device, self._device
         try:
             with ModeContext("grad_enabled", True), ModeContext("recorder", self):
@@ -220,17 +220,16 @@ class _ExportTrace(Trace):
 
     def _follow(self, target: Any, arguments: list[Any]) -> None:
         tensors = [self._argument(value) for value in self._arguments]
-        args = _map_tree(
-            arguments, lambda x: tensors[x.position] if isinstance(x, TensorSlot) else x
-        )
+        args = map_leaves(functools.partial(filled, tensors), arguments)
         function = self.guards.read("function", target, "self")
-        self._results = _map_tree(self.call(function, tuple(args)), self._result)
+        result = self.call(function, tuple(args))
+        self._results = map_leaves(self._result, result, before=_plain_container)
         self._values = [self.visible(self.read(x), self._device) for x in self._outputs]
-        edges = [x._history() for x in self._outputs]
+        edges = [handles.history(x) for x in self._outputs]
         if Region(Graph([], [], []), edges, 0, self._device).survey()[1]:
             self.losses.append(_CUSTOM_GRADIENTS)
         for x, value in zip(tensors, self._arguments):
-            if x._storage.data is not value:
+            if handles.storage(x).data is not value:
                 self.losses.append(f"The exported model does not change {value.name} in place.")
         if self.side_effects.replay(lambda item: "None"):
             self.losses.append(
@@ -242,7 +241,7 @@ class _ExportTrace(Trace):
         # A result of an operation: it may want gradients later, and may be changed in place now.
         leaf, argument = (self.new_tensor(value, self._device) for _ in range(2))
         self.add_input(value)
-        leaf._stop_gradient = False
+        handles.restore(leaf, handles.of(leaf)._replace(stop_gradient=False))
         tape.note(p.reshape, [leaf], {"shape": value.type.shape}, [argument])
         return argument
 
@@ -253,33 +252,37 @@ class _ExportTrace(Trace):
         self._outputs.append(conversion.as_tensor(item))
         return TensorSlot(len(self._outputs) - 1)
 
-    def read(self, x: Tensor) -> Value | Array:
-        value = x._read()
-        if not x.dtype.is_differentiable or self.visible(value, x._device) in self.untracked:
+    def read(self, x: Tensor) -> Data:
+        value = handles.read(x)
+        if (
+            not x.dtype.is_differentiable
+            or self.visible(value, handles.device(x)) in self.untracked
+        ):
             return value
-        edge = x._history() if mode.grad_enabled else None
+        edge = handles.history(x) if mode.grad_enabled else None
         if edge is not None and (edge.node is not None or isinstance(edge, OutsideEdge)):
             return value
-        (stopped,) = self.record(p.stop_gradient, [value], {}, x._device)
+        (stopped,) = self.record(p.stop_gradient, [value], {}, handles.device(x))
         self.untracked.add(stopped)
         return stopped
 
     def record(
         self,
         primitive: Primitive,
-        operands: Sequence[Value | Array],
+        operands: Sequence[Data],
         attributes: Attributes,
         device: Device,
     ) -> Sequence[Value]:
         results = super().record(primitive, operands, attributes, device)
-        if all(v in self.untracked or not v.type.dtype.is_differentiable for v in operands):
+        inputs = [self.visible(operand, device) for operand in operands]
+        if all(v in self.untracked or not v.type.dtype.is_differentiable for v in inputs):
             self.untracked.update(results)
         return results
 
     def computation(self, weights: dict[Storage, Weight]) -> Computation:
         """Return the graph, on the inputs that every computation of a saved model has."""
         memories = {memory.real: memory for memory in self.tensors.memories.values()}
-        storages = [*weights, generator.counter_on(self._device)._storage]
+        storages = [*weights, handles.storage(generator.counter_on(self._device))]
         inputs = list(self._arguments)
         for storage, unread in zip(storages, weight_inputs(list(weights.values()))):
             inputs.append(memories[storage].input if storage in memories else unread)

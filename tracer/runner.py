@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
+from oarlock.eager.core import handles
 from oarlock.eager.core.modes import mode
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers.layer import Layer
@@ -21,7 +22,7 @@ from oarlock.tracer.cache import MOST_TRACES, Entry, Interrupted, TraceCache
 from oarlock.tracer.fallback import intercepting
 from oarlock.tracer.interpreter import calls
 from oarlock.tracer.state import trust
-from oarlock.tracer.state.script import REFUSED
+from oarlock.tracer.state.script import Miss
 from oarlock.tracer.state.trace import Args, Kwargs
 
 _MOST_CALLEES = 1024
@@ -55,13 +56,14 @@ class Runner:
         cache, cause = self.cache, None
         for entry in cache.entries:
             outcome = entry.replay(function, args, kwargs)
-            if type(outcome) is tuple:
+            if type(outcome) is Miss and outcome.changed is not None:
+                cause = cause or outcome.changed
+            elif type(outcome) is Miss or entry.capture is None:
+                return self._run_eagerly(entry, function, args, kwargs)
+            else:
                 if cause is not None:
                     cache.promote(entry)
-                return outcome[0]
-            if outcome < 0:
-                return self._run_eagerly(entry, function, args, kwargs)
-            cause = cause or entry.subjects[outcome]
+                return outcome
         if cache.is_full:
             self._warn(f"it was traced {MOST_TRACES} times, because {cause} keeps changing.")
             return function(*args, **kwargs)
@@ -80,12 +82,9 @@ class Runner:
             self._warn(str(entry.refusal))
             return result
         cache.add(entry)
-        outcome = entry.replay(function, args, kwargs) if entry.capture else REFUSED
-        return (
-            outcome[0]
-            if type(outcome) is tuple
-            else self._run_eagerly(entry, function, args, kwargs)
-        )
+        if entry.capture and type(result := entry.replay(function, args, kwargs)) is not Miss:
+            return result
+        return self._run_eagerly(entry, function, args, kwargs)
 
     def _run_eagerly(self, entry: Entry, function: Any, args: Args, kwargs: Kwargs) -> Any:
         refusal = entry.refusal
@@ -153,7 +152,7 @@ def _specs_of(args: Args, kwargs: Kwargs) -> list[Any] | None:
 def _tensor_types(item: object, depth: int = 3) -> Iterator[TensorType]:
     """Yield the types of those tensors in nested containers that are quick to find."""
     if isinstance(item, Tensor):
-        yield item._type
+        yield handles.type_of(item)
     elif isinstance(item, (list, tuple, dict)) and depth:
         base = trust.builtin_base(item)  # A subclass may count how often it is read.
         parts = dict.values(item) if isinstance(item, dict) else base.__iter__(item)

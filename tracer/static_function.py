@@ -13,6 +13,7 @@ from oarlock.eager.core.modes import mode
 from oarlock.eager.layers.layer import Layer
 from oarlock.ir.graph import Graph
 from oarlock.static.input_spec import require_fit
+from oarlock.tracer.replay.finishing import Capture
 from oarlock.tracer.runner import Runner, switch
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.trace import Args, Kwargs
@@ -54,9 +55,11 @@ class StaticFunction(trust.Converted):
     @property
     def graphs(self) -> list[Graph]:
         """The graph of each trace so far, oldest first."""
-        return [
-            entry.capture.executable.graph for entry in self._runner.cache.history if entry.capture
-        ]
+        return [capture.executable.graph for capture in self._captures]
+
+    @property
+    def _captures(self) -> list[Capture]:
+        return [entry.capture for entry in self._runner.cache.history if entry.capture]
 
     def _validate(self, args: Args, kwargs: Kwargs) -> None:
         if kwargs:

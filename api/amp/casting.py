@@ -10,9 +10,9 @@ from oarlock.eager.core.modes import ModeContext
 from oarlock.eager.layers import parameter_state
 from oarlock.eager.layers.layer import Layer
 from oarlock.eager.nn_ops.arguments import require_choice
+from oarlock.eager.trees import listed
 from oarlock.ir import dtypes
 from oarlock.nn import normalization
-from oarlock.utils.nested import listed
 
 
 def auto_cast(

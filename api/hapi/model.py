@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
-import oarlock
 from oarlock import amp, io
+from oarlock._checkpoint import load, save
 from oarlock.callbacks import Callback, LRScheduler, ModelCheckpoint, ProgBarLogger
 from oarlock.eager.core import conversion, recorder
 from oarlock.eager.core.modes import no_grad
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers.layer import Layer
 from oarlock.eager.layers.parameter import Parameter
+from oarlock.eager.trees import flatten, listed
 from oarlock.hapi.model_summary import summary
 from oarlock.ir.files.access import FilePath
 from oarlock.metric import Metric
 from oarlock.optimizer import Optimizer
-from oarlock.utils.nested import flatten, listed
 
 Callbacks = Callback | Sequence[Callback] | None
 Logs = dict[str, Any]
@@ -102,9 +102,11 @@ class Model:
         self._scaler = amp.GradScaler(self._casting["level"] != "O0", **scaling)
         if self._casting["level"] == "O2":
             amp.decorate(self.network, optimizer, "O2", self._casting.get("dtype", "float16"))
-        self._train = oarlock.jit.to_static(self._train_step)
-        self._eval = oarlock.jit.to_static(self._eval_step)
-        self._predict = oarlock.jit.to_static(self._outputs)
+        from oarlock import jit  # Not before: a script with no Model need not load the tracer.
+
+        self._train = jit.to_static(self._train_step)
+        self._eval = jit.to_static(self._eval_step)
+        self._predict = jit.to_static(self._outputs)
 
     def _outputs(self, inputs: list[Tensor]) -> list[Tensor]:
         with amp.auto_cast(**self._casting):
@@ -283,24 +285,26 @@ class Model:
     def save(self, path: FilePath, training: bool = True) -> None:
         """Write ``path.pdparams`` and ``path.pdopt``; unless `training`, export with `jit.save`."""
         if not training:
-            oarlock.jit.save(self.network, path, self._inputs or None)
+            from oarlock import jit
+
+            jit.save(self.network, path, self._inputs or None)
             return
-        oarlock.save(self.network.state_dict(), f"{path}.pdparams")
+        save(self.network.state_dict(), f"{path}.pdparams")
         if self._optimizer is not None:
-            oarlock.save(self._optimizer.state_dict(), f"{path}.pdopt")
+            save(self._optimizer.state_dict(), f"{path}.pdopt")
 
     def load(
         self, path: FilePath, skip_mismatch: bool = False, reset_optimizer: bool = False
     ) -> None:
         """Read what `save` wrote. Unless `skip_mismatch`, every weight must be there, and fit."""
         path = os.fspath(path).removesuffix(".pdparams").removesuffix(".pdopt")
-        state = oarlock.load(f"{path}.pdparams")
+        state = load(f"{path}.pdparams")
         for name, own in () if skip_mismatch else self.network.state_dict().items():
             if name not in state or list(state[name].shape) != own.shape:
                 raise ValueError(f"{path}.pdparams has no {name} of shape {own.shape}.")
         self.network.set_state_dict(state)
         if self._optimizer is not None and not reset_optimizer and os.path.exists(f"{path}.pdopt"):
-            self._optimizer.set_state_dict(oarlock.load(f"{path}.pdopt"))
+            self._optimizer.set_state_dict(load(f"{path}.pdopt"))
 
     def parameters(self) -> list[Parameter]:
         """Return the network's parameters."""

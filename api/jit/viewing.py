@@ -24,8 +24,10 @@ from oarlock.tracer.static_function import StaticFunction
 class GraphView:
     """A graph to look at. It prints as text, and a notebook draws it."""
 
-    def __init__(self, graph: Graph, size: int) -> None:
+    def __init__(self, graph: Graph, size: int, replay: str = "") -> None:
         self.graph = graph
+        # For a converted function: the generated Python that checks its guards and runs the graph.
+        self.replay = replay
         self._size = size
 
     def _kernels(self) -> drawing.Kernels:
@@ -44,6 +46,10 @@ class GraphView:
     def to_svg(self) -> str:
         """Return the same picture as SVG, drawn without Graphviz."""
         return drawing.to_svg(self.graph, self._kernels())
+
+    def kernels(self) -> str:
+        """Return a line for each fused kernel on the default device: its loops and operations."""
+        return inspection.kernel_listing(self.graph, self._size, for_gpu=defaults.device is not CPU)
 
     def code(self, device: str | None = None) -> str:
         """Return the kernels' LLVM IR for "cpu" or CUDA C for "gpu", which needs no GPU."""
@@ -68,6 +74,12 @@ def show(target: Any, input_spec: Sequence[Any] | None = None, *, size: int = 32
         raise ValueError(f"size must be at least 1, not {size}.")
     if input_spec is not None:
         target = capture_model(target, input_spec, for_training=False).evaluation.graph
+    function = target.forward if isinstance(target, Layer) else target
+    converted = getattr(function, "__func__", function)
+    is_loaded = isinstance(target, TranslatedLayer)
+    if isinstance(converted, StaticFunction) and converted._captures and not is_loaded:
+        latest = converted._captures[-1]
+        return GraphView(latest.executable.graph, size, latest.listing)
     return GraphView(_graph_of(target), size)
 
 
@@ -86,11 +98,7 @@ def _graph_of(target: Any) -> Graph:
         read = {value for node in graph.nodes for value in node.inputs}.union(graph.results)
         ends = [v for node in graph.nodes if node.inputs for v in node.outputs if v not in read]
         return eliminate_dead_code(Graph(graph.inputs, graph.nodes, ends, graph.updates))
-    function = target.forward if isinstance(target, Layer) else target
-    converted = getattr(function, "__func__", function)
-    if not isinstance(converted, StaticFunction) or not converted.graphs:
-        raise ValueError(
-            "There is no graph to show yet. Give input_spec, or call the converted function first; "
-            "if it runs eagerly, jit.explain() says why."
-        )
-    return converted.graphs[-1]
+    raise ValueError(
+        "There is no graph to show yet. Give input_spec, or call the converted function first; "
+        "if it runs eagerly, jit.explain() says why."
+    )

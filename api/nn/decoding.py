@@ -11,9 +11,9 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops.arithmetic import select
 from oarlock.eager.ops.creation import arange
 from oarlock.eager.ops.joining import stack
+from oarlock.eager.trees import flatten, map_structure
 from oarlock.nn import functional as F
 from oarlock.nn.recurrent import where_rows
-from oarlock.utils.nested import flatten, map_structure
 
 __all__ = ["BeamSearchDecoder", "dynamic_decode"]
 

@@ -11,10 +11,10 @@ from oarlock.eager.layers.parameter import ParamAttrLike
 from oarlock.eager.nn_ops.arguments import require_choice, require_rank
 from oarlock.eager.ops.arithmetic import select
 from oarlock.eager.ops.joining import concat, stack
+from oarlock.eager.trees import flatten, map_structure
 from oarlock.nn import functional as F
 from oarlock.nn.containers import LayerList
 from oarlock.nn.recurrent_cells import GRUCell, LSTMCell, SimpleRNNCell
-from oarlock.utils.nested import flatten, map_structure
 
 __all__ = ["GRU", "LSTM", "RNN", "BiRNN", "SimpleRNN"]
 

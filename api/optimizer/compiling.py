@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sized
 from typing import TYPE_CHECKING, Any
 
+from oarlock.eager.core import handles
 from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.devices import CPU
 
@@ -57,7 +58,7 @@ class UpdateCompiler:
             self._spent += (parameter.size + _COST_OF_ANY_TENSOR) * tensors
         cost = COST_OF_COMPILING + _COST_OF_TRACING_A_PARAMETER * len(jobs)
         # A GPU's compiler fuses a product with a sum, which rounds differently.
-        if self._spent >= cost and all(parameter._device is CPU for parameter, *_ in jobs):
+        if self._spent >= cost and all(handles.device(parameter) is CPU for parameter, *_ in jobs):
             # Not before: a short eager script should not wait for the tracer to load.
             from oarlock.tracer.runner import Runner
 

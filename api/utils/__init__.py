@@ -1,8 +1,8 @@
 """Utilities."""
 
 from oarlock.eager.publishing import publish
+from oarlock.eager.trees import flatten, map_structure
 from oarlock.utils import unique_name
-from oarlock.utils.nested import flatten, map_structure
 
 __all__ = ["flatten", "map_structure", "unique_name"]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from oarlock.eager.core import handles
 from oarlock.eager.core.modes import ModeContext
 from oarlock.eager.core.plans import BackwardKernel
 from oarlock.eager.core.recorder import Recorder
@@ -12,7 +13,6 @@ from oarlock.eager.core.storage import Storage
 from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.devices import Array, Device
 from oarlock.executor.interpreter import Interpreter
-from oarlock.ir.errors import TraceError
 from oarlock.ir.graph import Attributes, Graph, Node, TensorType, Value
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.shape_rules import make_node
@@ -30,12 +30,12 @@ def flatten(rule: Rule, types: Sequence[TensorType], device: Device) -> Backward
     recorder, grad, kept = _RuleRecorder(), Value(types[-1]), [*map(Value, types)]
     with ModeContext("recorder", recorder):
         parts = rule(Tensor._new(Storage(grad, device), grad.type), kept)
-        outputs = [part._read() for part in parts if part is not None]
+        outputs = [handles.value(part) for part in parts if part is not None]
     evaluate = Interpreter(Graph([grad, *kept], recorder.nodes, outputs), device).evaluate
     gaps = [position for position, part in enumerate(parts) if part is None]
 
     def backward(grad: Array, kept: Sequence[Array]) -> list[Array]:
-        arrays = evaluate((grad, *kept))
+        arrays: list[Any] = evaluate((grad, *kept))
         for position in gaps:
             arrays.insert(position, None)
         return arrays
@@ -44,35 +44,15 @@ def flatten(rule: Rule, types: Sequence[TensorType], device: Device) -> Backward
 
 
 class _RuleRecorder(Recorder):
-    """A rule is a pure function of its tensors, so there is nothing to undo or to look up."""
-
     def __init__(self) -> None:
         self.nodes: list[Node] = []
 
     def record(
         self,
         primitive: Primitive,
-        operands: Sequence[Value],
+        operands: Sequence[Any],
         attributes: Attributes,
         device: Device,
     ) -> Sequence[Value]:
         self.nodes.append(make_node(primitive, operands, attributes))
         return self.nodes[-1].outputs
-
-    def new_storage(self, value: Value, device: Device) -> Storage:
-        return Storage(value, device)
-
-    def born(self, item: Any) -> Any:
-        return item
-
-    def will_set(self, owner: object, field: str) -> None:
-        pass
-
-    def needs_data(self, request: str) -> TraceError:
-        return TraceError(f"A gradient rule cannot use {request}.")
-
-    def forbid(self, action: str) -> None:
-        raise self.needs_data(action)
-
-    def global_state(self, tensor: Tensor) -> Tensor:
-        raise self.needs_data("global state")

@@ -59,7 +59,8 @@ class _TensorRule:
         results: dict[int, Edge],
         needed: Sequence[bool],
     ) -> Sequence[Tensor | None]:
-        plan, device, types, kept = node.plan, node.device, node.types, node.kept
+        plan, device, types = node.plan, node.device, node.types
+        kept: Any = node.kept
         if kept is None:
             raise released_error()
         # While nothing watches the rule, and from its second use, its bare kernels run instead.
@@ -68,7 +69,7 @@ class _TensorRule:
         grad, needed = grads[0], tuple(needed)
         array, kernel = grad._share(), plan.backward.get(needed) or self._flat(node, plan, needed)
         fits = grad._type == types[-1] and grad._storage.device is device
-        if kernel is None or not fits or type(array) is Value:
+        if kernel is None or not fits or isinstance(array, Value):
             return self._on_tensors(node, grads, results, needed, kept)
         try:
             gradients: list[Any] = kernel(array, kept)

@@ -1,4 +1,4 @@
-"""Gradient rules of the primitives. Those of `cond` and `while` are in `static`."""
+"""Gradient rules of the primitives. Those of `cond` and `while` are in `static.control_flow`."""
 
 from __future__ import annotations
 

@@ -101,8 +101,8 @@ def set_value(self: Tensor, value: Any) -> None:
     new = to_tensor(value, None if is_typed else self.dtype, self._device)
     if new.dtype is not self.dtype or shapes_differ(new.sizes, self.sizes):
         raise NotSameTypeError(
-            f"set_value() needs {self.dtype.name} values of shape {show_shape(self.sizes)}, but got "
-            f"{new.dtype.name} of shape {show_shape(new.sizes)}. Reshape or convert them first."
+            f"set_value() needs {self.dtype.name} values of shape {show_shape(self.sizes)}, but "
+            f"got {new.dtype.name} of shape {show_shape(new.sizes)}. Reshape or convert them first."
         )
     views.assign(self, new)
 

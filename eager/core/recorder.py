@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import abc
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from oarlock.eager.core.modes import mode
-from oarlock.executor.devices import Array, Device
+from oarlock.eager.core.storage import Data, Storage
+from oarlock.executor.devices import Device
 from oarlock.ir.errors import TraceError
 from oarlock.ir.graph import Attributes, Value
 from oarlock.ir.primitives import Primitive
 
 if TYPE_CHECKING:
-    from oarlock.eager.core.storage import Storage
     from oarlock.eager.core.tensor import Tensor
 
 __tracer_trusts__ = True
@@ -21,47 +20,49 @@ __tracer_trusts__ = True
 _T = TypeVar("_T")
 
 
-class Recorder(abc.ABC):
-    """While one is `mode.recorder`, a tensor's storage holds a graph's `Value`, not an array."""
+class Recorder:
+    """While one is `mode.recorder`, a tensor's storage holds a graph's `Value`, not an array.
+
+    The defaults suit a pure function of tensors, such as a gradient rule.
+    """
 
     # Whether this builds a `static.Program`, as opposed to tracing a call.
     is_program = False
 
-    @abc.abstractmethod
     def record(
         self,
         primitive: Primitive,
-        operands: Sequence[Value | Array],
+        operands: Sequence[Data],
         attributes: Attributes,
         device: Device,
     ) -> Sequence[Value]:
         """Add a node, and return its outputs."""
+        raise NotImplementedError
 
-    @abc.abstractmethod
     def new_storage(self, value: Value, device: Device) -> Storage:
         """Return a storage for a value just recorded."""
+        return Storage(value, device)
 
-    @abc.abstractmethod
     def born(self, item: Any) -> Any:
         """Hear that `item` was just made, so that changes to it need no undoing; return it."""
+        return item
 
-    @abc.abstractmethod
     def will_set(self, owner: object, field: str) -> None:
         """Hear that a field of a storage, a tensor or a tape edge is about to change."""
 
-    @abc.abstractmethod
     def needs_data(self, request: str) -> TraceError:
         """Return the error for a request, such as ``float()``, that needs a tensor's data."""
+        return TraceError(f"{request} has no place in a pure function of tensors.")
 
-    @abc.abstractmethod
     def forbid(self, action: str) -> None:
         """Raise, if the recording is meant to repeat everything that Python does."""
+        raise self.needs_data(action)
 
-    @abc.abstractmethod
     def global_state(self, tensor: Tensor) -> Tensor:
         """Return what stands for a real tensor that lives as long as the process."""
+        raise self.needs_data("Global state")
 
-    def read(self, x: Tensor) -> Value | Array:
+    def read(self, x: Tensor) -> Data:
         """Return the value of a tensor whose history, if it has one, the result will continue."""
         return x._read()
 

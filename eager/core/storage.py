@@ -9,6 +9,9 @@ from oarlock.ir.graph import Value
 
 __tracer_trusts__ = True
 
+# What a tensor holds: its elements or, while it is recorded, the graph's value for them.
+Data = Array | Value
+
 
 class Storage:
     """The array (under a recorder, the graph value) that a tensor and its views have in common.
@@ -19,7 +22,7 @@ class Storage:
 
     __slots__ = ("data", "device", "shared", "exported")
 
-    def __init__(self, data: Array, device: Device, shared: bool = False) -> None:
+    def __init__(self, data: Data, device: Device, shared: bool = False) -> None:
         self.data = data
         self.device = device
         self.shared = shared
@@ -28,12 +31,20 @@ class Storage:
 
     def own(self) -> Array:
         """Return the array, made contiguous and safe to write to."""
-        if self.shared or not (self.exported or self.data.flags.c_contiguous):
+        array: Any = self.data
+        if self.shared or not (self.exported or array.flags.c_contiguous):
             with self.device.activate():
-                self.data, self.shared = self.data.copy(), False
+                array = self.data = array.copy()
+                self.shared = False
+        return array
+
+    def array(self) -> Array:
+        """Return the array of a storage that is not being recorded."""
+        if isinstance(self.data, Value):
+            raise recorded_value_error()
         return self.data
 
-    def share(self, data: Array) -> Array:
+    def share(self, data: Data) -> Data:
         """Return `data`, which is the array or a view of it, so that no later write changes it."""
         if self.exported and not isinstance(data, Value):
             with self.device.activate():

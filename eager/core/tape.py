@@ -9,7 +9,8 @@ from collections.abc import Callable, Collection, Container, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from oarlock.eager.core.plans import Plan
-from oarlock.executor.devices import Array, Device
+from oarlock.eager.core.storage import Data
+from oarlock.executor.devices import Device
 from oarlock.ir.graph import Attributes, TensorType
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.specialise import Sizes, substitute, substitute_attributes
@@ -77,7 +78,7 @@ class FinalHook:
 class Translation(NamedTuple):
     """How to carry a stretch of the tape over to another run of the same graph."""
 
-    data: Callable[[Array], Array]
+    data: Callable[[Data], Data]
     edge: Callable[[Edge | None], Edge | None]
     sizes: Sizes
     # For what user code keeps, such as hooks and the context of a `PyLayer`.
@@ -171,7 +172,7 @@ class PrimitiveNode(TapeNode):
         attributes: Attributes,
         edges: Sequence[Edge | None],
         types: Sequence[TensorType],
-        kept: Sequence[Array] | None,
+        kept: Sequence[Data | None] | None,
         device: Device,
         plan: Plan | None = None,
     ) -> None:

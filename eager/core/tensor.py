@@ -15,7 +15,7 @@ import numpy as np
 from oarlock.eager.core import places, tape, view_steps
 from oarlock.eager.core.modes import ModeContext, mode
 from oarlock.eager.core.recorder import assign_field
-from oarlock.eager.core.storage import Storage, recorded_value_error
+from oarlock.eager.core.storage import Data, Storage, recorded_value_error
 from oarlock.eager.core.view_history import refresh_history
 from oarlock.executor.devices import CPU, Array, Device
 from oarlock.ir import dtypes
@@ -69,11 +69,11 @@ class Tensor(AddedMethods):
         tensor._stop_gradient = edge is None
         return tensor
 
-    def _read(self) -> Array:
+    def _read(self) -> Data:
         """Return the array, or graph value, for use before anything writes to it."""
         return self._storage.data if self._view is None else self._view.read(self._storage)
 
-    def _share(self) -> Array:
+    def _share(self) -> Data:
         """Return the array, or graph value, to keep: no later write will change it."""
         storage = self._storage
         return storage.share(storage.data if self._view is None else self._view.read(storage))
@@ -84,7 +84,7 @@ class Tensor(AddedMethods):
             recorder = mode.recorder
             raise recorder.needs_data(request) if recorder else recorded_value_error()
         with ModeContext("recorder", None):
-            return self._read()
+            return cast(Array, self._read())
 
     def _history(self) -> tape.Edge | None:
         """Return where a gradient of this tensor goes, or None if it wants none."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 
 from oarlock.eager.core.modes import mode
-from oarlock.eager.core.storage import Storage, recorded_value_error
+from oarlock.eager.core.storage import Data, Storage
 from oarlock.executor.devices import Array, Device
 from oarlock.executor.reference import KERNELS
 from oarlock.ir import primitives as p
@@ -77,26 +77,23 @@ class TensorView:
     base: Tensor | None = None
     base_edge: Edge | None = None
     # The array of the view, which holds for as long as the storage's array is `source`.
-    source: Array = None
-    array: Array = None
+    source: Array | None = None
+    array: Array | None = None
 
-    def read(self, storage: Storage) -> Array:
+    def read(self, storage: Storage) -> Data:
         """Return the view's array, or its graph value."""
         if mode.recorder is not None:
             return follow(self.steps, storage.data, functools.partial(record_move, storage.device))
-        if self.source is not storage.data:
-            if isinstance(storage.data, Value):
-                raise recorded_value_error()
-            with storage.device.activate():
-                array = follow(
-                    self.steps, storage.data, functools.partial(move_array, storage.device)
-                )
-            self.array, self.source = array, storage.data
+        if self.array is None or self.source is not storage.data:
+            device, source = storage.device, storage.array()
+            with device.activate():
+                self.array = follow(self.steps, source, functools.partial(move_array, device))
+            self.source = source
         return self.array
 
 
 def record_move(
-    device: Device, primitive: Primitive, operands: tuple[Value, ...], attributes: Attributes
+    device: Device, primitive: Primitive, operands: tuple[Data, ...], attributes: Attributes
 ) -> Value:
     """Record a step, or its inverse."""
     assert mode.recorder is not None

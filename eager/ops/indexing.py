@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from oarlock.eager.core import basic, conversion, dispatch, numbers, operands, v
 from oarlock.eager.core.marks import takes_changing_numbers
 from oarlock.eager.core.modes import mode
 from oarlock.eager.core.tensor import Tensor, method
+from oarlock.executor.devices import Array
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.errors import locate, user_line
 from oarlock.ir.shape_rules import broadcast_shapes
@@ -68,7 +69,8 @@ def set_item(x: Tensor, index: Any, value: Any) -> None:
         if mode.recorder is None and not is_tracked and isinstance(source._read(), np.ndarray):
             dispatch.common_device((source, value, *indices))
             source._storage.own()
-            source._read()[tuple(index._read() for index in indices)] = value._read()
+            target, values, *positions = (cast(Array, x._read()) for x in (source, value, *indices))
+            target[tuple(positions)] = values
             return
         value = dispatch.apply(p.scatter, source, value, *indices, combine="set")
     views.overwrite(source, value)

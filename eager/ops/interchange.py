@@ -22,7 +22,7 @@ __tracer_trusts__ = True
 _DLPACK_CPU = 1
 
 
-def _exported(x: Tensor, request: str) -> Array:
+def _exported(x: Tensor, request: str) -> Any:
     """Return the array of `x`, which from now on is written in place and never replaced."""
     x._array(request)
     with x._device.activate():  # The device must not rely on what it knew of the content.

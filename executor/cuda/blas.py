@@ -9,7 +9,7 @@ from ctypes import POINTER, byref, c_double, c_float, c_int, c_int64, c_size_t, 
 from typing import NamedTuple
 
 from oarlock.executor.cuda.driver import CudaError
-from oarlock.executor.devices import Array
+from oarlock.executor.devices import GpuArray
 from oarlock.executor.lowering import Matmul, View
 from oarlock.ir import dtypes
 
@@ -42,7 +42,7 @@ class Operand(NamedTuple):
 class Blas:
     """One GPU's cuBLAS handle. Its context must be current."""
 
-    def __init__(self, workspace: Array) -> None:
+    def __init__(self, workspace: GpuArray) -> None:
         from cuda.pathfinder import load_nvidia_dynamic_lib
 
         self._cublas = cublas = ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path)

@@ -24,7 +24,7 @@ from oarlock.executor.cuda.driver import DEFAULT_STREAM, CudaError
 from oarlock.executor.cuda.launches import Call, wave_calls
 from oarlock.executor.cuda.reports import SLOTS, Report, add_reports
 from oarlock.executor.cuda.target import lower_for_gpu
-from oarlock.executor.devices import Array
+from oarlock.executor.devices import GpuArray
 from oarlock.executor.interpreter import Interpreter, Receipt, node_kernel, see_through
 from oarlock.executor.lowering import (
     ARENA,
@@ -99,7 +99,7 @@ class CompiledGraph:
         self._moves: Counter[int] = Counter()
         self._actions: list[Action] | None = None
 
-    def __call__(self, arrays: Sequence[Array], receipt: Receipt = None) -> list[Array]:
+    def __call__(self, arrays: Sequence[GpuArray], receipt: Receipt = None) -> list[GpuArray]:
         device, receipt = self._device, [] if receipt is None else receipt
         with device.activate(), self._lock:
             if self._actions is None or len(arrays) != len(self.schedule.inputs):
@@ -117,7 +117,9 @@ class CompiledGraph:
         # No input has changed, so the interpreter meets the same failure and can describe it.
         return Interpreter(self.graph, device)(arrays, receipt)
 
-    def _refresh_table(self, arrays: Sequence[Array], outputs: Sequence[Array]) -> dict[int, Array]:
+    def _refresh_table(
+        self, arrays: Sequence[GpuArray], outputs: Sequence[GpuArray]
+    ) -> dict[int, GpuArray]:
         """Tell the GPU of this run's arrays. Return the copies of those that it cannot use."""
         self._ticket = self._ticket % 0xFFFFFFFF + 1
         words, array_type = [0, self._ticket << 32], self._device.array_type
@@ -151,10 +153,10 @@ class CompiledGraph:
 
     def _conclude(
         self,
-        arrays: Sequence[Array],
-        copies: dict[int, Array],
-        outputs: list[Array],
-        receipt: list[list[Array]],
+        arrays: Sequence[GpuArray],
+        copies: dict[int, GpuArray],
+        outputs: list[GpuArray],
+        receipt: list[list[GpuArray]],
     ) -> None:
         """Fill the receipt if all checks pass. The GPU may still be busy."""
         if self._can_fail:
@@ -165,12 +167,12 @@ class CompiledGraph:
             arrays[position][...] = copies[position]
         receipt[:] = [outputs]
 
-    def _check_types(self, arrays: Sequence[Array]) -> None:
+    def _check_types(self, arrays: Sequence[GpuArray]) -> None:
         found = [(array.shape, array.dtype) for array in arrays]
         if found != [(shape, dtype.numpy) for shape, dtype in self.schedule.inputs]:
             raise ValueError(f"The graph takes {self.schedule.inputs}, but was given {found}.")
 
-    def _contiguous(self, array: Array) -> Array:
+    def _contiguous(self, array: GpuArray) -> GpuArray:
         array = self._device.put(array)
         return array if array._c_contiguous else array.copy()
 
@@ -278,7 +280,7 @@ class CompiledGraph:
         for view, array in zip(step.results, found if isinstance(found, list) else [found]):
             self._array(view)[...] = array
 
-    def _array(self, view: View) -> Array:
+    def _array(self, view: View) -> GpuArray:
         if not view.size:
             return self._device.empty(view.shape, view.dtype.numpy)
         return self._device.array_at(self._address(Pointer(view.buffer)), view)

@@ -15,7 +15,7 @@ from oarlock.executor.cuda.blas import WORKSPACE_BYTES, Blas
 from oarlock.executor.cuda.driver import Driver
 from oarlock.executor.cuda.eager import eager_kernel
 from oarlock.executor.cuda.reports import Report
-from oarlock.executor.devices import Array, Device
+from oarlock.executor.devices import Device, GpuArray
 from oarlock.executor.lowering import View
 from oarlock.executor.reference import ReferenceKernel
 from oarlock.ir.graph import Attributes, TensorType
@@ -66,7 +66,7 @@ class Gpu(Device):
         self.driver = Driver(index)
         # The reports of the latest compiled call's outputs, by the id of each array. Whatever
         # could change such an array calls `activate` first, which forgets them.
-        self.reports: dict[int, tuple[Array, Report]] = {}
+        self.reports: dict[int, tuple[GpuArray, Report]] = {}
 
     @functools.cached_property
     def blas(self) -> Blas:
@@ -91,13 +91,13 @@ class Gpu(Device):
             if previous is not None:
                 self.driver.set_context(previous)
 
-    def put(self, array: Array) -> Array:
+    def put(self, array: GpuArray) -> GpuArray:
         if isinstance(array, self.array_type) and array.device.id == self.index:
             return array
         with self.activate():
             return self.xp.asarray(array, order="C" if isinstance(array, np.ndarray) else None)
 
-    def item(self, array: Array) -> Any:
+    def item(self, array: GpuArray) -> Any:
         reported = self.reports.get(id(array))
         content = reported and reported[1].read()
         if content is None:
@@ -118,11 +118,11 @@ class Gpu(Device):
     ) -> ReferenceKernel | None:
         return eager_kernel(self, primitive, operands, attributes, results)
 
-    def empty(self, shape: Sequence[int], dtype: DTypeLike) -> Array:
+    def empty(self, shape: Sequence[int], dtype: DTypeLike) -> GpuArray:
         """Return a new array. CuPy's error for a full GPU is a `MemoryError`."""
         return self.array_type(shape, dtype)
 
-    def array_at(self, address: int, view: View) -> Array:
+    def array_at(self, address: int, view: View) -> GpuArray:
         """Return an array over a view whose buffer is at `address`. It keeps no memory alive."""
         cuda, itemsize = self.xp.cuda, view.dtype.itemsize
         memory = cuda.UnownedMemory(address, view.buffer.nbytes, None, self.index)

@@ -17,7 +17,7 @@ import numpy as np
 from oarlock.executor.cuda.driver import DEFAULT_STREAM
 from oarlock.executor.cuda.launches import generic_call
 from oarlock.executor.cuda.target import EAGER, lower_for_gpu
-from oarlock.executor.devices import CPU, Array
+from oarlock.executor.devices import CPU, GpuArray
 from oarlock.executor.lowering import Launch, Matmul, Pointer, Step
 from oarlock.executor.lowering.rules import RULES
 from oarlock.executor.lowering.views import Ints
@@ -53,7 +53,7 @@ def eager_kernel(
         return functools.partial(_full, device, **attributes)
     is_complex = any(each.dtype.kind == "complex" for each in (*operands, *results))
 
-    def on_host(*arrays: Array) -> Array:
+    def on_host(*arrays: GpuArray) -> GpuArray:
         kernel = bind_kernel(primitive, operands, attributes, results, CPU)
         return device.put(kernel(*map(CPU.put, arrays)))
 
@@ -65,14 +65,14 @@ def eager_kernel(
     graph = Graph(inputs, [Node(primitive, inputs, attributes, outputs)], outputs)
 
     @functools.lru_cache(_LAYOUTS_KEPT)
-    def for_layout(*strides: Ints) -> Callable[[Sequence[Array]], Array | None]:
+    def for_layout(*strides: Ints) -> Callable[[Sequence[GpuArray]], GpuArray | None]:
         in_elements = [
             tuple(step // operand.dtype.itemsize for step in each)
             for each, operand in zip(strides, operands)
         ]
         return _Operation(device, graph, in_elements).run
 
-    def run(*arrays: Array) -> Array:
+    def run(*arrays: GpuArray) -> GpuArray:
         result = for_layout(*[array.strides for array in arrays])(arrays)
         # The CPU's kernel meets the same failure, and can describe it.
         return on_host(*arrays) if result is None else result
@@ -80,7 +80,7 @@ def eager_kernel(
     return run
 
 
-def _full(device: Gpu, *, shape: Ints, value: complex, dtype: DType) -> Array:
+def _full(device: Gpu, *, shape: Ints, value: complex, dtype: DType) -> GpuArray:
     scalar, result = as_scalar(value, dtype), device.empty(shape, dtype.numpy)
     if result.size == 1:
         device.driver.upload(result.data.ptr, scalar.tobytes())
@@ -124,7 +124,7 @@ class _Operation:
             function, call.blocks, pack(*[bases[base] + offset for base, offset in places]) + rest
         )
 
-    def run(self, arrays: Sequence[Array]) -> Array | None:
+    def run(self, arrays: Sequence[GpuArray]) -> GpuArray | None:
         """Return the result, or None if a check failed."""
         device = self._device
         result = device.empty(self._shape, self._dtype)

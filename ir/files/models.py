@@ -23,7 +23,8 @@ FORMAT, VERSION, SUFFIX = "oarlock.model", 2, ".oarlock"
 COUNTER_TYPE = TensorType((), dtypes.int64)
 
 
-class TensorSlot(NamedTuple):
+@dataclass(frozen=True)
+class TensorSlot:
     """In nested arguments or results: the graph's input, or output, at this position."""
 
     position: int

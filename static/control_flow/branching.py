@@ -6,12 +6,11 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oarlock.eager.core import basic, numbers
+from oarlock.eager.core import basic, handles, numbers
 from oarlock.eager.core.modes import defaults
-from oarlock.eager.core.storage import Storage
 from oarlock.eager.core.tape import Edge, Gradient
 from oarlock.eager.core.tensor import Tensor
-from oarlock.executor.devices import Array, Device
+from oarlock.executor.devices import Device
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.errors import locate, user_line
 from oarlock.ir.graph import Graph, Node, TensorType, Value
@@ -49,11 +48,6 @@ def as_condition(test: Any, device: Device | None = None) -> Tensor:
     return number > 0 if test.dtype.kind in ("int", "float") else basic.cast(number, dtypes.bool_)
 
 
-def held(data: Array, type: TensorType, device: Device, edge: Edge | None = None) -> Tensor:
-    """Return a tensor for an array or a value that a tape node kept."""
-    return Tensor._new(Storage(data, device, True), type, edge)
-
-
 class BranchRecorder:
     """Records the arm for a true condition, then (after `switch`) the other one, then `finish`.
 
@@ -61,8 +55,8 @@ class BranchRecorder:
     """
 
     def __init__(self, recorder: GraphRecorder, test: Tensor) -> None:
-        self._recorder, self._device = recorder, test._device
-        self._test = recorder.visible(test._read(), test._device)
+        self._recorder, self._device = recorder, handles.device(test)
+        self._test = recorder.visible(handles.read(test), handles.device(test))
         self._line = recorder.line()
         self._if_true = recorder.open_scope()
 
@@ -174,5 +168,6 @@ class _CondNode(RegionNode):
 
         if_false, if_true = (functools.partial(through, arm) for arm in self.regions)
         return [
-            gradient for gradient, _ in branch(held(test, FLAG, self.device), if_true, if_false)
+            gradient
+            for gradient, _ in branch(handles.holding(test, FLAG, self.device), if_true, if_false)
         ]

@@ -6,16 +6,17 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, TypeVar
 
 from oarlock.eager.autodiff.backward import add_gradients
-from oarlock.eager.core import basic, dispatch, numbers, tape
+from oarlock.eager.core import basic, dispatch, handles, numbers, tape
 from oarlock.eager.core.modes import mode
+from oarlock.eager.core.storage import Data
 from oarlock.eager.core.tape import Edge, Gradient
 from oarlock.eager.core.tensor import Tensor
-from oarlock.executor.devices import Array, Device
+from oarlock.executor.devices import Device
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.graph import Graph, Node, TensorType, Value
 from oarlock.ir.shape_rules import infer
 from oarlock.ir.specialise import specialise, substitute
-from oarlock.static.control_flow.branching import FLAG, held, settled
+from oarlock.static.control_flow.branching import FLAG, settled
 from oarlock.static.control_flow.merging import Merger, Partial, changed_slots
 from oarlock.static.recording.recorder import (
     GraphRecorder,
@@ -48,8 +49,8 @@ def record_loop(
     stand-ins can express everything that it changes. With `may_decline`, record nothing and return
     False if the first trip changes the type of a value, as a sum of tensors that starts at 0 does.
     """
-    device, line = test._device, recorder.line()
-    first_test = recorder.visible(test._read(), device)
+    device, line = handles.device(test), recorder.line()
+    first_test = recorder.visible(handles.read(test), device)
     state: _Contents = {}
     earlier = Merger(recorder, (), device, ())
     for _ in range(_MOST_ATTEMPTS):
@@ -83,12 +84,12 @@ def record_loop(
     running, count = Value(FLAG), Value(_COUNT)
     with recorder.reopened(body):
         recorder.declare([count])
-        next_count = (recorder.new_tensor(count, device) + 1)._read()
+        next_count = handles.read(recorder.new_tensor(count, device) + 1)
     inputs: list[Any] = [running, count, *(starts[i][0] for i in carried)]
     outputs: list[Any] = [next_test, next_count, *(ends[0][i] for i in carried)]
     captured = [value for value in captured_values(body.nodes, outputs) if value not in inputs]
     graph = Graph([*inputs, *captured], body.nodes, outputs)
-    zero = basic.full((), 0, _COUNT.dtype, device)._read()
+    zero = handles.read(basic.full((), 0, _COUNT.dtype, device))
     operands: list[Any] = [first_test, zero, *(initial[starts[i]][0] for i in carried), *captured]
     results: list[Any] = [Value(FLAG), Value(_COUNT), *(merger.leaves[i].value for i in carried)]
     attributes = {"body": specialise(graph, {})}
@@ -120,11 +121,13 @@ def _try_trip(
         for slot, content in state.values():
             recorder.write(slot, content)
         test = trip()
-        next_test = recorder.visible(test._read(), test._device)
+        next_test = recorder.visible(handles.read(test), handles.device(test))
     finally:
         recorder.abandon_scopes(depth)
     parts = [part for leaf in stand_ins.leaves for part in (leaf.edge, leaf.tensor)]
-    owned = {id(part._storage) for part in parts if isinstance(part, Tensor)} | set(map(id, parts))
+    owned = {id(handles.storage(part)) for part in parts if isinstance(part, Tensor)} | set(
+        map(id, parts)
+    )
     if any(id(slot.owner) in owned for slot, _ in body.before.values()):
         raise recorder.refusal(
             "A loop on a tensor both assigns a variable and changes its tensor in place.",
@@ -138,7 +141,7 @@ def _stand_in(item: Any) -> tuple[Value | None, Edge | None]:
     if isinstance(item, numbers.GraphNumber):
         item = item.tensor
     if isinstance(item, Tensor):
-        return item._storage.data, item._history()
+        return handles.value(item), handles.history(item)
     return item if isinstance(item, Value) else None, item if isinstance(item, Edge) else None
 
 
@@ -215,19 +218,25 @@ class _WhileNode(RegionNode):
             # For higher derivatives: tensors whose only purpose is to carry these edges along.
             kinds = edge_types[:carried] if mode.grad_enabled else []
             zeros = [basic.full(shape, 0, dtype, device) for shape, dtype in kinds]
-            return [held(x._read(), x._type, device, edge) for x, edge in zip(zeros, edges)]
+            return [
+                handles.holding(handles.read(x), handles.type_of(x), device, edge)
+                for x, edge in zip(zeros, edges)
+            ]
 
-        def arguments(state: Sequence[Tensor]) -> tuple[list[Array], dict[Edge, Edge | None]]:
-            edges = [x._history() for x in state[size:]] or [None] * carried
+        def arguments(state: Sequence[Tensor]) -> tuple[list[Data], dict[Edge, Edge | None]]:
+            edges = [handles.history(x) for x in state[size:]] or [None] * carried
             own = [edge or Edge(None, 0, type) for edge, type in zip(edges, edge_types)]
-            data = [*(x._share() for x in state[:size]), *operands[size:]]
+            data = [*(handles.share(x) for x in state[:size]), *operands[size:]]
             return data, dict(zip(sources, [*own, *self.edges[carried:]]))
 
         def advance(state: Sequence[Tensor]) -> tuple[Tensor, ...]:
             data, edges = arguments(state)
             known, sizes = body.run(data, self.sizes)
             ends = body.copy_tape(known, sizes, edges, self.python) if state[size:] else []
-            values = [held(known[v], type, device) for v, type in zip(body.graph.outputs, types)]
+            values = [
+                handles.holding(known[v], type, device)
+                for v, type in zip(body.graph.outputs, types)
+            ]
             return (*values, *with_history(ends))
 
         def undo_trip(walk: Any) -> Any:
@@ -246,14 +255,14 @@ class _WhileNode(RegionNode):
                     parts[position] = add_gradients(total, part)
             return trip, trip & (trip - 1), rows, tuple(map(HeldGradient, parts, edge_types))
 
-        first = [held(data, type, device) for data, type in zip(operands[:size], types)]
+        first = [handles.holding(data, type, device) for data, type in zip(operands[:size], types)]
         rows = tuple(
             basic.broadcast(x, (_CHECKPOINTS, *x.sizes))
             for x in (*first, *with_history(self.edges))
         )
         given = [*map(grads.get, range(carried)), *[None] * len(self._captured)]
         totals = tuple(map(HeldGradient, given, edge_types))
-        trips = held(count, _COUNT, device)
+        trips = handles.holding(count, _COUNT, device)
         walk: Any = loop(lambda walk: walk[0] > 0, undo_trip, (trips, trips * 0, rows, totals))
         return [gradient for gradient, _ in walk[3]]
 
@@ -264,7 +273,7 @@ def _seek(
     """Return the state before trip `goal`, and the checkpoints, given that `start` is one."""
 
     def row_of(trip: Tensor) -> Tensor:
-        return basic.sum_to((trip >> basic.iota(_CHECKPOINTS - 1, trip._device)) & 1, ())
+        return basic.sum_to((trip >> basic.iota(_CHECKPOINTS - 1, handles.device(trip))) & 1, ())
 
     def step(walk: Any) -> Any:
         trip, state, rows = walk[0] + 1, advance(walk[1]), walk[2]

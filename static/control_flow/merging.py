@@ -10,7 +10,8 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from oarlock.eager.core import numbers
+from oarlock.eager.core import handles, numbers
+from oarlock.eager.core.handles import Handle
 from oarlock.eager.core.numbers import GraphNumber
 from oarlock.eager.core.tape import Cleared, Edge, MaybeGradient, TapeNode
 from oarlock.eager.core.tensor import Tensor
@@ -19,7 +20,7 @@ from oarlock.ir import primitives as p
 from oarlock.ir.graph import TensorType, Value
 from oarlock.ir.sizes import Dim, Size
 from oarlock.static.recording.recorder import Choice, GraphRecorder, RecordingScope, Unusable
-from oarlock.static.recording.slots import MISSING, Handle, HeldGradient, Slot
+from oarlock.static.recording.slots import MISSING, HeldGradient, Slot
 
 __tracer_trusts__ = True
 
@@ -183,8 +184,11 @@ class Merger:
         if (first.dtype, first.ndim) != (last.dtype, last.ndim):
             return _unlike(a, b)
         for side in given:
-            key = Slot(side._storage, "data").key
-            for data in (side._storage.data, *(scope.after.get(key) for scope in self._scopes)):
+            key = Slot(handles.storage(side), "data").key
+            for data in (
+                handles.storage(side).data,
+                *(scope.after.get(key) for scope in self._scopes),
+            ):
                 if isinstance(data, Unusable):
                     return data
         shape = []
@@ -201,9 +205,9 @@ class Merger:
                 shape.append(pair[0])
         leaf = self._leaf(a, b, TensorType(tuple(shape), first.dtype))
         assert leaf.value is not None
-        storage = self.recorder.new_storage(leaf.value, first._device)
-        self.recorder.entangle(storage, [side._storage for side in given])
-        leaf.tensor = Tensor._new(storage, leaf.type)
+        storage = self.recorder.new_storage(leaf.value, handles.device(first))
+        self.recorder.entangle(storage, [handles.storage(side) for side in given])
+        leaf.tensor = handles.new(Tensor, storage, leaf.type)
         if first.dtype.is_differentiable:
             leaf.edge = Edge(None, 0, leaf.type)
         if self.recorder.choices is not None:
@@ -310,7 +314,7 @@ class Merger:
             return self.recorder.visible(item, self.device), None
         if not isinstance(item, Tensor):
             item = numbers.number_as_tensor(item, leaf.type.dtype, self.device)
-        return self.recorder.visible(self.recorder.read(item), self.device), item._history()
+        return self.recorder.visible(self.recorder.read(item), self.device), handles.history(item)
 
     def track(self, edges: Sequence[Sequence[Edge | None]]) -> list[int]:
         """Give a history to the leaves that have one on either side, and return their positions."""
@@ -319,7 +323,7 @@ class Merger:
             if leaf.edge is not None and any(side[position] for side in edges):
                 tracked.append(position)
                 if leaf.tensor is not None:
-                    leaf.tensor._edge, leaf.tensor._stop_gradient = leaf.edge, False
+                    handles.track(leaf.tensor, leaf.edge)
         return tracked
 
 
@@ -365,7 +369,7 @@ def _can_pair(a: Any, b: Any) -> bool:
 
 def _describe(item: Any) -> str:
     if isinstance(item, Tensor):
-        return f"a tensor of type {item._type}"
+        return f"a tensor of type {handles.type_of(item)}"
     if isinstance(item, (list, tuple, dict)):
         return f"a {type(item).__name__} of length {len(item)}"
     return repr(item) if isinstance(item, _PLAIN) else f"a {type(item).__name__}"

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oarlock.eager.core import basic, conversion, dispatch, generator, views
+from oarlock.eager.core import basic, conversion, dispatch, generator, handles, views
 from oarlock.eager.core.modes import defaults, mode
 from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.trees import map_leaves
 from oarlock.executor.devices import Device
 from oarlock.ir import primitives as p
 from oarlock.ir.errors import locate, user_line
@@ -38,7 +40,7 @@ def call_model(
             "Call eval() on it. Its parameters can still be trained."
         )
     graph, tensors = computation.graph, _tensor_arguments(model, args)
-    device = next((x._device for x in (*weights, *tensors)), defaults.device)
+    device = next((handles.device(x) for x in (*weights, *tensors)), defaults.device)
     counter = generator.counter_on(device)
     if mode.recorder is not None and graph.inputs[-1] in graph.updates:
         counter = mode.recorder.global_state(counter)
@@ -49,7 +51,8 @@ def call_model(
     results = _replay(graph, list(given.values()), sizes, device)
     for old, new in zip(graph.updates, results[len(graph.outputs) :]):
         views.assign(given[old], new)
-    return _filled(computation.results, results)
+    born = mode.recorder and mode.recorder.born
+    return map_leaves(functools.partial(filled, results), computation.results, after=born)
 
 
 def _require_fit(value: Value, x: Tensor) -> None:
@@ -67,17 +70,18 @@ def _tensor_arguments(model: SavedModel, args: Sequence[Any]) -> list[Tensor]:
     """Take the tensors one by one, or else nested as the model's own arguments were."""
     found: dict[int, Any] = {}
 
-    def fits(saved: Any, given: Any) -> bool:
+    def take(saved: Any, given: Any) -> None:
+        if isinstance(saved, TensorSlot) != hasattr(given, "shape"):
+            raise ValueError
         if isinstance(saved, TensorSlot):
             found[saved.position] = given
-            return hasattr(given, "shape")
-        if isinstance(saved, dict):
-            is_alike = isinstance(given, dict) and saved.keys() == given.keys()
-            return is_alike and all(fits(saved[key], given[key]) for key in saved)
-        if isinstance(saved, (list, tuple)):
-            is_alike = isinstance(given, (list, tuple)) and len(saved) == len(given)
-            return is_alike and all(map(fits, saved, given))
-        return not hasattr(given, "shape") and bool(saved == given)
+        elif saved != given:
+            raise ValueError
+
+    def fits(saved: Any, given: Any) -> bool:
+        with contextlib.suppress(ValueError):
+            return map_leaves(take, saved, given) is not None
+        return False
 
     places = [TensorSlot(position) for position in range(len(model.inputs))]
     if not (fits(places, args) or fits(model.arguments, args)):
@@ -87,17 +91,6 @@ def _tensor_arguments(model: SavedModel, args: Sequence[Any]) -> list[Tensor]:
         )
         raise locate(TypeError(message), user_line())
     return [conversion.as_tensor(found[place.position]) for place in places]
-
-
-def _filled(tree: Any, tensors: Sequence[Tensor]) -> Any:
-    if isinstance(tree, TensorSlot):
-        return tensors[tree.position]
-    if isinstance(tree, dict):
-        tree = {key: _filled(item, tensors) for key, item in tree.items()}
-    elif isinstance(tree, (list, tuple)):
-        tree = type(tree)(_filled(item, tensors) for item in tree)
-    is_mutable = isinstance(tree, (dict, list))
-    return mode.recorder.born(tree) if is_mutable and mode.recorder is not None else tree
 
 
 def _replay(
@@ -141,3 +134,8 @@ def _apply(
         size = int(results[0]) if mode.recorder is None else attributes["new_sizes"][0]
         sizes.update(dict.fromkeys(node.new_symbols, size))
     return results
+
+
+def filled(tensors: Sequence[Tensor], leaf: Any) -> Any:
+    """Return a leaf of a saved model's arguments or results, given the tensors among them."""
+    return tensors[leaf.position] if isinstance(leaf, TensorSlot) else leaf

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.eager.core import conversion, dispatch, generator, places
+from oarlock.eager.core import conversion, dispatch, generator, handles, places
 from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.trees import flatten
 from oarlock.executor.devices import CPU, Array, Device
 from oarlock.executor.executable import Specialisations
 from oarlock.executor.reference.table import debugging
@@ -67,7 +68,7 @@ class Executor:
             if len(feed) != 1:
                 raise ValueError(f"A program runs in one place, so give one feed, not {len(feed)}.")
             (feed,) = feed
-        recorder, fetches = program._recorder, _flatten(fetch_list)
+        recorder, fetches = program._recorder, [x for x in flatten(fetch_list) if x is not None]
         key = (
             self._device,
             debugging.check_nan_inf,
@@ -91,12 +92,6 @@ class Executor:
         """Do nothing: compiled code belongs to the programs, and is freed with them."""
 
 
-def _flatten(fetches: Any) -> list[Any]:
-    if not isinstance(fetches, (list, tuple)):
-        return [] if fetches is None else [fetches]
-    return [leaf for item in fetches for leaf in _flatten(item)]
-
-
 def _fetched_value(recorder: ProgramRecorder, fetch: Any) -> Value:
     if isinstance(fetch, str):
         states = {state.name: state for state in recorder.states}
@@ -107,7 +102,7 @@ def _fetched_value(recorder: ProgramRecorder, fetch: Any) -> Value:
         fetch = recorder.named[fetch]
     if not isinstance(fetch, Tensor):
         raise TypeError(f"fetch_list takes variables or names, not {type(fetch).__name__}.")
-    return recorder.visible(fetch._read(), fetch._device)
+    return recorder.visible(handles.read(fetch), handles.device(fetch))
 
 
 def program_graph(recorder: ProgramRecorder, fetches: Sequence[Any]) -> Graph:
@@ -165,16 +160,16 @@ class _Plan:
 
         def read_state(feed: dict[str, Any], scope: Scope) -> Array:
             tensor = scope._value_of(value)
-            if tensor._storage.device is not device:
+            if handles.device(tensor) is not device:
                 tensor = scope.tensors[str(value.name)] = conversion.to_device(tensor, device)
-            return tensor._storage.own() if is_updated else tensor._storage.data
+            return handles.storage(tensor).own() if is_updated else handles.storage(tensor).array()
 
         if isinstance(value, State):
             return read_state
         if isinstance(value, HostNumber):
             return lambda feed, scope: np.array(value.read(), np.float64)
         if value is RANDOM_COUNTER:
-            return lambda feed, scope: generator.counter_on(device)._storage.own()
+            return lambda feed, scope: handles.storage(generator.counter_on(device)).own()
         return lambda feed, scope: _fed_array(value, feed, device)
 
 
@@ -187,7 +182,7 @@ def _fed_array(value: Value, feed: dict[str, Any], device: Device) -> Array:
         )
     array = feed[str(value.name)]
     if isinstance(array, Tensor):
-        array = device.put(array._array("Feeding a program"))
+        array = device.put(handles.array(array, "Feeding a program"))
     elif not isinstance(array, (np.ndarray, np.generic)):
         array = np.asarray(array)
         array = array.astype(dtype.numpy) if np.can_cast(array, dtype.numpy, "same_kind") else array

@@ -6,7 +6,7 @@ import itertools
 
 import numpy as np
 
-from oarlock.eager.core import basic, tape
+from oarlock.eager.core import basic, handles, tape
 from oarlock.eager.core.tensor import Tensor
 from oarlock.static.programs.program import Printout, active_program
 
@@ -61,7 +61,7 @@ def Print(
     if phase != "backward":
         note(input, False)
     result = basic.copy(input)
-    if phase != "forward" and (edge := result._history()) is not None:
+    if phase != "forward" and (edge := handles.history(result)) is not None:
         # Not a hook, which would insist that every run has a gradient.
         tape.attach(tape.MappingNode(edge, lambda gradient: note(gradient, True)), [result])
     return result

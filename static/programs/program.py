@@ -6,17 +6,17 @@ import contextlib
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from oarlock.eager.core import numbers, places
+from oarlock.eager.core import handles, numbers, places
 from oarlock.eager.core.modes import defaults, forbid_tracing, mode
 from oarlock.eager.core.recorder import Recorder
-from oarlock.eager.core.storage import Storage
+from oarlock.eager.core.storage import Data, Storage
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers.parameter import Parameter
-from oarlock.executor.devices import CPU, Array, Device
+from oarlock.executor.devices import CPU, Device
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.errors import TraceError, locate, user_line
 from oarlock.ir.graph import Graph, Literal, TensorType, Value
@@ -75,7 +75,7 @@ class StateStorage(Storage):
             self.initial.variable = tensor
 
 
-_random_counter = Tensor._new(StateStorage(RANDOM_COUNTER, CPU), RANDOM_COUNTER.type)
+_random_counter = handles.new(Tensor, StateStorage(RANDOM_COUNTER, CPU), RANDOM_COUNTER.type)
 
 
 class Program:
@@ -185,7 +185,7 @@ class ProgramRecorder(GraphRecorder):
         updates = {self.visible(old, None): self.visible(new, None) for old, new in latest.items()}
         return Graph(list(self.inputs), list(self.scopes[0].nodes), outputs, updates)
 
-    def adopt(self, operand: Value | Array, device: Device | None) -> Value:
+    def adopt(self, operand: Data, device: Device | None) -> Value:
         if isinstance(operand, State) or operand is TRAINING or operand is RANDOM_COUNTER:
             return self.add_input(operand)
         if isinstance(operand, Value):
@@ -219,18 +219,20 @@ class ProgramRecorder(GraphRecorder):
         pass
 
     def global_state(self, tensor: Tensor) -> Tensor:
-        _random_counter._storage.device = tensor._device
+        handles.storage(_random_counter).device = handles.device(tensor)
         return _random_counter
 
     def create_state(self, initial: Callable[[], Tensor], name: str) -> Tensor:
         startup = default_startup_program()._recorder
         with activated(startup):
             first = initial()
-            state = State(first._type, name)
-            startup.initial_values[state] = startup.visible(first._read(), first._device)
+            state = State(handles.type_of(first), name)
+            startup.initial_values[state] = startup.visible(
+                handles.read(first), handles.device(first)
+            )
         startup.plans.clear()
         self.add_input(state)
-        state.variable = Tensor._new(StateStorage(state, first._device), state.type)
+        state.variable = handles.new(Tensor, StateStorage(state, handles.device(first)), state.type)
         state.variable.name, state.variable.persistable = name, True
         return state.variable
 
@@ -246,7 +248,8 @@ def _activate(recorder: Recorder | None) -> None:
     """Make `recorder` this thread's, and let the state show its values in that program."""
     if isinstance(mode.recorder, ProgramRecorder):
         for storage in mode.recorder.written:
-            mode.recorder.written[storage], storage.data = storage.data, storage.initial
+            mode.recorder.written[storage] = cast(Value, storage.data)
+            storage.data = storage.initial
     if isinstance(recorder, ProgramRecorder):
         for storage, value in recorder.written.items():
             storage.data = value

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.eager.core import conversion
+from oarlock.eager.core import conversion, handles
 from oarlock.eager.core.modes import forbid_tracing
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops.helpers import Tensors, as_list
@@ -90,8 +90,10 @@ def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
             value, wanted = conversion.to_tensor(state_dict[name]), states[name].type
             # Paddle keeps an optimizer's counts in shape [1].
             fitted[name] = value.reshape([]) if value.size == 1 and not wanted.shape else value
-            if fitted[name]._type != wanted:
-                raise ValueError(f"The variable {name!r} is {wanted}, but was given {value._type}.")
+            if handles.type_of(fitted[name]) != wanted:
+                raise ValueError(
+                    f"The variable {name!r} is {wanted}, but was given {handles.type_of(value)}."
+                )
     program.set_state_dict(fitted)
 
 
@@ -127,7 +129,7 @@ def save_inference_model(
     for state in states:
         name, parameter = str(state.name), state.parameter
         kind = "buffer" if parameter is None else "trainable" if parameter.trainable else "frozen"
-        array = CPU.put(global_scope()._value_of(state)._storage.data)
+        array = CPU.put(handles.storage(global_scope()._value_of(state)).array())
         weights.append(Weight(name, [name.replace(".", "_")], kind, array))
     results = [TensorSlot(position) for position in range(len(graph.outputs))]
     computation = Computation(

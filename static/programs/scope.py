@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.eager.core import conversion
+from oarlock.eager.core import conversion, handles
 from oarlock.eager.core.modes import ModeContext
 from oarlock.eager.core.tensor import Tensor
 from oarlock.ir.graph import TensorType, Value
@@ -38,10 +38,10 @@ class Scope:
                 f"The variable {state.name!r} has no value in this scope. "
                 "Run the startup program first: executor.run(startup_program)."
             )
-        if tensor._type != state.type:
+        if handles.type_of(tensor) != state.type:
             raise ValueError(
-                f"The scope holds {state.name!r} as {tensor._type}, but the program needs "
-                f"{state.type}. Run this program's startup program, or use another scope."
+                f"The scope holds {state.name!r} as {handles.type_of(tensor)}, but the program "
+                f"needs {state.type}. Run this program's startup program, or use another scope."
             )
         return tensor
 
@@ -49,8 +49,10 @@ class Scope:
         """Internal: keep a copy of `value`."""
         with ModeContext("recorder", None):
             tensor = conversion.to_tensor(value)
-        if expected not in (None, tensor._type):
-            raise ValueError(f"The variable {name!r} is {expected}, but was given {tensor._type}.")
+        if expected not in (None, handles.type_of(tensor)):
+            raise ValueError(
+                f"The variable {name!r} is {expected}, but was given {handles.type_of(tensor)}."
+            )
         self.tensors[name] = tensor
 
 

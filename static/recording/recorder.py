@@ -7,12 +7,12 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from oarlock.eager.core import tape
+from oarlock.eager.core import handles, tape
 from oarlock.eager.core.modes import mode
 from oarlock.eager.core.recorder import Recorder
-from oarlock.eager.core.storage import Storage
+from oarlock.eager.core.storage import Data, Storage
 from oarlock.eager.core.tensor import Tensor
-from oarlock.executor.devices import Array, Device
+from oarlock.executor.devices import Device
 from oarlock.ir import primitives as p
 from oarlock.ir.errors import SourceLine, TraceError, locate, user_line
 from oarlock.ir.graph import Attributes, Node, Value
@@ -66,7 +66,7 @@ class RecordingScope:
 
     def made(self, owner: object) -> bool:
         """Return whether `owner` is known to have been made in this scope."""
-        storage = owner._storage if isinstance(owner, Tensor) else owner
+        storage = handles.storage(owner) if isinstance(owner, Tensor) else owner
         if isinstance(storage, RecordedStorage) and storage.scope is self:
             return True
         if isinstance(owner, tape.Edge) and not owner.is_leaf and owner.node is not None:
@@ -83,7 +83,7 @@ class Choice(NamedTuple):
 
 
 class GraphRecorder(Recorder):
-    """What a `Program` and a trace have in common."""
+    """Records nodes that may use any outer value. A `Program` and a trace build on it."""
 
     # By the id of a merged tensor; None where nobody will ask.
     choices: dict[int, Choice] | None = None
@@ -131,7 +131,7 @@ class GraphRecorder(Recorder):
     def record(
         self,
         primitive: Primitive,
-        operands: Sequence[Value | Array],
+        operands: Sequence[Data],
         attributes: Attributes,
         device: Device,
     ) -> Sequence[Value]:
@@ -143,12 +143,11 @@ class GraphRecorder(Recorder):
         self.declare(node.outputs)
         return node.outputs
 
-    def visible(self, operand: Value | Array | Unusable, device: Device | None) -> Value:
+    def visible(self, operand: Data | Unusable, device: Device | None) -> Value:
         """Return `operand` as a value that the current scope may use, or raise."""
         if isinstance(operand, Unusable):
             raise self.refusal(operand.reason)
-        home = self._homes.get(operand) if isinstance(operand, Value) else None
-        if home is None:
+        if not isinstance(operand, Value) or (home := self._homes.get(operand)) is None:
             return self.adopt(operand, device)
         if not home.is_open:
             raise self.refusal(
@@ -157,16 +156,17 @@ class GraphRecorder(Recorder):
             )
         return operand
 
-    def adopt(self, operand: Value | Array, device: Device | None) -> Value:
+    def adopt(self, operand: Data, device: Device | None) -> Value:
         """Return a value for an array, or for a value that this recorder did not make."""
-        raise NotImplementedError
+        assert isinstance(operand, Value)
+        return operand
 
     def new_storage(self, value: Value, device: Device) -> RecordedStorage:
         return RecordedStorage(value, device, self.scopes[-1], self)
 
     def new_tensor(self, value: Value, device: Device) -> Tensor:
         """Return a tensor, with no history, for a value."""
-        return Tensor._new(self.new_storage(value, device), value.type)
+        return handles.new(Tensor, self.new_storage(value, device), value.type)
 
     def born(self, item: Any) -> Any:
         if len(self.scopes) > 1:

@@ -6,10 +6,10 @@ import enum
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from oarlock.eager.core.storage import Storage
+from oarlock.eager.core import handles
+from oarlock.eager.core.handles import Handle
 from oarlock.eager.core.tape import Cleared, Edge, Gradient
 from oarlock.eager.core.tensor import Tensor
-from oarlock.eager.core.view_steps import TensorView
 from oarlock.ir.graph import TensorType
 
 __tracer_trusts__ = True
@@ -54,29 +54,17 @@ class Variable:
         self.content = content
 
 
-class Handle(NamedTuple):
-    """Everything about a tensor but its data."""
-
-    storage: Storage
-    view: TensorView | None
-    type: TensorType
-    edge: Edge | None
-    stop_gradient: bool
-
-
 class HandleSlot(Slot):
     """The fields of a tensor, which in-place operations change together."""
 
     may_be_unusable = False
 
     def get(self) -> Handle:
-        x: Tensor = self.owner
-        x._history()
-        return Handle(x._storage, x._view, x._type, x._edge, x._stop_gradient)
+        handles.history(self.owner)  # A view's history may be out of date.
+        return handles.of(self.owner)
 
     def set(self, content: Handle) -> None:
-        x: Tensor = self.owner
-        x._storage, x._view, x._type, x._edge, x._stop_gradient = content
+        handles.restore(self.owner, content)
 
 
 class HeldGradient(NamedTuple):

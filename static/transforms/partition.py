@@ -1,4 +1,4 @@
-"""Choosing what a converted call keeps for its backward pass, and what that pass recomputes."""
+"""Choosing what a graph keeps for its backward pass, and what that pass recomputes."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from oarlock.ir.sizes import numel
 _BYTES_PER_ARRAY = 4096
 
 
-def choose_kept(forward: Graph, needed: Collection[Value]) -> list[Value]:
+def choose_residuals(forward: Graph, needed: Collection[Value]) -> list[Value]:
     """Return the smallest set of values from which cheap nodes and the inputs give `needed`."""
     producers: dict[Value, Node] = {value: node for node in forward.nodes for value in node.outputs}
     wanted = {value for value in needed if value in producers}

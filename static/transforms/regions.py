@@ -12,8 +12,9 @@ from typing import Any
 from oarlock.eager.autodiff import backward
 from oarlock.eager.core import basic, tape
 from oarlock.eager.core.modes import mode
+from oarlock.eager.core.storage import Data
 from oarlock.eager.core.tape import Edge, Gradient, Translation
-from oarlock.executor.devices import Array, Device
+from oarlock.executor.devices import Device
 from oarlock.executor.executable import Specialisations
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.graph import Graph, Node, Value
@@ -74,7 +75,7 @@ class Region:
             node.translate(Translation(collect(values), lambda edge: edge, {}, collect(objects)))
         return list(dict.fromkeys(values)), objects
 
-    def run(self, inputs: Sequence[Array], sizes: Sizes) -> tuple[dict[Value, Array], Sizes]:
+    def run(self, inputs: Sequence[Data], sizes: Sizes) -> tuple[dict[Value, Data], Sizes]:
         """Run or record the nodes again. Return the kept values and outputs, and the sizes."""
         known = dict(zip(self.graph.inputs, inputs, strict=True))
         if mode.recorder is None:
@@ -86,7 +87,7 @@ class Region:
             known.update(zip(node.outputs, results))
         return known, sizes
 
-    def _compute(self, known: dict[Value, Array], sizes: Sizes) -> tuple[dict[Value, Array], Sizes]:
+    def _compute(self, known: dict[Value, Any], sizes: Sizes) -> tuple[dict[Value, Data], Sizes]:
         known = {value: self.device.put(array) for value, array in known.items()}
         symbols = [
             size for node in self.graph.nodes for size in node.attributes.get("new_sizes", ())
@@ -110,7 +111,7 @@ class Region:
 
     def copy_tape(
         self,
-        known: dict[Value, Array],
+        known: dict[Value, Data],
         sizes: Sizes,
         edges: dict[Edge, Edge | None],
         python: Callable[[Any], Any],
@@ -126,7 +127,10 @@ class Region:
                 copy.hooks, copy.retains = tuple(map(python, edge.hooks)), False
             edges[edge] = copy
         translation = Translation(
-            lambda value: known.get(value, value), lambda edge: edge and edges[edge], sizes, python
+            lambda data: known.get(data, data) if isinstance(data, Value) else data,
+            lambda edge: edge and edges[edge],
+            sizes,
+            python,
         )
         nodes = {node: node.translate(translation) for node in self.tape}
         for edge in self.inner_edges:
@@ -137,7 +141,7 @@ class Region:
 
     def pull_back(
         self,
-        inputs: Sequence[Array],
+        inputs: Sequence[Data],
         sizes: Sizes,
         sources: dict[Edge, Edge | None],
         grads: Sequence[Gradient | None],
@@ -175,7 +179,7 @@ def _reshaped(grad: Gradient, edge: Edge) -> Gradient:
 class RegionNode(tape.TapeNode):
     """A `cond` or a `while` on the tape. `kept` holds the node's operands."""
 
-    def __init__(self, edges: Sequence[Edge | None], kept: Sequence[Array], device: Device) -> None:
+    def __init__(self, edges: Sequence[Edge | None], kept: Sequence[Data], device: Device) -> None:
         super().__init__(edges)
         self.kept = kept
         self.device = device

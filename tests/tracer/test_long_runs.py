@@ -37,7 +37,7 @@ def test_dropping_a_converted_layer_frees_it_and_its_executables():
     net = paddle.jit.to_static(nn.Linear(2, 2))
     net(tensor(1, 2)).sum().backward()
     capture = net.forward._runner.cache.entries[0].capture
-    held = [net, net.weight, capture.executable, *capture.boundary.executables]
+    held = [net, net.weight, capture.executable, *capture.gradient.executables]
     references = [weakref.ref(item) for item in held]
     del net, capture, held
     gc.collect()

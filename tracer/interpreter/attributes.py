@@ -1,4 +1,4 @@
-"""Python's attribute protocol, step by step, so that each step is guarded or journalled."""
+"""Python's attribute protocol, step by step, so that each step is guarded or kept aside."""
 
 from __future__ import annotations
 

@@ -35,7 +35,7 @@ _ARRAY_MUTATORS = ("fill", "sort", "partition", "put", "resize", "setflags", "to
 
 
 def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs | None = None) -> Any:
-    """Return ``function(*args, **kwargs)``, recording, guarding and journalling it."""
+    """Return ``function(*args, **kwargs)``, with its nodes, guards and side effects."""
     kwargs = kwargs or {}
     if isinstance(function, types.MethodType):
         owner, outer = function.__self__, trace.layer

@@ -41,16 +41,16 @@ class Variables:
 
     def load(self, name: str) -> Any:
         """Return the value of a name."""
-        journal = self.trace.side_effects
+        effects = self.trace.side_effects
         if name in self.cells:
-            content = journal.get(self.cells[name], None, CELL)
+            content = effects.get(self.cells[name], None, CELL)
         elif is_own_module(self.namespace.get("__name__", "")) and name not in self.namespace:
             content = vars(builtins).get(name, MISSING)
         else:
-            content = journal.get(self.namespace, name, ITEMS, is_attribute=True)
+            content = effects.get(self.namespace, name, ITEMS, is_attribute=True)
             if content is MISSING:
                 shared = self.trace.guards.constant(vars(builtins), "")
-                content = journal.get(shared, name, ITEMS, is_attribute=True)
+                content = effects.get(shared, name, ITEMS, is_attribute=True)
         if content is MISSING:
             is_local = name in self.definition.local_names
             raise Raised((UnboundLocalError if is_local else NameError)(f"{name!r} has no value"))

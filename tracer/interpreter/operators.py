@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.eager.core import numbers
+from oarlock.eager.core import handles, numbers
 from oarlock.eager.core.numbers import GraphNumber, LateNumber
 from oarlock.eager.core.tensor import Tensor
 from oarlock.static.control_flow.branching import as_condition
@@ -139,7 +139,7 @@ def identical(trace: Trace, left: Any, right: Any) -> Any:
             if numbers.number_kind(other) == number.kind:
                 return direct_calls.plain(trace, left) is direct_calls.plain(trace, right)
     if isinstance(left, Tensor) and isinstance(right, Tensor) and left is not right:
-        if any(getattr(side._storage, "origins", None) for side in (left, right)):
+        if any(getattr(handles.storage(side), "origins", None) for side in (left, right)):
             raise trace.refusal("`is` compares a tensor that a branch or a loop on a tensor chose.")
     if trace.is_outside(left) and trace.is_outside(right):
         trace.guards.tell_apart(left)
@@ -166,8 +166,9 @@ def get_item(trace: Trace, container: Any, key: Any) -> Any:
     keys = key if isinstance(key, tuple) else (key,)
     if isinstance(container, Tensor) and any(isinstance(part, GraphNumber) for part in keys):
         # Eagerly the index is a Python int, and so the result is a view.
-        assert isinstance(result._storage, RecordedStorage)
-        trace.entangle(result._storage, [container._storage])
+        storage = handles.storage(result)
+        assert isinstance(storage, RecordedStorage)
+        trace.entangle(storage, [handles.storage(container)])
     return result
 
 

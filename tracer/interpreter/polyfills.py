@@ -1,4 +1,4 @@
-"""Built-ins written in Python, for the tracer to follow in place of the ones written in C.
+"""Polyfills: built-ins written in Python, which the tracer follows in place of those in C.
 
 Following them guards what they read, and lets a tensor decide their branches.
 """

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Container
 from typing import Any
 
-from oarlock.eager.core import numbers, view_steps
-from oarlock.eager.core.storage import Storage
+from oarlock.eager.core import handles, numbers
+from oarlock.eager.core.handles import TensorCode
+from oarlock.eager.core.storage import Data, Storage
 from oarlock.eager.core.tape import Edge
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.core.view_steps import ViewStep, ViewSteps
@@ -31,7 +32,7 @@ class EscapingTensors:
         self.tensors: list[tuple[Tensor, str]] = []
         self.edges: dict[Edge, str] = {}
 
-    def output(self, value: Value) -> str:
+    def output(self, value: Data) -> str:
         """Return an expression for a new array with this value."""
         self.outputs.append(self._trace.visible(value, self._device))
         return f"outputs[{len(self.outputs) - 1}]"
@@ -39,7 +40,7 @@ class EscapingTensors:
     def number(self, number: numbers.LateNumber) -> str:
         """Return an expression for the Python number that the graph computes."""
         tensor = number.as_tensor(numbers.PYTHON_DTYPES[number.kind], self._device)
-        return f"{self.output(tensor._read())}.item()"
+        return f"{self.output(handles.read(tensor))}.item()"
 
     def tensor(self, tensor: Tensor) -> str:
         """Return the name of a new tensor like this one."""
@@ -60,40 +61,42 @@ class EscapingTensors:
             node = script.constant(None if edge.node is None else _SPENT)
             script.do(f"{name} = {script.call(Edge, node, '0', self._sized(edge.type))}")
         memories = self._trace.tensors.memories
-        sharers = Counter(tensor._storage for tensor, _ in self.tensors)
+        sharers = Counter(handles.storage(tensor) for tensor, _ in self.tensors)
         storages: dict[Storage, str] = {key: memory.variable for key, memory in memories.items()}
         shared: dict[Value, str] = {}
         sharing = []
         for tensor, name in self.tensors:
-            storage = tensor._storage
+            storage = handles.storage(tensor)
             # If nothing else sees its storage, only a view's own elements need to exist.
             is_alone = sharers[storage] == 1 and storage not in memories
             if storage not in storages:
-                value = tensor._read() if is_alone else storage.data
+                data = handles.read(tensor) if is_alone else storage.data
+                value = self._trace.visible(data, self._device)
                 array, is_kept = self.output(value), value in kept
                 if is_kept:
                     shared[value] = array
                 device = script.constant(self._device)
                 storages[storage] = script.let(script.call(Storage, array, device, str(is_kept)))
             self._define_tensor(tensor, name, storages[storage])
-            if tensor._view is not None and not is_alone:
-                sharing.append((tensor._view, name, memories.get(storage)))
+            if (view := handles.of(tensor).view) is not None and not is_alone:
+                sharing.append((view, name, memories.get(storage)))
         names = {id(tensor): name for tensor, name in self.tensors}
         for view, name, memory in sharing:
             within = str(memory and memory.view_variable)
             layout = self._sized(view.steps), str(view.is_contiguous)
             base = self._older(view.base, names)
-            script.do(script.call(_make_view, name, within, *layout, str(base)))
+            script.do(script.call(handles.make_view, name, within, *layout, str(base)))
         self._pass_through(names)
         return shared
 
     def _define_tensor(self, tensor: Tensor, name: str, storage: str) -> None:
-        script, edge = self._script, tensor._edge
-        script.do(f"{name} = {script.call(type(tensor)._new, storage, self._sized(tensor._type))}")
-        if edge in self.edges or (isinstance(edge, OutsideEdge) and tensor._history()):
-            script.do(f"{name}._edge = {self.edge(edge)}")
-        if not tensor._stop_gradient:
-            script.do(f"{name}._stop_gradient = False")
+        script, handle, code = self._script, handles.of(tensor), TensorCode(name)
+        edge, new = handle.edge, TensorCode.new(type(tensor))
+        script.do(f"{name} = {script.call(new, storage, self._sized(handle.type))}")
+        if edge in self.edges or (isinstance(edge, OutsideEdge) and handles.history(tensor)):
+            script.do(f"{code.edge} = {self.edge(edge)}")
+        if not handle.stop_gradient:
+            script.do(f"{code.stop_gradient} = False")
 
     def _older(self, tensor: Tensor | None, names: dict[int, str]) -> str | None:
         known = self._trace.guards.find(tensor)
@@ -129,15 +132,4 @@ def _with_sizes(item: TensorType | ViewSteps, sizes: Sizes) -> TensorType | View
     return tuple(
         ViewStep(primitive, substitute_attributes(attributes, sizes), substitute(source, sizes))
         for primitive, attributes, source in item
-    )
-
-
-def _make_view(
-    x: Tensor, within: Tensor | None, steps: ViewSteps, is_contiguous: bool, base: Tensor | None
-) -> None:
-    if base is not None and base._view is not None and base._view.base is not None:
-        base = base._view.base
-    steps = steps if within is None else view_steps.steps_of(within) + steps
-    x._view = view_steps.TensorView(
-        steps, is_contiguous, base, None if base is None else base._edge
     )

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from oarlock.eager.core import views
+from oarlock.eager.core import dispatch, handles, views
+from oarlock.eager.core.handles import TensorCode
 from oarlock.eager.core.modes import defaults
-from oarlock.eager.core.storage import Storage
 from oarlock.eager.core.tape import Edge, TapeNode
 from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.devices import Array
@@ -17,7 +17,7 @@ from oarlock.ir.passes.dead_code import trimmed
 from oarlock.static.transforms.regions import Region
 from oarlock.tracer.replay.escaping_objects import EscapingObjects
 from oarlock.tracer.replay.escaping_tensors import EscapingTensors
-from oarlock.tracer.replay.tape_node import Boundary, CallNode
+from oarlock.tracer.replay.tape_node import CallGradient, CallNode
 from oarlock.tracer.state.script import Replay
 from oarlock.tracer.state.tensor_inputs import OutsideEdge, TensorInput
 from oarlock.tracer.state.trace import Trace
@@ -28,7 +28,8 @@ class Capture(NamedTuple):
 
     replay: Replay
     executable: Executable
-    boundary: Boundary | None
+    gradient: CallGradient | None
+    listing: str  # The source of `replay`.
 
 
 class Finisher:
@@ -57,24 +58,26 @@ class Finisher:
 
         # A call that sets up state will fail its own guards next time.
         compile_at_once = compile_at_once and not trace.side_effects.adds_entries
-        boundary = None
+        gradient = None
         if live:
-            boundary = Boundary(self._region(live), bool(self._user_code), compile_at_once)
-        shared = escaping.define(set(boundary.kept if boundary else ()))
-        if boundary is not None:
-            self._join_tape(boundary, [shared.get(v) or escaping.output(v) for v in boundary.kept])
+            gradient = CallGradient(self._region(live), bool(self._user_code), compile_at_once)
+        shared = escaping.define(set(gradient.residuals if gradient else ()))
+        if gradient is not None:
+            self._join_tape(
+                gradient, [shared.get(v) or escaping.output(v) for v in gradient.residuals]
+            )
         defining = script.take_actions()
 
         graph = Graph(trace.inputs, trace.scopes[0].nodes, escaping.outputs, updates)
         # Eagerly, a NaN is reported even if nothing uses it.
         graph = graph if debugging.check_nan_inf else trimmed(graph)
         executable = Executable(graph, self._device, compile_at_once=compile_at_once)
-        run = self._run(executable, boundary)
+        run = self._run(executable, gradient)
         for statement in (*defining, *building, *self._effects):
             script.do(statement)
         trace.guards.guard_distinctness()
         trace.tensors.forget()
-        return Capture(script.compile(run, returned), executable, boundary)
+        return Capture(script.compile(run, returned), executable, gradient, script.listing)
 
     def _repeat_tensor_changes(self) -> None:
         stand_ins, done = self._trace.tensors.all, 0
@@ -89,25 +92,27 @@ class Finisher:
     def _changes_to(self, stand_in: TensorInput) -> list[str]:
         """Return the statements that repeat what was done to an outside tensor but its data."""
         tensor, known, before = stand_in.tensor, stand_in.known, stand_in.initial
-        name, edge = known.variable, before.edge
+        name, edge, now = known.variable, before.edge, handles.of(tensor)
         assert isinstance(edge, OutsideEdge)
         statements = [
             f"{edge.variable}.{field} = {self._express(content)}"
             for field, content in edge.written.items()
         ]
-        if tensor._storage is not before.storage or tensor._view is not before.view:
-            statements.append(self._script.call(_take_place, name, self._escaping.tensor(tensor)))
-        elif tensor._edge is not edge:
+        if now.storage is not before.storage or now.view is not before.view:
+            statements.append(
+                self._script.call(handles.take_place, name, self._escaping.tensor(tensor))
+            )
+        elif now.edge is not edge:
             storages = [other.initial.storage for other in self._trace.tensors.all.values()]
-            if known.real._view is not None or storages.count(before.storage) > 1:
+            if handles.of(known.real).view is not None or storages.count(before.storage) > 1:
                 raise self._trace.refusal(
                     f"{known.path} shares memory with another tensor, and is changed in place "
                     "with gradients tracked.",
                     "Change a clone().",
                 )
-            statements.append(f"{name}._edge = {self._escaping.edge(tensor._edge)}")
-        if tensor._stop_gradient != before.stop_gradient:
-            statements.append(f"{name}._stop_gradient = {tensor._stop_gradient}")
+            statements.append(f"{TensorCode(name).edge} = {self._escaping.edge(now.edge)}")
+        if now.stop_gradient != before.stop_gradient:
+            statements.append(f"{TensorCode(name).stop_gradient} = {now.stop_gradient}")
         return statements
 
     def _describe_edges(self) -> list[Edge]:
@@ -116,7 +121,9 @@ class Finisher:
         while True:
             count = len(escaping.tensors)
             for tensor, _ in escaping.tensors:
-                escaping.edge(tensor._history() or (tensor._edge if tensor.is_leaf else None))
+                escaping.edge(
+                    handles.history(tensor) or (handles.of(tensor).edge if tensor.is_leaf else None)
+                )
             for edge, name in list(escaping.edges.items()):
                 for field, usual in (("grad", None), ("hooks", ()), ("retains", edge.is_leaf)):
                     if edge not in described and getattr(edge, field) is not usual:
@@ -154,16 +161,16 @@ class Finisher:
         region.graph = graph
         return region
 
-    def _join_tape(self, boundary: Boundary, kept: list[str]) -> None:
+    def _join_tape(self, gradient: CallGradient, kept: list[str]) -> None:
         script, edges = self._script, self._escaping.edges
         # A leaf that the call made matters only if it outlives the call.
         sources = [
             edge.variable if isinstance(edge, OutsideEdge) else edges.get(edge, "None")
-            for edge in boundary.region.sources
+            for edge in gradient.region.sources
         ]
-        results = [edges[edge] for edge in boundary.region.edges if edge is not None]
+        results = [edges[edge] for edge in gradient.region.edges if edge is not None]
         before, arrays, after = (f"[{', '.join(names)}]" for names in (sources, kept, results))
-        given = script.constant(boundary), before, "inputs", arrays, after
+        given = script.constant(gradient), before, "inputs", arrays, after
         node = script.let(script.call(CallNode, *given))
         for key, name in self._user_code.items():
             self._effects.append(f"{node}.objects[{key}] = {name}")
@@ -182,37 +189,29 @@ class Finisher:
         return updates
 
     def _input(self, value: Value, method: str) -> str:
-        """Return the expression for an input: to "_read", to "_share" or to write ("own")."""
+        """Return the expression for an input: to "read", to "share" or to write ("own")."""
         tensors = self._trace.tensors
         if value in tensors.host_inputs:
             return tensors.host_inputs[value]
         memory = tensors.memory_of[value]
         if memory.view_variable is not None:
-            return f"{memory.view_variable}.{method}()"
-        if method == "_share":
+            return getattr(TensorCode(memory.view_variable), method)
+        if method == "share":
             return f"{memory.variable}.share({memory.variable}.data)"
         return f"{memory.variable}.own()" if method == "own" else f"{memory.variable}.data"
 
-    def _run(self, executable: Executable, boundary: Boundary | None) -> list[str]:
+    def _run(self, executable: Executable, gradient: CallGradient | None) -> list[str]:
         """Return the statements that run the graph, and keep its inputs for a backward pass."""
         graph, statements = executable.graph, []
-        if boundary is not None:
-            arrays = [self._input(value, "_share") for value in boundary.region.graph.inputs]
+        if gradient is not None:
+            arrays = [self._input(value, "share") for value in gradient.region.graph.inputs]
             statements.append(f"inputs = [{', '.join(arrays)}]")
         if not graph.nodes and not graph.results:
             return [*statements, "receipt.append([])"]
-        arrays = [self._input(v, "own" if v in graph.updates else "_read") for v in graph.inputs]
+        arrays = [self._input(v, "own" if v in graph.updates else "read") for v in graph.inputs]
         name = self._script.constant(executable)
         return [*statements, f"{name}.run([{', '.join(arrays)}], receipt)"]
 
 
 def _write_view(x: Tensor, array: Array) -> None:
-    views.assign(x, Tensor._new(Storage(array, x._device), x._type))
-
-
-def _take_place(x: Tensor, new: Tensor) -> None:
-    x._storage, x._view, x._type = new._storage, new._view, new._type
-    if new._edge is not None or (x._edge is not None and not x._edge.is_leaf):
-        x._edge = new._edge
-    if x._edge is not None:
-        x._edge.type = x._type
+    views.assign(x, dispatch.from_array(array, handles.device(x)))

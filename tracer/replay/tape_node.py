@@ -4,71 +4,24 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Collection, Container, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from oarlock.eager.autodiff import backward
-from oarlock.eager.core import tape
-from oarlock.eager.core.modes import ModeContext
+from oarlock.eager.autodiff.backward import tape_order
+from oarlock.eager.core import handles, tape
 from oarlock.eager.core.storage import Storage
-from oarlock.eager.core.tape import Edge, Gradient, MaybeGradient
+from oarlock.eager.core.tape import Edge, Gradient
 from oarlock.eager.core.tensor import Tensor
-from oarlock.executor.devices import Array, Device
+from oarlock.executor.devices import Array
 from oarlock.executor.executable import Executable
-from oarlock.ir.errors import TraceError
-from oarlock.ir.graph import Graph, Node, TensorType, Value
-from oarlock.ir.passes import eliminate_dead_code
-from oarlock.ir.passes.dead_code import trimmed
-from oarlock.static.recording.recorder import GraphRecorder
-from oarlock.static.transforms.partition import choose_kept
-from oarlock.static.transforms.regions import Region, captured_values
+from oarlock.ir.graph import Value
+from oarlock.static.transforms.regions import Region
+from oarlock.static.transforms.vjp import Backward, vjp
 
 # One for each set of results that got gradients, and of sources that want them.
 _BACKWARD_GRAPHS_KEPT = 16
 
 
-class _BackwardRecorder(GraphRecorder):
-    """Records a backward pass, in which every value of the forward graph may be used."""
-
-    def adopt(self, operand: Value | Array, device: Device | None) -> Value:
-        return operand
-
-    def needs_data(self, request: str) -> TraceError:
-        return self.refusal(f"{request} needs data, which a gradient rule must not.")
-
-    def forbid(self, action: str) -> None:
-        raise self.refusal(f"{action} has no place in a gradient rule.")
-
-    def global_state(self, tensor: Tensor) -> Tensor:
-        raise self.refusal("A gradient rule must not draw random numbers.")
-
-
-class _Place(NamedTuple):
-    """Which outputs of a backward pass hold a source's gradient, and whether it is present."""
-
-    source: int
-    type: TensorType
-    output: int
-    flag: int | None
-
-
-class _Pass(NamedTuple):
-    """A recorded backward pass."""
-
-    given: list[Value]
-    nodes: list[Node]
-    outputs: list[Value]
-    places: list[_Place]
-
-
-class _Prepared(NamedTuple):
-    """A backward pass ready to run. `positions` picks among inputs, kept values and gradients."""
-
-    executable: Executable
-    positions: list[int]
-    places: list[_Place]
-
-
-class Boundary:
+class CallGradient:
     """What all the calls of one trace have in common: its tape, and its backward graphs."""
 
     def __init__(self, region: Region, has_user_code: bool, compile_at_once: bool) -> None:
@@ -79,49 +32,21 @@ class Boundary:
         self.feeding = [index for index, edge in enumerate(region.edges) if edge in inner]
         # Hooks and PyLayers run when they would eagerly, so their tape is always copied out.
         self.always_expands = has_user_code or not region.graph.has_known_sizes
-        self.kept: list[Value] = []
-        self._passes: dict[Hashable, _Prepared] = {}
+        self.residuals: Sequence[Value] = []
+        self._passes: dict[Hashable, tuple[Executable, Backward]] = {}
         if not self.always_expands:
-            everything = self._record(range(len(region.edges)), [True] * len(region.sources))
-            graph = eliminate_dead_code(
-                Graph((), everything.nodes, everything.outputs), keep_checks=False
-            )
-            self.kept = choose_kept(region.graph, captured_values(graph.nodes, graph.outputs))
+            self._forward, self._whole = vjp(region, [True] * len(region.sources))
+            self.residuals = self._forward.outputs
 
-    def _record(self, results: Sequence[int], needed: Sequence[bool]) -> _Pass:
-        region, recorder = self.region, _BackwardRecorder()
-        edges: list[Any] = [region.edges[index] for index in results]
-        given = [Value(edge.type, "gradient") for edge in edges]
-        roots = [(edge, recorder.new_tensor(v, region.device)) for edge, v in zip(edges, given)]
-        targets = {source for source, wanted in zip(region.sources, needed) if wanted}
-        with ModeContext("recorder", recorder):
-            found = backward.propagate(
-                roots, targets, boundary=set(region.sources), retain_graph=True
-            )
-            outputs: list[Value] = []
-            places = []
-            for position, source in enumerate(region.sources):
-                if (gradient := found.get(source)) is not None:
-                    parts = gradient if isinstance(gradient, MaybeGradient) else [gradient]
-                    flag = len(outputs) + 1 if len(parts) > 1 else None
-                    places.append(_Place(position, parts[0]._type, len(outputs), flag))
-                    outputs += [part._read() for part in parts]
-        return _Pass(given, recorder.scopes[0].nodes, outputs, places)
-
-    def _prepare(self, results: Sequence[int], needed: Sequence[bool]) -> _Prepared:
-        forward, recorded = self.region.graph, self._record(results, needed)
-        available = [*forward.inputs, *self.kept, *recorded.given]
-        known = set(available)
-        recomputed = [node for node in forward.nodes if not known.issuperset(node.outputs)]
-        nodes = [_hiding(node, known) for node in recomputed] + recorded.nodes
-        graph = trimmed(Graph(available, nodes, recorded.outputs), keep_checks=False)
-        used = set(graph.inputs)
-        positions = [position for position, value in enumerate(available) if value in used]
-        executable = Executable(graph, self.region.device, compile_at_once=self._compile_at_once)
-        return _Prepared(executable, positions, recorded.places)
+    def _prepare(self, results: list[int], needed: Sequence[bool]) -> tuple[Executable, Backward]:
+        region, backward = self.region, self._whole
+        if len(results) < len(region.edges) or not all(needed):
+            _, backward = vjp(region, needed, results=results, forward=self._forward)
+        at_once = self._compile_at_once
+        return Executable(backward.graph, region.device, compile_at_once=at_once), backward
 
     def pull_back(
-        self, arrays: list[Array], grads: dict[int, Tensor], needed: Sequence[bool]
+        self, arrays: list[Any], grads: dict[int, Tensor], needed: Sequence[bool]
     ) -> list[Tensor | None]:
         """Return the gradients of the sources. `arrays`, a call's inputs and kept values, grows."""
         results, device = sorted(grads), self.region.device
@@ -131,26 +56,20 @@ class Boundary:
             if len(self._passes) >= _BACKWARD_GRAPHS_KEPT:
                 self._passes.clear()
             prepared = self._passes[key] = self._prepare(results, needed)
-        executable, positions, places = prepared
+        executable, (_, positions, places) = prepared
         for index in results:
-            arrays.append(grads[index]._read())
+            arrays.append(handles.read(grads[index]))
         outputs = executable.run([arrays[position] for position in positions])
         gradients: list[Tensor | None] = [None] * len(needed)
         for source, type, output, flag in places:
             if flag is None or outputs[flag]:
-                gradients[source] = Tensor._new(Storage(outputs[output], device), type)
+                gradients[source] = handles.new(Tensor, Storage(outputs[output], device), type)
         return gradients
 
     @property
     def executables(self) -> list[Executable]:
         """The backward graphs built so far."""
-        return [prepared.executable for prepared in self._passes.values()]
-
-
-def _hiding(node: Node, known: Container[Value]) -> Node:
-    """Return `node` without defining again those of its outputs that are known."""
-    outputs = tuple(Value(value.type) if value in known else value for value in node.outputs)
-    return Node(node.primitive, node.inputs, node.attributes, outputs, node.line)
+        return [executable for executable, _ in self._passes.values()]
 
 
 class CallNode(tape.TapeNode):
@@ -158,14 +77,14 @@ class CallNode(tape.TapeNode):
 
     def __init__(
         self,
-        boundary: Boundary,
+        gradient: CallGradient,
         edges: Sequence[Edge | None],
         inputs: list[Array],
         kept: list[Array],
         results: Sequence[Edge],
     ) -> None:
         super().__init__(edges)
-        self._boundary = boundary
+        self._gradient = gradient
         self._inputs: list[Array] | None = inputs
         self._kept: list[Array] | None = kept
         self._results = [*map(weakref.ref, results)]
@@ -176,8 +95,8 @@ class CallNode(tape.TapeNode):
             edge.node, edge.index = self, index
 
     def prepare(self, targets: Collection[Edge], create_graph: bool) -> None:
-        expands = create_graph or self._boundary.always_expands or self._kept is None
-        for index in self._boundary.feeding:
+        expands = create_graph or self._gradient.always_expands or self._kept is None
+        for index in self._gradient.feeding:
             edge = self._results[index]()
             if edge and (edge.hooks or edge.retains or edge in targets):
                 expands = True
@@ -185,13 +104,13 @@ class CallNode(tape.TapeNode):
             self._expand(self._inputs)
 
     def _expand(self, inputs: list[Array]) -> None:
-        region = self._boundary.region
+        region = self._gradient.region
         known, sizes = region.run(inputs, {})
         edges: dict[Any, Edge | None] = dict(zip(region.sources, self.edges))
         edges.update((old, new) for old, ref in zip(region.edges, self._results) if (new := ref()))
         copies = region.copy_tape(known, sizes, edges, lambda item: self.objects[id(item)])
         spent = [copies[index] for index in self._spent]
-        for node in backward.tape_order(spent, {edge for edge in self.edges if edge}):
+        for node in tape_order(spent, {edge for edge in self.edges if edge}):
             node.release(())
 
     def backward(
@@ -199,7 +118,7 @@ class CallNode(tape.TapeNode):
     ) -> Sequence[Gradient | None]:
         if self._inputs is None or self._kept is None:
             raise tape.released_error()
-        return self._boundary.pull_back(self._inputs + self._kept, grads, needed)
+        return self._gradient.pull_back(self._inputs + self._kept, grads, needed)
 
     def release(self, results: Container[int]) -> None:
         # Eagerly, results that share no operations can each go backward once.

@@ -1,4 +1,4 @@
-"""Outside state: everything that existed before the call. Each read of it becomes a guard."""
+"""Guards: each read of what existed before the call becomes a test that a later call must pass."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Shadows: outside containers as a trace sees them, with its own writes laid over them."""
+"""Overlays: outside containers as a trace sees them, with its own writes laid over them."""
 
 from __future__ import annotations
 

@@ -5,22 +5,28 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from oarlock.static.recording.slots import MISSING
 
-# Takes (function, args, kwargs). Gives (result,); or else has changed nothing, and gives the number
-# of the guard that failed, or one of the two below.
+
+class Miss(NamedTuple):
+    """What a replay gives in place of the call's result. It has then changed nothing."""
+
+    # What a guard that failed is about. None if they passed, but a check in the graph did not.
+    changed: str | None
+
+
+CHECK_FAILED = Miss(None)
+# Takes (function, args, kwargs), and gives the result or a `Miss`.
 Replay = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
-RUN_FAILED = -1  # A check in the graph failed.
-REFUSED = -2  # The trace could not finish.
 
 _FILE = "<oarlock replay>"
 _HEADER = ["def replay(function, args, kwargs):", "    try:"]
 # A guard that raises has failed.
 _GUARDS_END = [
     "except Exception as error:",
-    f"    return error.__traceback__.tb_lineno - {len(_HEADER) + 1}",
+    f"    return misses[error.__traceback__.tb_lineno - {len(_HEADER) + 1}]",
 ]
 
 
@@ -29,12 +35,13 @@ class Script:
 
     def __init__(self) -> None:
         self._guards: list[str] = []
-        # What each guard line is about, in the user's words.
-        self.subjects: list[str] = []
+        self._misses: list[Miss] = []  # One for each line of the guards.
         self._actions: list[str] = []
-        self._constants: dict[str, Any] = {"MISSING": MISSING}
+        self._constants: dict[str, Any] = {"MISSING": MISSING, "misses": self._misses}
         self._constant_names: dict[int, str] = {id(MISSING): "MISSING"}
         self._known: dict[str, str] = {}
+        # Once compiled: the source, in which a comment says what each guard is about.
+        self.listing = ""
         self._serials = itertools.count()
 
     def constant(self, item: Any) -> str:
@@ -64,11 +71,11 @@ class Script:
         line = f"if not ({condition}): return "
         if line not in self._known:
             self._known[line] = ""
-            self._guard(f"{line}{len(self._guards)}", subject)
+            self._guard(f"{line}misses[{len(self._guards)}]", subject)
 
     def _guard(self, line: str, subject: str) -> None:
         self._guards.append(line)
-        self.subjects.append(subject)
+        self._misses.append(Miss(subject))
 
     def do(self, statement: str) -> None:
         """Add a statement that runs after the graph."""
@@ -90,8 +97,8 @@ class Script:
         return actions
 
     def compile_refusal(self) -> Replay:
-        """Return a function that only says whether the guards pass."""
-        return self._compile([f"return {REFUSED}"])
+        """Return a function that has no graph to run: it gives None if the guards pass."""
+        return self._compile([])
 
     def compile(self, run: Sequence[str], result: str) -> Replay:
         """Return the function. `run` fills ``receipt``, and the actions then see ``outputs``.
@@ -107,17 +114,19 @@ class Script:
             [
                 *opening,
                 *_indented(actions),
-                f"    return ({result},)",
+                f"    return {result}",
                 "except BaseException as error:",
                 f"    if receipt: {resume}(error, globals() | locals())",
                 # An error that names a line of the user's comes from the values, and is no fault.
-                f"    elif hasattr(error, 'line'): return {RUN_FAILED}",
+                f"    elif hasattr(error, 'line'): return {self.constant(CHECK_FAILED)}",
                 "    raise",
             ]
         )
 
     def _compile(self, body: Sequence[str]) -> Replay:
         lines = [*_HEADER, *_indented([*_indented(self._guards), *_GUARDS_END, *body])]
+        notes = [""] * len(_HEADER) + [f"  # {miss.changed}" for miss in self._misses]
+        self.listing = "\n".join(map("".join, itertools.zip_longest(lines, notes, fillvalue="")))
         namespace = {"__name__": __name__, **self._constants}
         # The trace is a cycle, and must not keep machine code alive until it is collected.
         self._constants.clear()

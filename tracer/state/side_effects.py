@@ -1,4 +1,4 @@
-"""The journal: writes to outside state, kept aside while tracing and replayed after each run.
+"""Side effects: writes to outside state, kept aside while tracing and replayed after each run.
 
 Outside objects are never changed by a trace, so giving up on one needs no undoing, and other
 threads see nothing of it.

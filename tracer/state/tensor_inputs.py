@@ -1,4 +1,4 @@
-"""Stand-ins: the tensors, with no data, that traced code sees in place of outside ones."""
+"""The inputs of a trace's graph: stand-ins, with no data, for tensors from outside the call."""
 
 from __future__ import annotations
 
@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from oarlock.eager.core import numbers, view_steps
+from oarlock.eager.core import handles, numbers, view_steps
+from oarlock.eager.core.handles import Handle, TensorCode
 from oarlock.eager.core.storage import Storage
 from oarlock.eager.core.tape import Cleared, Edge
 from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.core.view_steps import TensorView
 from oarlock.executor.devices import Device
 from oarlock.ir import dtypes
 from oarlock.ir.graph import TensorType, Value
 from oarlock.static.recording.recorder import RecordedStorage
-from oarlock.static.recording.slots import Handle, HandleSlot
+from oarlock.static.recording.slots import HandleSlot
 from oarlock.tracer.state.guards import Source
 from oarlock.tracer.state.input_numbers import InputNumber
 
@@ -76,26 +78,25 @@ class OutsideEdge(Edge):
     retains: Any = _Lazy()
 
     def __init__(self, trace: Trace, known: Source) -> None:
-        self.node, self.index, self.type = None, 0, known.real._type
+        self.node, self.index, self.type = None, 0, handles.type_of(known.real)
         self._trace, self.known = trace, known
         self.written: dict[str, Any] = {}
 
     @property
     def variable(self) -> str:
         """The script's variable for the real edge, as it is before the call."""
-        name = self.known.variable
-        return self._trace.script.fetch(f"{name}._edge or {name}._own_edge()", self.known.path)
+        return self._trace.script.fetch(TensorCode(self.known.variable).own_edge, self.known.path)
 
     def original(self, field: str) -> Any:
         """Return what a field held before the call."""
-        real = getattr(self.known.real._own_edge(), field)
+        real = getattr(handles.own_edge(self.known.real), field)
         return self._trace.guards.read(
             f"{self.variable}.{field}", real, f"{self.known.path}.{field}"
         )
 
     @property
     def has_no_sum(self) -> bool:
-        if "grad" in self.written or not _is_nothing(self.known.real._own_edge().grad):
+        if "grad" in self.written or not _is_nothing(handles.own_edge(self.known.real).grad):
             return _is_nothing(self.grad)
         # One guard for both, so that a training step's first call needs no trace of its own.
         gradient, script = f"{self.variable}.grad", self._trace.script
@@ -140,49 +141,46 @@ class TensorInputs:
         """Return the stand-in for a known outside tensor, guarding all but its values."""
         if id(real) in self.all:
             return self.all[id(real)].tensor
-        known, script, view = self._trace.guards.find(real), self._script, real._view
+        known, script, view = self._trace.guards.find(real), self._script, handles.of(real).view
         assert known is not None
-        if isinstance(real._storage.data, Value):
+        if isinstance(handles.storage(real).data, Value):
             raise self._trace.refusal(f"{known.path} is a variable of a static Program.")
-        name, stop_gradient = known.variable, real.stop_gradient
-        script.require(
-            f"{name}._type == {script.constant(real._type)}", f"the shape or dtype of {known.path}"
-        )
-        if view is None:
-            layout = f"{name}._view is None and {name}._stop_gradient is {stop_gradient}"
-        else:
-            layout = f"{name}._view.is_contiguous is {view.is_contiguous}"
-            layout += f" and {name}.stop_gradient is {stop_gradient}"
-            if self._exact_views:
-                layout += f" and {name}._view.steps == {script.constant(view.steps)}"
-        script.require(layout, f"{known.path}.stop_gradient, or whether it is a view")
-        tensor = type(real)._new(
-            self._memory(known).storage, real._type, OutsideEdge(self._trace, known)
-        )
-        tensor._stop_gradient = stop_gradient
+        code, type_name = TensorCode(known.variable), script.constant(handles.type_of(real))
+        script.require(f"{code.type} == {type_name}", f"the shape or dtype of {known.path}")
+        layout = code.is_like(real)
         if view is not None:
-            tensor._view = view_steps.TensorView(
-                view.steps if self._exact_views else (), view.is_contiguous
-            )
+            view = TensorView(view.steps if self._exact_views else (), view.is_contiguous)
+            if self._exact_views:
+                layout += f" and {code.view_steps} == {script.constant(view.steps)}"
+        script.require(layout, f"{known.path}.stop_gradient, or whether it is a view")
+        storage, edge = self._memory(known).storage, OutsideEdge(self._trace, known)
+        tensor = handles.new(type(real), storage, handles.type_of(real))
+        handles.restore(
+            tensor, Handle(storage, view, handles.type_of(real), edge, real.stop_gradient)
+        )
         self.all[id(real)] = TensorInput(tensor, known, HandleSlot(tensor, "handle").get())
         return tensor
 
     def _memory(self, known: Source) -> Memory:
         real: Tensor = known.real
         script, trace, steps = self._script, self._trace, view_steps.steps_of(real)
-        variable = script.fetch(f"{known.variable}._storage", known.path)
-        is_separate = real._view is not None and not self._exact_views
+        variable = script.fetch(TensorCode(known.variable).storage, known.path)
+        is_separate = handles.of(real).view is not None and not self._exact_views
         for memory in () if is_separate else self.memories.values():
-            if memory.real is real._storage and memory.view_variable is None:
+            if memory.real is handles.storage(real) and memory.view_variable is None:
                 script.require(f"{variable} is {memory.variable}", f"the memory of {known.path}")
                 return memory
         script.require(
-            f"{variable}.device is {script.constant(real._device)}", f"{known.path}.place"
+            f"{variable}.device is {script.constant(handles.device(real))}", f"{known.path}.place"
         )
-        value = Value(steps[0].source if steps and not is_separate else real._type, known.path)
-        storage = RecordedStorage(trace.add_input(value), real._device, trace.scopes[0], trace)
+        value = Value(
+            steps[0].source if steps and not is_separate else handles.type_of(real), known.path
+        )
+        storage = RecordedStorage(
+            trace.add_input(value), handles.device(real), trace.scopes[0], trace
+        )
         view_variable = known.variable if is_separate else None
-        memory = Memory(storage, value, real._storage, variable, view_variable)
+        memory = Memory(storage, value, handles.storage(real), variable, view_variable)
         self.memories[storage] = self.memory_of[value] = memory
         return memory
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from oarlock.eager.core.storage import Data
 from oarlock.eager.core.tensor import Tensor
-from oarlock.executor.devices import Array, Device
+from oarlock.executor.devices import Device
 from oarlock.ir.errors import SourceLine, TraceError
 from oarlock.ir.graph import Attributes, Value
 from oarlock.ir.primitives import Primitive
@@ -28,7 +29,7 @@ _LOOP_ON_A_TENSOR = "Loop over range(to_tensor(count)), which is not unrolled."
 
 
 class Trace(GraphRecorder):
-    """A graph, the guards under which it is right, and the journal of everything else."""
+    """A graph, the guards under which it is right, and the side effects of the call."""
 
     def __init__(
         self, interpret: Interpret, numbers_seen: dict[str, Any], *, exact_views: bool
@@ -75,7 +76,7 @@ class Trace(GraphRecorder):
     def record(
         self,
         primitive: Primitive,
-        operands: Sequence[Value | Array],
+        operands: Sequence[Data],
         attributes: Attributes,
         device: Device,
     ) -> Sequence[Value]:
@@ -91,7 +92,7 @@ class Trace(GraphRecorder):
             raise self.refusal(f"The graph has over {MOST_NODES} operations.", _LOOP_ON_A_TENSOR)
         return super().record(primitive, operands, attributes, device)
 
-    def adopt(self, operand: Value | Array, device: Device | None) -> Value:
+    def adopt(self, operand: Data, device: Device | None) -> Value:
         raise self.refusal("A tensor is used that came by a way that the tracer cannot guard.")
 
     def needs_data(self, request: str) -> TraceError:
