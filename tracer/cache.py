@@ -107,6 +107,7 @@ class TraceCache:
             with (
                 ModeContext("grad_enabled", mode.grad_enabled),
                 ModeContext("autocast", mode.autocast),
+                ModeContext("keeper", mode.keeper),
                 ModeContext("recorder", trace),
             ):
                 result = trace.call(*_read_call(trace, function, args, kwargs))

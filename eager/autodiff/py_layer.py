@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 from typing import Any
 
-from oarlock.eager.autodiff import rule_table
+from oarlock.eager.autodiff import keeping, rule_table
 from oarlock.eager.core import basic, tape, views
 from oarlock.eager.core.marks import runs_user_code
 from oarlock.eager.core.modes import ModeContext, mode
@@ -28,12 +28,12 @@ class PyLayerContext:
     @runs_user_code
     def save_for_backward(self, *tensors: Tensor) -> None:
         """Keep these tensors, as they are now, for `saved_tensor`."""
-        self._saved = tuple([views.snapshot(x) if isinstance(x, Tensor) else x for x in tensors])
+        self._saved = tuple([keeping.put_away(x) for x in tensors])
 
     @runs_user_code
     def saved_tensor(self) -> tuple[Any, ...]:
         """Return what `save_for_backward` kept."""
-        return self._saved
+        return tuple([keeping.take_out(x) for x in self._saved])
 
     @runs_user_code
     def mark_non_differentiable(self, *args: Tensor) -> None:

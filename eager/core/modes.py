@@ -16,6 +16,7 @@ from oarlock.ir.dtypes import DType, DTypeLike
 if TYPE_CHECKING:
     from oarlock.eager.core.autocast import Autocast
     from oarlock.eager.core.recorder import Recorder
+    from oarlock.eager.core.tape import Keeper
 
 __tracer_trusts__ = True
 
@@ -27,6 +28,7 @@ class _Mode(threading.local):
     grad_enabled: bool = True
     autocast: Autocast | None = None
     lazy_parameters: bool = False
+    keeper: Keeper | None = None
 
 
 class _Defaults:
@@ -43,6 +45,7 @@ def current_modes() -> tuple[Hashable, ...]:
     return (
         mode.grad_enabled,
         mode.autocast,
+        type(mode.keeper).__name__,
         defaults.dtype,
         defaults.device,
         debugging.check_nan_inf,

@@ -5,9 +5,10 @@ from __future__ import annotations
 import abc
 import enum
 import itertools
-from collections.abc import Callable, Collection, Container, Sequence
+from collections.abc import Callable, Collection, Container, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
+from oarlock.eager.core.modes import mode
 from oarlock.eager.core.plans import Plan
 from oarlock.eager.core.storage import Data
 from oarlock.executor.devices import Device
@@ -212,6 +213,22 @@ class PrimitiveNode(TapeNode):
         )
 
 
+class Keeper(Hashable, Protocol):
+    """While one is `mode.keeper`, it decides how the values for backward passes are held."""
+
+    def see(
+        self,
+        primitive: Primitive,
+        operands: Sequence[Tensor],
+        attributes: Attributes,
+        results: Sequence[Tensor],
+    ) -> None:
+        """Hear of an operation on a tracked tensor, whether or not it has a gradient."""
+
+    def keep(self, node: PrimitiveNode) -> PrimitiveNode:
+        """Return what goes on the tape instead of `node`."""
+
+
 def note(
     primitive: Primitive,
     operands: Sequence[Tensor],
@@ -220,7 +237,9 @@ def note(
     plan: Plan | None = None,
 ) -> None:
     """Put an operation on the tape, if a gradient can flow through it."""
-    rule, first = GRADIENT_RULES[primitive], results[0]
+    rule, first, keeper = GRADIENT_RULES[primitive], results[0], mode.keeper
+    if keeper is not None:
+        keeper.see(primitive, operands, attributes, results)
     if rule is None or (len(results) == 1 and not first._type.dtype.is_differentiable):
         return
     # Every tracked operation comes through here, and a loop costs less than a comprehension.
@@ -235,6 +254,8 @@ def note(
         kept.append(x._share() if rule.keeps_results else None)
     types = plan.types if plan else [x._type for x in (*operands, *results)]
     node = PrimitiveNode(primitive, attributes, edges, types, kept, first._storage.device, plan)
+    if keeper is not None and (rule.keeps_operands or rule.keeps_results):
+        node = keeper.keep(node)
     if len(results) == 1:
         first._edge, first._stop_gradient = Edge(node, 0, first._type), False
     else:
