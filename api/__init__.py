@@ -11,9 +11,10 @@ import pkgutil as _pkgutil
 import typing as _typing
 from math import e as e, inf as inf, nan as nan, pi as pi
 
-from oarlock import _old_pickles, framework as framework
+from oarlock import _importing, _old_pickles, framework as framework
 from oarlock._batching import batch as batch
 from oarlock._checkpoint import load as load, save as save
+from oarlock._importing import install_as_paddle as install_as_paddle
 from oarlock.amp import (
     get_autocast_dtype as get_autocast_dtype,
     is_autocast_enabled as is_autocast_enabled,
@@ -115,6 +116,7 @@ if _typing.TYPE_CHECKING:
         static as static,
         tensor as tensor,
         utils as utils,
+        version as version,
     )  # fmt: skip
 
 __version__ = "0.1.0"
@@ -128,3 +130,4 @@ newaxis = None
 _submodules = _pkgutil.iter_modules(__path__)  # noqa: F405
 _publish(__name__, on_first_use=frozenset(each.name for each in _submodules))
 _old_pickles.install()
+_importing.install()  # Last: it raises for a module that nothing has.

@@ -3,28 +3,24 @@
 import importlib
 import inspect
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from types import ModuleType
+from typing import Any
 
 from oarlock.eager.core import marks
 from oarlock.ir.errors import is_own_module
 
 # For the names that programs most often ask for: why not, and what to do.
 _REMEDIES = {
-    "paddle.autograd.saved_tensors_hooks": (
-        "To keep less for a backward pass, convert the model with jit.to_static, "
-        "which recomputes what is cheap."
-    ),
     "paddle.fluid": "Paddle 3 has none either. Use paddle.nn, paddle.static and paddle.base.",
     "paddle.jit.set_code_level": "No source is rewritten. jit.show() gives the graph and its code.",
     "paddle.jit.set_verbosity": "jit.explain() says what was captured, and what was not.",
     "paddle.optim": "The optimizers are in paddle.optimizer.",
     "paddle.utils.data": "Datasets and loaders are in paddle.io.",
-    "paddle.utils.run_check": "The command `oarlock info` shows what is installed and found.",
-    "paddle.version": "paddle.__version__ is Oarlock's own. It follows the API of Paddle 3.3.",
-    "paddle.vision": "Read the images with another library, and serve them with paddle.io.Dataset.",
 }
 _public_modules: set[str] = set()
+# Asked for a name that a public module lacks. It gives a list of what it finds: one thing, or none.
+look_up: Callable[[str, str], list[Any]] = lambda module, name: []  # noqa: E731
 
 
 def message(name: str) -> str:
@@ -32,7 +28,7 @@ def message(name: str) -> str:
     theirs = name.replace("oarlock", "paddle", 1)
     remedy = f" {_REMEDIES[theirs]}" if theirs in _REMEDIES else ""
     # With no full stop, because Python may go on: ". Did you mean ...?"
-    return f"Oarlock does not have {theirs}.{remedy} See docs/compatibility.md"
+    return f"Oarlock does not have {theirs}.{remedy} See docs/missing.md and docs/compatibility.md"
 
 
 def publish(name: str, *submodules: ModuleType, on_first_use: Collection[str] = ()) -> None:
@@ -57,10 +53,13 @@ def publish(name: str, *submodules: ModuleType, on_first_use: Collection[str] = 
                 marks.change_module(item, name)
 
     # Not in the module's own text, where it would make type checkers accept any name.
-    def find(attribute: str) -> ModuleType:
+    def find(attribute: str) -> Any:
         if attribute in on_first_use:
             return importlib.import_module(f"{name}.{attribute}")
+        for found in look_up(name, attribute):
+            return found
         raise AttributeError(message(f"{name}.{attribute}"))
 
     namespace["__getattr__"] = find
+    namespace.setdefault("__path__", [])  # Paddle may have a package where this is one file.
     namespace["__dir__"] = lambda: sorted({*namespace, *on_first_use})
