@@ -8,6 +8,7 @@ from typing import Any
 from oarlock.executor.devices import Array
 from oarlock.executor.reference.movement import overlap_add, windows
 from oarlock.executor.reference.table import kernel
+from oarlock.executor.reference.totals import product, total
 from oarlock.ir import primitives as p
 
 Ints = tuple[int, ...]
@@ -17,7 +18,7 @@ Padding = tuple[tuple[int, int], ...]
 @kernel(p.matmul)
 def _matmul(xp: Any, x: Array, y: Array) -> Array:
     # NumPy does an outer product without BLAS, one element at a time.
-    return x * y if x.shape[-1] == 1 else xp.matmul(x, y)
+    return x * y if x.shape[-1] == 1 else product(xp, x, y)
 
 
 def _padded(shape: Ints, padding: Padding) -> tuple[Ints, tuple[Any, ...]]:
@@ -55,14 +56,14 @@ def _grouped(x: Array, axis: int, groups: int) -> Array:
 @kernel(p.conv)
 def _conv(xp: Any, x: Array, w: Array, *, groups: int, **geometry: Any) -> Array:
     columns, positions = _columns(xp, x, w.shape[2:], groups=groups, **geometry)
-    return xp.matmul(_grouped(w, 0, groups), columns).reshape(len(x), len(w), *positions)
+    return product(xp, _grouped(w, 0, groups), columns).reshape(len(x), len(w), *positions)
 
 
 @kernel(p.conv_input_gradient)
 def _conv_input_gradient(
     xp: Any, y: Array, w: Array, *, shape: Ints, padding: Padding, groups: int, **steps: Ints
 ) -> Array:
-    columns = xp.matmul(_grouped(w, 0, groups).swapaxes(1, 2), _grouped(y, 1, groups))
+    columns = product(xp, _grouped(w, 0, groups).swapaxes(1, 2), _grouped(y, 1, groups))
     patches = columns.reshape(*shape[:2], *w.shape[2:], *y.shape[2:])
     padded, inside = _padded(shape, padding)
     patches = patches.transpose(_swap_spatial(len(padding)))
@@ -74,4 +75,4 @@ def _conv_weight_gradient(
     xp: Any, x: Array, y: Array, *, shape: Ints, groups: int, **geometry: Any
 ) -> Array:
     columns, _ = _columns(xp, x, shape[2:], groups=groups, **geometry)
-    return xp.matmul(_grouped(y, 1, groups), columns.swapaxes(2, 3)).sum(0).reshape(shape)
+    return total(product(xp, _grouped(y, 1, groups), columns.swapaxes(2, 3)), (0,)).reshape(shape)

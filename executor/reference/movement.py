@@ -10,6 +10,7 @@ import numpy as np
 
 from oarlock.executor.devices import Array
 from oarlock.executor.reference.table import kernel
+from oarlock.executor.reference.totals import LONGEST_RUN, total_dtype
 from oarlock.ir import primitives as p
 
 Ints = tuple[int, ...]
@@ -71,23 +72,27 @@ def windows(xp: Any, x: Array, *, window: Ints, strides: Ints, dilations: Ints) 
     ]
     between = [step * stride for step, stride in zip(steps, strides)]
     within = [step * dilation for step, dilation in zip(steps, dilations)]
+    shape = (*x.shape[:lead], *positions, *window)
+    return strided(xp, x, shape, (*x.strides[:lead], *between, *within))
+
+
+def strided(xp: Any, x: Array, shape: Ints, strides: Ints) -> Array:
+    """Return a view of the memory of `x`, with strides in bytes."""
     # As integers, because NumPy's as_strided loses bfloat16.
     bits = x.view(np.uint16) if x.dtype.itemsize == 2 else x
-    view = xp.lib.stride_tricks.as_strided(
-        bits, (*x.shape[:lead], *positions, *window), (*x.strides[:lead], *between, *within)
-    )
+    view = xp.lib.stride_tricks.as_strided(bits, shape, strides)
     return view.view(x.dtype) if bits is not x else view
 
 
 @kernel(p.overlap_add)
 def overlap_add(xp: Any, x: Array, *, shape: Ints, strides: Ints, dilations: Ints) -> Array:
     """Return the sum of the windows `x`, each at its place in an array of `shape`."""
-    result = xp.zeros(shape, x.dtype)
+    result = xp.zeros(shape, total_dtype(x, math.prod(x.shape[len(shape) :])))
     positions = x.shape[len(shape) - len(strides) : len(shape)]
     for offsets in np.ndindex(x.shape[len(shape) :]):
         starts = tuple(offset * dilation for offset, dilation in zip(offsets, dilations))
         result[_slices(starts, strides, positions)] += x[(..., *offsets)]
-    return result
+    return result.astype(x.dtype, copy=False)
 
 
 @kernel(p.gather, exact=True)
@@ -111,8 +116,11 @@ def _scatter(xp: Any, x: Array, updates: Array, *indices: Array, combine: str) -
     width = math.prod(x.shape[len(indices) :])
     if combine == "set":
         result.reshape(-1, width)[rows.reshape(-1)] = updates.reshape(-1, width)
-    else:
-        # One flat index takes NumPy's fast path.
-        positions = (rows.reshape(-1, 1) * width + xp.arange(width)).reshape(-1)
-        getattr(xp, _COMBINERS[combine]).at(result.reshape(-1), positions, updates.reshape(-1))
-    return result
+        return result
+    if combine in ("add", "multiply") and rows.size > LONGEST_RUN:
+        dtype = total_dtype(x, int(xp.bincount(rows.reshape(-1)).max()))
+        result, updates = result.astype(dtype, copy=False), updates.astype(dtype, copy=False)
+    # One flat index takes NumPy's fast path.
+    positions = (rows.reshape(-1, 1) * width + xp.arange(width)).reshape(-1)
+    getattr(xp, _COMBINERS[combine]).at(result.reshape(-1), positions, updates.reshape(-1))
+    return result.astype(x.dtype, copy=False)

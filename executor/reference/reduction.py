@@ -9,6 +9,7 @@ import numpy as np
 
 from oarlock.executor.devices import Array
 from oarlock.executor.reference.table import ReferenceKernel, kernel
+from oarlock.executor.reference.totals import total, total_dtype
 from oarlock.ir import primitives as p
 from oarlock.ir.specialise import broadcast_axes
 
@@ -29,16 +30,18 @@ def _short_slices(x: np.ndarray, axes: Axes) -> list[np.ndarray] | None:
 
 def _reduction(method: str, combine: np.ufunc) -> ReferenceKernel:
     def reduce(xp: Any, x: Array, *, axes: Axes, keepdim: bool) -> Array:
-        if xp is not np:
-            options = {"dtype": x.dtype} if method in ("sum", "prod") else {}
-            return getattr(x, method)(axes, keepdims=keepdim, **options)
-        slices = _short_slices(x, axes)
-        if slices is None:
-            return combine.reduce(x, axes, x.dtype, keepdims=keepdim)
-        total = combine(slices[0], slices[1])
-        for part in slices[2:]:
-            combine(total, part, out=total)
-        return np.expand_dims(total, axes) if keepdim else total
+        slices = _short_slices(x, axes) if xp is np else None
+        if slices is not None:
+            result = combine(slices[0], slices[1])
+            for part in slices[2:]:
+                combine(result, part, out=result)
+            return np.expand_dims(result, axes) if keepdim else result
+        if method == "sum":
+            return total(x, axes, keepdim)
+        if method == "prod":
+            dtype = total_dtype(x, math.prod(x.shape[axis] for axis in axes))
+            return x.prod(axes, dtype, keepdims=keepdim).astype(x.dtype, copy=False)
+        return getattr(x, method)(axes, keepdims=keepdim)
 
     return reduce
 
@@ -80,17 +83,17 @@ kernel(p.argmin)(_position_of("argmin", np.minimum))
 
 @kernel(p.sum_to)
 def _sum_to(xp: Any, x: Array, *, shape: Axes) -> Array:
-    return x.sum(broadcast_axes(x.shape, shape), dtype=x.dtype).reshape(shape)
+    return total(x, broadcast_axes(x.shape, shape)).reshape(shape)
 
 
 @kernel(p.cumsum)
 def _cumsum(xp: Any, x: Array, *, axis: int) -> Array:
-    return x.cumsum(axis, dtype=x.dtype)
+    return x.cumsum(axis, total_dtype(x, x.shape[axis])).astype(x.dtype, copy=False)
 
 
 @kernel(p.cumprod)
 def _cumprod(xp: Any, x: Array, *, axis: int) -> Array:
-    return x.cumprod(axis, dtype=x.dtype)
+    return x.cumprod(axis, total_dtype(x, x.shape[axis])).astype(x.dtype, copy=False)
 
 
 @kernel(p.argsort)
