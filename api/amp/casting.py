@@ -25,8 +25,8 @@ def auto_cast(
 ) -> ModeContext:
     """Return a context, also a decorator, in which products and convolutions run in `dtype`.
 
-    At level "O1" softmax, cross-entropy and normalisation then give float32; at "O2" they keep
-    their input's dtype. The lists move operations to `dtype` (white) or to float32 (black).
+    At level "O1" losses, sums, powers, softmax and normalisation then give float32; at "O2" they
+    keep their input's dtype. The lists move operations to `dtype` (white) or to float32 (black).
     """
     require_choice("level", level.upper(), ("O0", "OD", "O1", "O2"))
     if not enable or level.upper() == "O0":

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oarlock.eager.autodiff.rule_table import gradient_rule, no_gradient
+from oarlock.eager.autodiff.rule_table import gradient_rule
 from oarlock.eager.autodiff.rules import Parts
 from oarlock.eager.core import basic
 from oarlock.eager.core.dispatch import apply
@@ -18,15 +18,23 @@ from oarlock.eager.ops.helpers import pick
 from oarlock.eager.ops.matrices import diag_embed, diagonal, tril, triu
 from oarlock.eager.ops.special import call_special
 from oarlock.ir import primitives as p
+from oarlock.ir.dtypes import DType, real_dtype
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.sizes import size_min
 
 __tracer_trusts__ = True
 
-no_gradient(p.bitcast)
 gradient_rule(p.nextafter)(lambda grad, out, x, y: (grad, None))
 gradient_rule(p.imag)(lambda grad, out, x: (apply(p.complex_, basic.full_like(grad, 0), -grad),))
 gradient_rule(p.complex_)(lambda grad, out, x, y: (real(grad), -imag(grad)))
+
+
+@gradient_rule(p.bitcast)
+def _bitcast(grad: Tensor, out: Tensor, x: Tensor, *, dtype: DType) -> Parts:
+    # Only a complex number and its two parts mean the same.
+    if real_dtype(dtype) is not real_dtype(x.dtype):
+        return (None,)
+    return (basic.conj(apply(p.bitcast, basic.conj(grad), dtype=x.dtype)),)
 
 
 def _i1e_slope(out: Tensor, x: Tensor) -> Tensor:

@@ -19,6 +19,8 @@ from oarlock.ir.primitives import Primitive
 __tracer_trusts__ = True
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Sequence[Any]])
+# The families whose rules are arithmetic in several steps.
+_FORMULAS = ("elementwise", "reduction", "cumulative")
 
 
 def gradient_rule(*primitives: Primitive, keeps: str = "") -> Callable[[_Rule], _Rule]:
@@ -106,6 +108,11 @@ class _TensorRule:
         tensors = []
         for data, type, edge in zip(kept, node.types, edges):
             tensors.append(Tensor._new(Storage(data, node.device, True), type, edge))
+        if (self.keeps_operands or self.keeps_results) and node.primitive.family in _FORMULAS:
+            # `fit_gradient` rounds once. Values that were not kept have only a type.
+            kept_tensors = zip(tensors, kept)
+            tensors = [x if data is None else basic.widen(x) for x, data in kept_tensors]
+            given = [None if x is None else basic.widen(x) for x in given]
         grad, out = (given, tensors[count:]) if len(given) > 1 else (given[0], tensors[count])
         parts = self._function(grad, out, *tensors[:count], **node.attributes)
         gradients: list[Tensor | None] = [None] * count

@@ -678,7 +678,7 @@ class AddedMethods:
     vector_norm = _norms.vector_norm
     @overload
     def view(self, shape_or_dtype: Any, name: str | None = None) -> Tensor:
-        """Return a view of another shape, or a copy of the same bytes as another dtype."""
+        """Return a view of another shape, or of the same bytes as another dtype."""
     @overload
     def view(self, *shape_or_dtype: builtins.int, name: str | None = None) -> Tensor: ...
     view_as = _shapes.view_as

@@ -12,18 +12,31 @@ from oarlock.ir.dtypes import DType, DTypeLike
 
 __tracer_trusts__ = True
 
-# The operations that ask `cast_inputs`, under the names that Paddle's lists give them.
+# These ask `cast_inputs`, under the names that Paddle's lists give them.
 NARROW_OPERATIONS = frozenset(["matmul", "conv2d", "conv3d", "flash_attn"])
-FLOAT32_OPERATIONS = frozenset(
-    ["softmax", "log_softmax", "softmax_with_cross_entropy", "layer_norm", "group_norm"]
-)
-
-
+_NORMS = ("layer_norm", "group_norm")
+# What a list may name. `rounds_once` adds its functions.
+KNOWN_OPERATIONS = {*NARROW_OPERATIONS, *_NORMS}
+# With every loss, these give float32 at level "O1": their results may not fit in 16 bits.
+_DELICATE = """
+    cdist cosine_similarity cumprod cumsum dist exp expm1 kl_div log log10 log1p log2 log_softmax
+    logsumexp matrix_norm mean nanmean nansum pairwise_distance pdist pow prod reciprocal renorm
+    rsqrt softmax softplus square square_error_cost std sum var vector_norm
+"""
 _OTHER_NAMES = {
     "matmul_v2": "matmul",
     "linear_v2": "matmul",
     "mul": "matmul",
-    "cross_entropy": "softmax_with_cross_entropy",
+    "reduce_sum": "sum",
+    "reduce_mean": "mean",
+    "reduce_prod": "prod",
+    "cos_sim": "cosine_similarity",
+    "p_norm": "vector_norm",
+    "pnorm": "vector_norm",
+    "elementwise_pow": "pow",
+    "huber_loss": "smooth_l1_loss",
+    "softmax_with_cross_entropy": "cross_entropy",
+    "sigmoid_cross_entropy_with_logits": "binary_cross_entropy_with_logits",
 }
 
 
@@ -62,10 +75,14 @@ def context(
         raise ValueError(f"auto_cast needs 'float16' or 'bfloat16', not {dtype!r}.")
     if narrow & wide:
         raise ValueError(f"{sorted(narrow & wide)} cannot be in both the white and the black list.")
-    known = NARROW_OPERATIONS | FLOAT32_OPERATIONS
-    if unknown := (narrow | wide) - known:
-        raise NotImplementedError(f"The lists may name {sorted(known)}, but not {sorted(unknown)}.")
-    wide |= FLOAT32_OPERATIONS - narrow if widens else set()
+    if unknown := (narrow | wide) - KNOWN_OPERATIONS:
+        known = sorted(name for name in KNOWN_OPERATIONS if name[0] != "_")
+        raise NotImplementedError(
+            f"The lists cannot name {sorted(unknown)}. They may name {known}."
+        )
+    if widens:
+        losses = {name for name in KNOWN_OPERATIONS if name.endswith("_loss") or "entropy" in name}
+        wide |= {*losses, *_NORMS, *_DELICATE.split()} - narrow
     state = Autocast(dtypes.as_dtype(dtype), (NARROW_OPERATIONS | narrow) - wide, frozenset(wide))
     return ModeContext("autocast", state)
 

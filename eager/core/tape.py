@@ -268,9 +268,10 @@ def link(
     edges: Sequence[Edge | None],
     types: Sequence[TensorType],
     device: Device,
+    kept: Sequence[Data | None] | None = None,
 ) -> Edge:
     """Return the edge of a movement that happens only on the tape. `types` ends with its own."""
-    node = PrimitiveNode(primitive, attributes, edges, types, [None] * len(types), device)
+    node = PrimitiveNode(primitive, attributes, edges, types, kept or [None] * len(types), device)
     return Edge(node, 0, types[-1])
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oarlock.eager.core import tape
-from oarlock.eager.core.view_steps import TensorView, embed, follow, steps_of
+from oarlock.eager.core.view_steps import TensorView, ViewStep, ViewSteps, embed, follow, steps_of
 from oarlock.executor.devices import Device
 from oarlock.ir import primitives as p
+from oarlock.ir.dtypes import int64, real_dtype
 from oarlock.ir.graph import Attributes, TensorType
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.shape_rules import infer
@@ -21,14 +22,16 @@ __tracer_trusts__ = True
 
 def history_after_write(base: Tensor, x: Tensor, edge: tape.Edge | None) -> tape.Edge | None:
     """Return the history of `base` once `x`, itself or a view of it, has that of `edge`."""
-    link, part = functools.partial(_link, x._storage.device), _Linked(x._type, edge)
+    device, part = x._storage.device, _Linked(x._type, edge)
+    link = functools.partial(_link, device)
     if x is not base:
-        return follow(steps_of(base), embed(steps_of(x), _whole(base), part, link), link).edge
+        whole = embed(steps_of(x), _whole(base), part, link, device)
+        return follow(steps_of(base), whole, link, device).edge
     if edge is not None:
         return link(p.reshape, (part,), {"shape": x._type.shape}).edge
     # The old history stays on the tape, where it now gets a gradient of zero.
-    whole = {"starts": (0,) * x.ndim, "steps": (1,) * x.ndim}
-    return link(p.update_slice, (_Linked(x._type, base._history()), part), whole).edge
+    place = {"starts": (0,) * x.ndim, "steps": (1,) * x.ndim}
+    return link(p.update_slice, (_Linked(x._type, base._history()), part), place).edge
 
 
 def refresh_history(x: Tensor, view: TensorView, base: Tensor) -> None:
@@ -37,8 +40,21 @@ def refresh_history(x: Tensor, view: TensorView, base: Tensor) -> None:
     was_written = any(edge and edge.node for edge in (view.base_edge, base._edge))
     view.base_edge = base._edge
     if was_written and base._storage is x._storage:
-        link = functools.partial(_link, x._storage.device)
-        x._edge, x._stop_gradient = follow(view.steps, _whole(base), link).edge, base._stop_gradient
+        x._edge = derived_history(view.steps, base)
+        x._stop_gradient = base._stop_gradient or x._edge is None
+
+
+def derived_history(steps: ViewSteps, base: Tensor) -> tape.Edge | None:
+    """Return the history of the view that `steps` lead to, within the storage of `base`."""
+    device = base._storage.device
+    return follow(steps, _whole(base), functools.partial(_link, device), device).edge
+
+
+def stepped_history(step: ViewStep, x: Tensor) -> tape.Edge | None:
+    """Return the history of the view that one more step from `x` leads to."""
+    device, edge = x._storage.device, x._history()
+    link = functools.partial(_link, device)
+    return edge and follow((step,), _Linked(x._type, edge), link, device).edge
 
 
 class _Linked(NamedTuple):
@@ -49,13 +65,18 @@ class _Linked(NamedTuple):
 
 
 def _link(
-    device: Device, primitive: Primitive, operands: tuple[_Linked, ...], attributes: Attributes
+    device: Device, primitive: Primitive, operands: tuple[Any, ...], attributes: Attributes
 ) -> _Linked:
-    types, edges = [x.type for x in operands], [x.edge for x in operands]
+    # What is not linked is an index, whose values the gradient needs.
+    kept = [None if isinstance(x, _Linked) else x for x in operands]
+    edges = [x.edge if isinstance(x, _Linked) else None for x in operands]
+    types = [x.type if hasattr(x, "type") else TensorType(x.shape, int64) for x in operands]
     (result,) = infer(primitive, types, attributes)
-    if not any(edges):
+    is_reinterpreted = real_dtype(result.dtype) is not real_dtype(types[0].dtype)
+    if is_reinterpreted or not any(edges):
         return _Linked(result, None)
-    return _Linked(result, tape.link(primitive, attributes, edges, [*types, result], device))
+    edge = tape.link(primitive, attributes, edges, [*types, result], device, [*kept, None])
+    return _Linked(result, edge)
 
 
 def _whole(base: Tensor) -> _Linked:
@@ -64,4 +85,4 @@ def _whole(base: Tensor) -> _Linked:
     if not steps:
         return part
     link = functools.partial(_link, base._storage.device)
-    return embed(steps, _Linked(steps[0].source, None), part, link)
+    return embed(steps, _Linked(steps[0].source, None), part, link, base._storage.device)

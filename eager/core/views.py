@@ -6,26 +6,28 @@ import functools
 from typing import Any
 
 from oarlock.eager.core import dispatch, tape
-from oarlock.eager.core.modes import mode
+from oarlock.eager.core.modes import forbid_tracing, mode
 from oarlock.eager.core.plans import plan_for
 from oarlock.eager.core.recorder import assign_field
 from oarlock.eager.core.storage import Storage, recorded_value_error
 from oarlock.eager.core.tensor import Tensor
-from oarlock.eager.core.view_history import history_after_write
+from oarlock.eager.core.view_history import derived_history, history_after_write, stepped_history
 from oarlock.eager.core.view_steps import (
     TensorView,
     ViewStep,
+    ViewSteps,
+    array_view,
     embed,
-    follow,
-    move_array,
-    record_move,
+    move_data,
     steps_of,
 )
 from oarlock.ir import primitives as p
+from oarlock.ir.dtypes import DType
 from oarlock.ir.errors import locate, user_line
 from oarlock.ir.graph import Attributes, TensorType, Value
 from oarlock.ir.primitives import Primitive
-from oarlock.ir.sizes import shapes_differ, show_shape
+from oarlock.ir.shape_rules import infer
+from oarlock.ir.sizes import Shape, Size, shapes_differ, show_shape
 
 __tracer_trusts__ = True
 
@@ -44,25 +46,81 @@ def view(x: Tensor, primitive: Primitive, **attributes: Any) -> Tensor:
     is_contiguous = parent is None or parent.is_contiguous
     if primitive is not p.reshape:
         is_contiguous = is_contiguous and _keeps_order(primitive, x._type, attributes)
-    elif not is_contiguous and _squeezed(x._type) != _squeezed(result_type):
+    elif not is_contiguous and not _only_splits(x._type.shape, result_type.shape):
         return dispatch.apply(primitive, x, **attributes)
     result = Tensor._new(storage, result_type)
     result._view = new = TensorView(
         (*steps_of(x), ViewStep(primitive, attributes, x._type)), is_contiguous
     )
     if mode.recorder is not None:
-        mode.recorder.born(result)
+        _born_of(x, result)
     elif not isinstance(storage.data, Value):
         new.array, new.source = plan.kernel(x._read()), storage.data
     if mode.grad_enabled:
         tape.note(primitive, (x,), attributes, [result], None if new.source is None else plan)
-        new.base = x if parent is None or parent.base is None else parent.base
+        new.base = _base_of(x)
         new.base_edge = new.base._edge
     return result
 
 
-def _squeezed(type: TensorType) -> list[object]:
-    return [size for size in type.shape if size != 1]
+def _base_of(x: Tensor) -> Tensor:
+    return x if x._view is None or x._view.base is None else x._view.base
+
+
+def _born_of(x: Tensor, result: Tensor) -> Tensor:
+    assert mode.recorder is not None
+    if x._view is not None and result._view is not None:
+        result._view.has_hidden_steps = x._view.has_hidden_steps
+    return mode.recorder.born(result)
+
+
+def lattice(x: Tensor, shape: Shape, starts: Shape, moves: tuple[Shape, ...]) -> Tensor:
+    """Return the view that `ViewStep` describes. It is known to lie within `x`."""
+    step = ViewStep(p.gather, {"shape": shape, "starts": starts, "moves": moves}, x._type)
+    return _stepped(x, step, TensorType(shape + x.sizes[len(starts) :], x.dtype), False)
+
+
+def reinterpreted(x: Tensor, dtype: DType) -> Tensor:
+    """Return a view of the same bytes as another dtype; the size of the last axis adapts."""
+    step = ViewStep(p.bitcast, {"dtype": dtype}, x._type)
+    (result_type,) = infer(p.bitcast, [x._type], step.attributes)
+    return _stepped(x, step, result_type, x._view is None or x._view.is_contiguous)
+
+
+def _stepped(x: Tensor, step: ViewStep, type: TensorType, is_contiguous: bool) -> Tensor:
+    edge = stepped_history(step, x) if mode.grad_enabled else None
+    return _new_view(x, (*steps_of(x), step), is_contiguous, type, edge)
+
+
+def whole_storage(x: Tensor) -> Tensor:
+    """Return a view of all the memory that `x` is a part of."""
+    steps = steps_of(x)
+    if x._view is not None and x._view.has_hidden_steps:
+        forbid_tracing("as_strided() on a view from outside the function")
+    if not steps:
+        return x
+    edge = derived_history((), _base_of(x)) if mode.grad_enabled and x._history() else None
+    return _new_view(x, (), True, steps[0].source, edge)
+
+
+def _new_view(
+    x: Tensor, steps: ViewSteps, is_contiguous: bool, type: TensorType, edge: tape.Edge | None
+) -> Tensor:
+    result, base = Tensor._new(x._storage, type, edge), _base_of(x) if mode.grad_enabled else None
+    result._view = TensorView(steps, is_contiguous, base, None if base is None else base._edge)
+    return result if mode.recorder is None else _born_of(x, result)
+
+
+def _only_splits(old: Shape, new: Shape) -> bool:
+    """Return whether each new axis lies within an old one, so that strides can express it."""
+    remaining = [size for size in new if size != 1]
+    for size in old:
+        covered: Size = 1
+        while covered != size and remaining:
+            covered = covered * remaining.pop(0)
+        if covered != size:
+            return False
+    return True
 
 
 def _keeps_order(primitive: Primitive, source: TensorType, attributes: Attributes) -> bool:
@@ -82,7 +140,7 @@ def alias(x: Tensor) -> Tensor:
     result = Tensor._new(x._storage, x._type)
     if x._view is not None:
         result._view = TensorView(x._view.steps, x._view.is_contiguous)
-    return result if mode.recorder is None else mode.recorder.born(result)
+    return result if mode.recorder is None else _born_of(x, result)
 
 
 def snapshot(x: Tensor) -> Tensor:
@@ -97,21 +155,21 @@ def assign(x: Tensor, new: Tensor) -> None:
     """Store the values of `new`, which has the type of `x`, and leave the tape as it is."""
     storage, steps = x._storage, steps_of(x)
     dispatch.common_device((x, new))
+    device = storage.device
+    move = functools.partial(move_data, device)
     if mode.recorder is not None:
         # Through a node, which makes a value even of an array.
-        part = record_move(
-            storage.device, p.reshape, (mode.recorder.read(new),), {"shape": x.sizes}
-        )
-        whole = embed(steps, storage.data, part, functools.partial(record_move, storage.device))
-        assign_field(storage, "data", whole)
+        part = move(p.reshape, (mode.recorder.read(new),), {"shape": x.sizes})
+        assign_field(storage, "data", embed(steps, storage.data, part, move, device))
     elif isinstance(storage.data, Value) or isinstance(new._storage.data, Value):
         raise recorded_value_error()
     elif steps or storage.exported:
-        values = new._read()
-        with storage.device.activate():
-            follow(steps, storage.own(), functools.partial(move_array, storage.device))[...] = (
-                values
-            )
+        values, array = new._read(), storage.own()
+        if any(step.primitive in (p.gather, p.bitcast) for step in steps):
+            # Their elements may overlap, or be read through a copy.
+            steps, values = (), embed(steps, array, values, move, device)
+        with device.activate():
+            array_view(steps, array, device)[...] = values
     else:
         storage.data, storage.shared = new._share(), True
 
@@ -128,7 +186,7 @@ def overwrite(x: Tensor, new: Tensor) -> Tensor:
         )
     if new._type.dtype is not x._type.dtype:
         return become(x, new)
-    base = x if x._view is None or x._view.base is None else x._view.base
+    base = _base_of(x)
     old, edge = (base._history(), new._history()) if mode.grad_enabled else (None, None)
     _refuse_leaf(old)
     assign(x, new)

@@ -99,9 +99,8 @@ def clone(self: Tensor) -> Tensor:
 
 @method
 def astype(self: Tensor, dtype: dtypes.DTypeLike) -> Tensor:
-    """Return a copy converted to `dtype`."""
-    result = basic.cast(self, dtypes.as_dtype(dtype))
-    return basic.copy(self) if result is self else result
+    """Return this tensor converted to `dtype`; as in Paddle, itself if it is already so."""
+    return basic.cast(self, dtypes.as_dtype(dtype))
 
 
 @method

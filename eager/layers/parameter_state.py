@@ -45,7 +45,7 @@ def new_state(
 
     def initial() -> Tensor:
         if fill is None:
-            return initial_value(owner).astype(element)
+            return initial_value(owner).cast(element)
         return basic.full(owner.sizes if shape is None else shape, fill, element, owner._device)
 
     name = role if recorder.in_dynamic_mode() else f"{owner.name}_{role}_0"

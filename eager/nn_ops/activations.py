@@ -7,13 +7,15 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from oarlock.eager.core import autocast, basic, generator, operands, recorder, views
+from oarlock.eager.core import basic, generator, operands, recorder, views
 from oarlock.eager.core.basic import widen
 from oarlock.eager.core.dispatch import apply
+from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.nn_ops.arguments import along, is_channels_last
 from oarlock.eager.ops.arithmetic import select
-from oarlock.ir import dtypes, primitives as p
+from oarlock.eager.ops.helpers import as_dtype_or
+from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DTypeLike
 from oarlock.ir.sizes import differ
 
@@ -43,8 +45,8 @@ def relu6(x: Tensor, name: str | None = None) -> Tensor:
 
 
 def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: str | None = None) -> Tensor:
-    """Return `x`, times `negative_slope` where it is not positive."""
-    return select(x > 0, x, x * negative_slope)
+    """Return `x`, times `negative_slope` where it is negative."""
+    return select(x < 0, x * negative_slope, x)
 
 
 def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None = None) -> Tensor:
@@ -81,6 +83,7 @@ def thresholded_relu(
     return select(x <= threshold, value, x)
 
 
+@rounds_once
 def elu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
     """Return `x` where it is positive, and ``alpha * (exp(x) - 1)`` elsewhere."""
     is_positive = x > 0
@@ -88,6 +91,7 @@ def elu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
     return select(is_positive, x, apply(p.expm1, select(is_positive, 0, x)) * alpha)
 
 
+@rounds_once
 def celu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
     """Return `x` where it is positive, and ``alpha * (exp(x / alpha) - 1)`` elsewhere."""
     if alpha == 0:
@@ -96,6 +100,7 @@ def celu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
     return select(is_positive, x, apply(p.expm1, select(is_positive, 0, x) / alpha) * alpha)
 
 
+@rounds_once
 def selu(
     x: Tensor,
     scale: float = 1.0507009873554805,
@@ -106,40 +111,43 @@ def selu(
     return elu(x, alpha) * scale
 
 
+@rounds_once
 def gelu(x: Tensor, approximate: bool | str = False, name: str | None = None) -> Tensor:
     """Return `x` times the normal distribution function of `x`, or its tanh approximation."""
-    wide = widen(x)
     if approximate and approximate != "none":
-        curve = apply(p.tanh, wide * (wide * wide * 0.044715 + 1) * math.sqrt(2 / math.pi))
+        curve = apply(p.tanh, x * (x * x * 0.044715 + 1) * math.sqrt(2 / math.pi))
     else:
-        curve = apply(p.erf, wide * math.sqrt(0.5))
-    return basic.cast(wide * 0.5 * (curve + 1), x.dtype)
+        curve = apply(p.erf, x * math.sqrt(0.5))
+    return x * 0.5 * (curve + 1)
 
 
 def silu(x: Tensor, inplace: bool = False, name: str | None = None) -> Tensor:
     """Return ``x * sigmoid(x)``."""
-    result = x * apply(p.sigmoid, x)
-    return views.overwrite(x, result) if inplace else result
+    return views.overwrite(x, swish(x)) if inplace else swish(x)
 
 
+@rounds_once
 def swish(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``x * sigmoid(x)``."""
-    return silu(x)
+    return x * apply(p.sigmoid, x)
 
 
+@rounds_once
 def mish(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``x * tanh(softplus(x))``."""
     return x * apply(p.tanh, softplus(x))
 
 
+@rounds_once
 def softplus(x: Tensor, beta: float = 1, threshold: float = 20, name: str | None = None) -> Tensor:
     """Return ``log(1 + exp(beta * x)) / beta``, or `x` where ``beta * x > threshold``."""
-    scaled = widen(x) * beta
+    scaled = x * beta
     is_linear = scaled > threshold
     curved = apply(p.log1p, apply(p.exp, select(is_linear, 0, scaled))) / beta
-    return select(is_linear, x, basic.cast(curved, x.dtype))
+    return select(is_linear, x, curved)
 
 
+@rounds_once
 def log_sigmoid(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``log(sigmoid(x))``, without overflow."""
     is_negative = x < 0
@@ -147,11 +155,13 @@ def log_sigmoid(x: Tensor, name: str | None = None) -> Tensor:
     return select(is_negative, x, 0) - tail
 
 
+@rounds_once
 def softsign(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``x / (1 + abs(x))``."""
     return x / (abs(x) + 1)
 
 
+@rounds_once
 def tanhshrink(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``x - tanh(x)``."""
     return x - apply(p.tanh, x)
@@ -162,6 +172,7 @@ def hardtanh(x: Tensor, min: float = -1.0, max: float = 1.0, name: str | None = 
     return _between(x, min, max)
 
 
+@rounds_once
 def hardsigmoid(
     x: Tensor, slope: float = 0.1666667, offset: float = 0.5, name: str | None = None
 ) -> Tensor:
@@ -169,6 +180,7 @@ def hardsigmoid(
     return _between(x * slope + offset, 0, 1)
 
 
+@rounds_once
 def hardswish(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``x * relu6(x + 3) / 6``."""
     return x * relu6(x + 3) / 6
@@ -179,6 +191,7 @@ def hardshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Te
     return select(abs(x) <= threshold, 0, x)
 
 
+@rounds_once
 def softshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
     """Return `x` moved towards zero by `threshold`, and no further than zero."""
     if threshold < 0:
@@ -201,12 +214,14 @@ def _halves(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     return basic.narrow(x, axis, 0, half), basic.narrow(x, axis, half, half)
 
 
+@rounds_once
 def glu(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     """Return the first half of `x` times the sigmoid of the second."""
     values, gates = _halves(x, axis)
     return values * apply(p.sigmoid, gates)
 
 
+@rounds_once
 def swiglu(x: Tensor, y: Tensor | None = None, name: str | None = None) -> Tensor:
     """Return ``silu(x) * y``. Without `y`, they are the halves of the last axis of `x`."""
     gates, values = _halves(x, -1) if y is None else (x, y)
@@ -223,50 +238,47 @@ def shifted_logits(x: Tensor, axis: int) -> tuple[Tensor, dict[str, Any]]:
     return wide - apply(p.reduce_max, wide.detach(), **over), over
 
 
-def _logits(operation: str, x: Tensor, dtype: DTypeLike | None) -> Tensor:
-    if dtype is not None:
-        return basic.cast(x, dtypes.as_dtype(dtype))
-    return autocast.cast_inputs(operation, x)[0]
-
-
+@rounds_once
 def softmax(
     x: Tensor, axis: int = -1, dtype: DTypeLike | None = None, name: str | None = None
 ) -> Tensor:
     """Return ``exp(x)`` scaled to sum to one along `axis`."""
-    x = _logits("softmax", x, dtype)
+    x = basic.cast(x, as_dtype_or(dtype, x.dtype))
     shifted, over = shifted_logits(x, axis)
     weights = apply(p.exp, shifted)
     return basic.cast(weights / apply(p.reduce_sum, weights, **over), x.dtype)
 
 
+@rounds_once
 def log_softmax(
     x: Tensor, axis: int = -1, dtype: DTypeLike | None = None, name: str | None = None
 ) -> Tensor:
     """Return the logarithm of `softmax`, without underflow."""
-    x = _logits("log_softmax", x, dtype)
+    x = basic.cast(x, as_dtype_or(dtype, x.dtype))
     shifted, over = shifted_logits(x, axis)
     total = apply(p.reduce_sum, apply(p.exp, shifted), **over)
     return basic.cast(shifted - apply(p.log, total), x.dtype)
 
 
+@rounds_once
 def gumbel_softmax(
     x: Tensor, temperature: float = 1.0, hard: bool = False, axis: int = -1, name: str | None = None
 ) -> Tensor:
     """Draw from the Gumbel-softmax distribution; if `hard`, one-hot with the soft gradient."""
-    wide, axis = widen(x), operands.as_axis(axis, x.ndim)
-    draws = generator.random_uniform(x.sizes, wide.dtype, x._device).clip(min=1e-20)
-    soft = softmax((wide - (-draws.log()).log()) / temperature, axis)
-    if hard:
-        classes = along(basic.iota(x.sizes[axis], x._device), axis, x.ndim)
-        chosen = classes == soft.argmax(axis, keepdim=True)
-        soft = basic.cast(chosen, soft.dtype) + (soft - soft.detach())
-    return basic.cast(soft, x.dtype)
+    axis = operands.as_axis(axis, x.ndim)
+    draws = generator.random_uniform(x.sizes, x.dtype, x._device).clip(min=1e-20)
+    soft = softmax((x - (-draws.log()).log()) / temperature, axis)
+    if not hard or not x.ndim:
+        return soft
+    classes = along(basic.iota(x.sizes[axis], x._device), axis, x.ndim)
+    chosen = classes == soft.argmax(axis, keepdim=True)
+    return basic.cast(chosen, soft.dtype) + (soft - soft.detach())
 
 
 def _in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     @functools.wraps(function)
     def overwrite(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        return views.overwrite(x, function(x, *args, **kwargs))
+        return views.overwrite(x, basic.cast(function(x, *args, **kwargs), x.dtype))
 
     overwrite.__name__ = overwrite.__qualname__ = f"{function.__name__}_"
     overwrite.__doc__ = f"Like `{function.__name__}`, but writes the result to `x`."

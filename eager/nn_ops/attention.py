@@ -31,16 +31,18 @@ def attend(
     A floating-point mask is added to the scores; any other says which keys may be seen.
     """
     scale = query.shape[-1] ** -0.5 if scale is None else scale
-    scores = (query * scale) @ basic.matrix_transpose(key)
+    products = (query * scale) @ basic.matrix_transpose(key)
+    # A mask of -1e9 does not fit in float16.
+    scores = basic.widen(products)
     if mask is not None and mask.dtype.kind == "float":
         scores = scores + basic.cast(mask, scores.dtype)
     elif mask is not None:
         # Finite, so that a row that may see nothing gives no NaN.
-        scores = select(mask != 0, scores, -6e4 if scores.dtype.name == "float16" else -1e30)
+        scores = select(mask != 0, scores, -1e30)
     if is_causal:
         rows, columns = (basic.iota(size, query._device) for size in scores.sizes[-2:])
         scores = select(columns <= basic.reshape(rows, (*rows.sizes, 1)), scores, -math.inf)
-    weights = dropout(softmax(scores), dropout_p, training=training)
+    weights = basic.cast(dropout(softmax(scores), dropout_p, training=training), products.dtype)
     return weights @ value, weights
 
 

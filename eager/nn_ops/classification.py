@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.eager.core import autocast, basic, operands
-from oarlock.eager.core.basic import widen
+from oarlock.eager.core import basic, operands
 from oarlock.eager.core.dispatch import apply
+from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.nn_ops.activations import log_sigmoid, log_softmax, relu, shifted_logits, softmax
 from oarlock.eager.nn_ops.arguments import along, require_rank
@@ -103,6 +103,7 @@ def _hard_loss(
     return _weighted(loss, weights, reduction)
 
 
+@rounds_once
 def cross_entropy(
     input: Tensor,
     label: Tensor,
@@ -120,17 +121,16 @@ def cross_entropy(
     Labels are class numbers, or with `soft_label` probabilities. The mean divides by the weights
     of the samples that are not ignored.
     """
-    (input,) = autocast.cast_inputs("softmax_with_cross_entropy", input)
     axis = operands.as_axis(axis, input.ndim)
     if use_softmax:
         scores = shifted_logits(input, axis)[0]
         log_total = apply(p.log, _total(apply(p.exp, scores), axis))
     else:
         # A probability of zero outside the label's class must not make the gradient NaN.
-        scores, log_total = apply(p.log, select(input == 0, 1e-37, widen(input))), None
+        scores, log_total = apply(p.log, select(input == 0, 1e-37, input)), None
     if not soft_label and not (label_smoothing and label.dtype.kind == "float"):
         options = ignore_index, reduction, axis, label_smoothing
-        return basic.cast(_hard_loss(scores, log_total, label, weight, *options), input.dtype)
+        return _hard_loss(scores, log_total, label, weight, *options)
     if shapes_differ(label.sizes, input.sizes):
         raise ValueError(
             f"Soft labels must have the input's shape {show_shape(input.sizes)}, "
@@ -146,11 +146,12 @@ def cross_entropy(
     # A class that is masked out with -inf, and has no probability, adds nothing.
     loss = _total(label * select((label == 0) & (surprise == math.inf), 0, surprise), axis)
     if weight is None:
-        return basic.cast(reduce(loss, reduction), input.dtype)
+        return reduce(loss, reduction)
     weights = _total(label * _class_weights(weight, scores, axis), axis)
-    return basic.cast(_weighted(loss * weights, weights, reduction), input.dtype)
+    return _weighted(loss * weights, weights, reduction)
 
 
+@rounds_once
 def softmax_with_cross_entropy(
     logits: Tensor,
     label: Tensor,
@@ -166,6 +167,7 @@ def softmax_with_cross_entropy(
     return (loss, softmax(logits, axis)) if return_softmax else loss
 
 
+@rounds_once
 def nll_loss(
     input: Tensor,
     label: Tensor,
@@ -181,6 +183,7 @@ def nll_loss(
     return _hard_loss(input, None, label, weight, ignore_index, reduction, 1)
 
 
+@rounds_once
 def margin_cross_entropy(
     logits: Tensor,
     label: Tensor,
@@ -203,6 +206,7 @@ def margin_cross_entropy(
     return (loss, softmax(scores)) if return_softmax else loss
 
 
+@rounds_once
 def multi_margin_loss(
     input: Tensor,
     label: Tensor,
@@ -221,6 +225,7 @@ def multi_margin_loss(
     return reduce(select(is_class, 0, hinges).mean(1), reduction)
 
 
+@rounds_once
 def multi_label_margin_loss(
     input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
@@ -236,6 +241,7 @@ def multi_label_margin_loss(
     return reduce(select(counted, hinges, 0).sum([1, 2]) / input.sizes[1], reduction)
 
 
+@rounds_once
 def dice_loss(
     input: Tensor, label: Tensor, epsilon: float = 1e-5, name: str | None = None
 ) -> Tensor:
@@ -246,6 +252,7 @@ def dice_loss(
     return (1 - overlap / (input.sum(axes) + targets.sum(axes) + epsilon)).mean()
 
 
+@rounds_once
 def npair_loss(anchor: Tensor, positive: Tensor, labels: Tensor, l2_reg: float = 0.002) -> Tensor:
     """Return the cross-entropy of similarities between pairs, plus a penalty on their norms."""
     same = basic.cast(labels.reshape([-1, 1]) == labels.flatten(), anchor.dtype)
@@ -254,6 +261,7 @@ def npair_loss(anchor: Tensor, positive: Tensor, labels: Tensor, l2_reg: float =
     return cross_entropy(anchor @ positive.T, targets, soft_label=True) + penalty
 
 
+@rounds_once
 def hsigmoid_loss(
     input: Tensor,
     label: Tensor,
@@ -301,6 +309,7 @@ def adaptive_log_probabilities(
     return apply(p.concat, *parts, axis=head.ndim - 1)
 
 
+@rounds_once
 def adaptive_log_softmax_with_loss(
     input: Tensor,
     label: Tensor,

@@ -6,6 +6,7 @@ from oarlock.eager.core import autocast, basic, operands, views
 from oarlock.eager.core.basic import widen
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.modes import no_grad
+from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.nn_ops.arguments import require_rank
 from oarlock.eager.ops import arithmetic
@@ -30,6 +31,7 @@ def linear(
     return product if bias is None else product + bias
 
 
+@rounds_once
 def bilinear(
     x1: Tensor, x2: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None
 ) -> Tensor:
@@ -94,6 +96,7 @@ def one_hot(x: Tensor, num_classes: int | Tensor = -1, name: str | None = None) 
     return basic.cast(labels == basic.iota(count, x._device), dtypes.float32)
 
 
+@rounds_once
 def label_smooth(
     label: Tensor, prior_dist: Tensor | None = None, epsilon: float = 0.1, name: str | None = None
 ) -> Tensor:
@@ -130,6 +133,7 @@ def gather_tree(ids: Tensor, parents: Tensor) -> Tensor:
     return apply(p.concat, *reversed(steps), axis=0)
 
 
+@rounds_once
 def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) -> Tensor:
     """Return the cosine of the angle between vectors that lie along `axis`."""
     products = x1 * x2
@@ -137,6 +141,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) 
     return products.sum(axis) / (first * second).clip(min=eps * eps).sqrt()
 
 
+@rounds_once
 def pairwise_distance(
     x: Tensor,
     y: Tensor,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock.eager.core import basic, generator, numbers, operands, recorder, views
+from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.nn_ops.arguments import Ints, is_channels_last, require_choice, require_rank
 from oarlock.eager.ops.arithmetic import select
@@ -49,7 +50,7 @@ def dropout(
     require_choice("mode", mode, ("upscale_in_train", "downscale_in_infer"))
     rate, upscales = _checked_probability(p), mode == "upscale_in_train"
     if not isinstance(rate, Tensor) and rate == 0:
-        return x
+        return x if inplace else basic.copy(x)
 
     def dropped() -> Tensor:
         # When everything is dropped, the divisor only has to be finite.
@@ -57,7 +58,9 @@ def dropout(
         return select(_kept(x, rate, axis), scaled, 0)
 
     result = recorder.by_training(training, dropped, lambda: x if upscales else x * (1 - rate))
-    return views.overwrite(x, result) if inplace and result is not x else result
+    if result is x:
+        return x if inplace else basic.copy(x)
+    return views.overwrite(x, result) if inplace else result
 
 
 def dropout1d(
@@ -92,6 +95,7 @@ def dropout3d(
     return dropout(x, p, (0, -1 if is_channels_last(data_format) else 1), training)
 
 
+@rounds_once
 def _alpha_dropout(x: Tensor, p: float, axis: Ints | None, training: bool) -> Tensor:
     _checked_probability(p)
     saturated = -1.7580993408473766  # The limit of selu towards minus infinity.

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 
 from oarlock.eager.core import basic, recorder
+from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.nn_ops.activations import log_sigmoid, relu
 from oarlock.eager.nn_ops.arguments import require_choice
@@ -38,12 +39,14 @@ def _require_same_shape(input: Tensor, label: Tensor) -> None:
         )
 
 
+@rounds_once
 def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
     """Return ``(input - label) ** 2``."""
     error = input - label
     return error * error
 
 
+@rounds_once
 def mse_loss(
     input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
@@ -51,6 +54,7 @@ def mse_loss(
     return reduce(square_error_cost(input, label), reduction)
 
 
+@rounds_once
 def l1_loss(
     input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
@@ -58,6 +62,7 @@ def l1_loss(
     return reduce(abs(input - label), reduction)
 
 
+@rounds_once
 def smooth_l1_loss(
     input: Tensor,
     label: Tensor,
@@ -77,6 +82,7 @@ def _floored_log(x: Tensor) -> Tensor:
     return select(is_zero, -100, select(is_zero, 1, x).log())
 
 
+@rounds_once
 def binary_cross_entropy(
     input: Tensor,
     label: Tensor,
@@ -93,6 +99,7 @@ def binary_cross_entropy(
     )
 
 
+@rounds_once
 def binary_cross_entropy_with_logits(
     logit: Tensor,
     label: Tensor,
@@ -103,12 +110,15 @@ def binary_cross_entropy_with_logits(
 ) -> Tensor:
     """Like `binary_cross_entropy` of ``sigmoid(logit)``; `pos_weight` scales the part for yes."""
     _require_same_shape(logit, label)
-    log_yes = log_sigmoid(logit)
-    if pos_weight is not None:
-        log_yes = log_yes * ((pos_weight - 1) * label + 1)
-    return reduce((1 - label) * logit - log_yes, reduction, weight)
+    yes = label if pos_weight is None else label * pos_weight
+    # Both logarithms share this tail. Kept apart from the logit, it is not lost beside a large one.
+    tail = select(logit < 0, logit, -logit).exp().log1p()
+    linear = select(logit < 0, -yes, 1 - label) * logit
+    loss = linear + (tail if pos_weight is None else tail * (1 - label + yes))
+    return reduce(loss, reduction, weight)
 
 
+@rounds_once
 def sigmoid_focal_loss(
     logit: Tensor,
     label: Tensor,
@@ -126,6 +136,7 @@ def sigmoid_focal_loss(
     return binary_cross_entropy_with_logits(logit, label, scale, reduction)
 
 
+@rounds_once
 def log_loss(
     input: Tensor, label: Tensor, epsilon: float = 1e-4, name: str | None = None
 ) -> Tensor:
@@ -133,6 +144,7 @@ def log_loss(
     return (label - 1) * (1 - input + epsilon).log() - label * (input + epsilon).log()
 
 
+@rounds_once
 def kl_div(
     input: Tensor,
     label: Tensor,
@@ -151,6 +163,7 @@ def kl_div(
     return reduce(loss, reduction)
 
 
+@rounds_once
 def poisson_nll_loss(
     input: Tensor,
     label: Tensor,
@@ -169,6 +182,7 @@ def poisson_nll_loss(
     return reduce(loss, reduction)
 
 
+@rounds_once
 def gaussian_nll_loss(
     input: Tensor,
     label: Tensor,
@@ -187,6 +201,7 @@ def gaussian_nll_loss(
     return reduce(loss + math.log(math.tau) / 2 if full else loss, reduction)
 
 
+@rounds_once
 def soft_margin_loss(
     input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
@@ -195,6 +210,7 @@ def soft_margin_loss(
     return reduce(-log_sigmoid(input * basic.cast(label, input.dtype)), reduction)
 
 
+@rounds_once
 def multi_label_soft_margin_loss(
     input: Tensor,
     label: Tensor,
@@ -208,6 +224,7 @@ def multi_label_soft_margin_loss(
     )
 
 
+@rounds_once
 def margin_ranking_loss(
     input: Tensor,
     other: Tensor,
@@ -220,6 +237,7 @@ def margin_ranking_loss(
     return reduce(relu((other - input) * label + margin), reduction)
 
 
+@rounds_once
 def hinge_embedding_loss(
     input: Tensor,
     label: Tensor,
@@ -233,6 +251,7 @@ def hinge_embedding_loss(
     )
 
 
+@rounds_once
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -264,15 +283,26 @@ def triplet_margin_with_distance_loss(
     With `swap`, its distance from `positive` counts if that is smaller.
     """
 
+    if distance_function is None:
+        return triplet_margin_loss(
+            input, positive, negative, margin, swap=swap, reduction=reduction
+        )
+
     def distance(x: Tensor, y: Tensor) -> Tensor:
-        return recorder.call_user_code(distance_function or pairwise_distance, x, y)
+        return recorder.call_user_code(distance_function, x, y)
 
     near, far = distance(input, positive), distance(input, negative)
     if swap:
         far = far.minimum(distance(positive, negative))
+    return _margin_loss(near, far, margin, reduction)
+
+
+@rounds_once
+def _margin_loss(near: Tensor, far: Tensor, margin: float, reduction: str) -> Tensor:
     return reduce(relu(near - far + margin), reduction)
 
 
+@rounds_once
 def triplet_margin_loss(
     input: Tensor,
     positive: Tensor,

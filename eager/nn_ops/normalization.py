@@ -8,6 +8,7 @@ from oarlock.eager.core import autocast, basic, recorder
 from oarlock.eager.core.basic import widen
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.modes import no_grad
+from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.nn_ops import arguments
 from oarlock.eager.nn_ops.arguments import Ints
@@ -55,7 +56,8 @@ def _scale_and_shift(
 
 def _channel_axis(x: Tensor, data_format: str) -> tuple[int, Shape]:
     """Return the axis of the channels, and the shape in which one value for each broadcasts."""
-    arguments.require_rank(x, 2, 3, 4, 5)
+    if x.ndim < 2:
+        raise ValueError(f"Expected a batch axis and a channel axis, not {show_shape(x.sizes)}.")
     axis = x.ndim - 1 if arguments.is_channels_last(data_format) else 1
     return axis, (x.sizes[axis],) + (1,) * (x.ndim - 1 - axis)
 
@@ -180,6 +182,7 @@ def group_norm(
     return _scale_and_shift(basic.reshape(y, x.sizes), weight, bias, shape, x)
 
 
+@rounds_once
 def local_response_norm(
     x: Tensor,
     size: int,

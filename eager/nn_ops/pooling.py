@@ -9,6 +9,7 @@ from oarlock.eager.core import basic
 from oarlock.eager.core.basic import widen
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.modes import mode
+from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.nn_ops import arguments
 from oarlock.eager.nn_ops.arguments import Ints, Padding, Pairs, along, per_axis
@@ -263,6 +264,7 @@ def avg_pool3d(
     )
 
 
+@rounds_once
 def lp_pool1d(
     x: Tensor,
     norm_type: float,
@@ -277,6 +279,7 @@ def lp_pool1d(
     return _lp_pool(1, x, norm_type, kernel_size, stride, padding, ceil_mode, data_format)
 
 
+@rounds_once
 def lp_pool2d(
     x: Tensor,
     norm_type: float,

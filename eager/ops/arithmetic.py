@@ -8,6 +8,7 @@ from typing import Any
 
 from oarlock.eager.core import autocast, basic, conversion, dispatch, numbers, operands
 from oarlock.eager.core.marks import takes_changing_numbers
+from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor, method
 from oarlock.ir import primitives as p
 from oarlock.ir.primitives import Primitive
@@ -16,6 +17,7 @@ from oarlock.ir.sizes import numel
 __tracer_trusts__ = True
 
 Operand = object
+_WIDENED = (p.add, p.subtract, p.multiply, p.divide)
 
 
 def _binary(primitive: Primitive, x: Operand, y: Operand, at_least: str = "bool") -> Tensor:
@@ -24,19 +26,29 @@ def _binary(primitive: Primitive, x: Operand, y: Operand, at_least: str = "bool"
         if isinstance(y, Tensor) and y._type.dtype is x._type.dtype:
             return dispatch.apply_binary(primitive, x, y)
     left, right = operands.promote(x, y, at_least=at_least)
+    if left._type.dtype.is_narrow and primitive in _WIDENED:
+        # A number such as 1e-8 or 1e5 would not survive being rounded to 16 bits first.
+        wide = (basic.widen(side) if isinstance(side, Tensor) else side for side in (x, y))
+        result = dispatch.apply_binary(primitive, *operands.promote(*wide, at_least=at_least))
+        return basic.cast(result, left.dtype)
     return dispatch.apply_binary(primitive, left, right)
+
+
+@rounds_once
+def _with_multiple(primitive: Primitive, x: Operand, y: Operand, alpha: Operand) -> Tensor:
+    return _binary(primitive, x, multiply(y, alpha))
 
 
 @takes_changing_numbers
 def add(x: Operand, y: Operand, name: str | None = None, *, alpha: Operand = None) -> Tensor:
     """Return ``x + y``, or ``x + alpha * y``."""
-    return _binary(p.add, x, y if alpha is None else multiply(y, alpha))
+    return _binary(p.add, x, y) if alpha is None else _with_multiple(p.add, x, y, alpha)
 
 
 @takes_changing_numbers
 def subtract(x: Operand, y: Operand, name: str | None = None, *, alpha: Operand = None) -> Tensor:
     """Return ``x - y``, or ``x - alpha * y``."""
-    return _binary(p.subtract, x, y if alpha is None else multiply(y, alpha))
+    return _binary(p.subtract, x, y) if alpha is None else _with_multiple(p.subtract, x, y, alpha)
 
 
 @takes_changing_numbers
@@ -77,11 +89,12 @@ def remainder(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return _whole_division(p.remainder, x, y)
 
 
+@rounds_once
 def pow(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """Return ``x ** y``."""
     base, exponent = operands.promote(x, y, at_least="int")
     # Products are exact to rounding, far cheaper, and have simpler derivatives.
-    if type(y) in (int, float) and y in (2, 3) and not base.dtype.is_narrow:
+    if type(y) in (int, float) and y in (2, 3):
         return base * base if y == 2 else base * base * base
     return dispatch.apply(p.power, base, exponent)
 

@@ -265,7 +265,8 @@ def clone(x: Tensor, name: str | None = None) -> Tensor:
 
 def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
     """Return a copy converted to `dtype`."""
-    return x.astype(dtype)
+    result = basic.cast(x, dtypes.as_dtype(dtype))
+    return basic.copy(x) if result is x else result
 
 
 def assign(x: Any, output: Tensor | None = None) -> Tensor:

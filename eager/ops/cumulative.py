@@ -6,9 +6,9 @@ import operator
 from collections.abc import Callable
 
 from oarlock.eager.core import basic
-from oarlock.eager.core.basic import widen
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.operands import Operand, as_axis
+from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops import elementwise, joining, ordering, reduction, shapes
 from oarlock.eager.ops.arithmetic import select
@@ -45,6 +45,7 @@ def _running(primitive: Primitive, x: Tensor, axis: int | None, dtype: DTypeLike
     return result if axis is None or x.ndim else basic.reshape(result, ())
 
 
+@rounds_once
 def cumsum(
     x: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None
 ) -> Tensor:
@@ -57,6 +58,7 @@ def cumsum(
     )
 
 
+@rounds_once
 def cumprod(
     x: Tensor, dim: int | None = None, dtype: DTypeLike | None = None, name: str | None = None
 ) -> Tensor:
@@ -98,12 +100,13 @@ def cummin(
     return _running_extreme(x, axis, dtype, operator.le)
 
 
+@rounds_once
 def logcumsumexp(
     x: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None
 ) -> Tensor:
     """Return ``log(cumsum(exp(x)))``, without overflow."""
     x, axis = _scanned(as_float(x), axis, dtype)
-    total, position = widen(basic.copy(x)), basic.iota(x.sizes[axis], x._device)
+    total, position = basic.copy(x), basic.iota(x.sizes[axis], x._device)
     for step in doublings(x.sizes[axis]):
         earlier = take_rows(total, elementwise.maximum(position - step, 0), axis)
         total = select(
@@ -111,7 +114,7 @@ def logcumsumexp(
             total,
             elementwise.logaddexp(total, earlier),
         )
-    return basic.cast(total, x.dtype)
+    return total
 
 
 def _neighbours(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
@@ -120,6 +123,7 @@ def _neighbours(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     return basic.narrow(x, axis, 0, count), basic.narrow(x, axis, 1, count)
 
 
+@rounds_once
 def diff(
     x: Tensor,
     n: int = 1,
@@ -149,6 +153,7 @@ def _trapezoids(y: Tensor, x: Tensor | None, dx: Operand, axis: int) -> Tensor:
     return (before + after) * 0.5 * (1 if dx is None else dx)
 
 
+@rounds_once
 def trapezoid(
     y: Tensor, x: Tensor | None = None, dx: Operand = None, axis: int = -1, name: str | None = None
 ) -> Tensor:
@@ -156,6 +161,7 @@ def trapezoid(
     return reduction.sum(_trapezoids(y, x, dx, axis), axis)
 
 
+@rounds_once
 def cumulative_trapezoid(
     y: Tensor, x: Tensor | None = None, dx: Operand = None, axis: int = -1, name: str | None = None
 ) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any
 
 from oarlock.eager.core import basic, dispatch
 from oarlock.eager.core.dispatch import apply
+from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops import creation, matrices, reduction, sampling
 from oarlock.eager.ops.arithmetic import select
@@ -125,11 +126,13 @@ def _reflected(x: Tensor, tau: Tensor, columns: Size) -> Tensor:
     return basic.copy(result)
 
 
+@rounds_once
 def householder_product(x: Tensor, tau: Tensor, name: str | None = None) -> Tensor:
     """Return the leading columns of the product of the reflectors in `x` and `tau`."""
     return _reflected(x, tau, x.sizes[-1])
 
 
+@rounds_once
 def ormqr(
     x: Tensor,
     tau: Tensor,
@@ -144,6 +147,7 @@ def ormqr(
     return q @ y if left else y @ q
 
 
+@rounds_once
 def svd_lowrank(
     x: Tensor,
     q: int | None = None,
@@ -168,6 +172,7 @@ def svd_lowrank(
     return basis @ u, s, adjoint(vh)
 
 
+@rounds_once
 def pca_lowrank(
     x: Tensor, q: int | None = None, center: bool = True, niter: int = 2, name: str | None = None
 ) -> tuple[Tensor, ...]:

@@ -13,6 +13,7 @@ from oarlock.eager.core.basic import widen
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.marks import takes_changing_numbers
 from oarlock.eager.core.operands import Operand
+from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops import arithmetic, helpers
 from oarlock.eager.ops.arithmetic import select
@@ -47,6 +48,7 @@ def positive(x: Tensor, name: str | None = None) -> Tensor:
     return basic.copy(x)
 
 
+@rounds_once
 def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
     """Return the sum of several tensors of one shape."""
     first, *others = helpers.as_list(inputs)
@@ -123,6 +125,7 @@ def clip(x: Tensor, min: Operand = None, max: Operand = None, name: str | None =
 clamp = clip
 
 
+@rounds_once
 def lerp(x: Tensor, y: Tensor, weight: Operand, name: str | None = None) -> Tensor:
     """Return ``x + weight * (y - x)``."""
     return x + weight * (y - x)
@@ -187,19 +190,19 @@ def frac(x: Tensor, name: str | None = None) -> Tensor:
     return x - trunc(x)
 
 
+@rounds_once
 def round(x: Tensor, decimals: int = 0, name: str | None = None) -> Tensor:
     """Return each element rounded to `decimals` places. Ties go to even."""
     if decimals == 0 or (x.dtype.kind == "int" and decimals > 0):
         return basic.copy(x) if x.dtype.kind == "int" else apply(p.rint, x)
-    wide, unit = (
-        basic.cast(x, dtypes.float64) if x.dtype.kind == "int" else widen(x),
-        10.0 ** builtins.abs(decimals),
-    )
+    wide = basic.cast(x, dtypes.float64) if x.dtype.kind == "int" else x
+    unit = 10.0 ** builtins.abs(decimals)
     return basic.cast(
         round(wide * unit) / unit if decimals > 0 else round(wide / unit) * unit, x.dtype
     )
 
 
+@rounds_once
 def square(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``x * x``."""
     return x * x
@@ -216,36 +219,42 @@ def rsqrt(x: Tensor, name: str | None = None) -> Tensor:
     return 1 / sqrt(x)
 
 
+@rounds_once
 def reciprocal(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``1 / x``."""
     return 1 / x
 
 
+@rounds_once
 def hypot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """Return ``sqrt(x**2 + y**2)``, without overflow in the squares."""
     x, y = operands.promote(x, y, at_least="float")
     unit = maximum(abs(x), abs(y)).detach()
     is_plain = (unit > 0) & (unit < math.inf)
     divisor = select(is_plain, unit, 1)
-    squares = square(widen(x) / divisor) + square(widen(y) / divisor)
-    return basic.cast(sqrt(select(is_plain, squares, 1)) * unit, x.dtype)
+    squares = square(x / divisor) + square(y / divisor)
+    return sqrt(select(is_plain, squares, 1)) * unit
 
 
+@rounds_once
 def exp(x: Tensor, name: str | None = None) -> Tensor:
     """Return e to the power of each element."""
     return apply(p.exp, as_float(x))
 
 
+@rounds_once
 def expm1(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``exp(x) - 1``, exact near zero."""
     return apply(p.expm1, as_float(x))
 
 
+@rounds_once
 def log(x: Tensor, name: str | None = None) -> Tensor:
     """Return the natural logarithm of each element."""
     return apply(p.log, as_float(x))
 
 
+@rounds_once
 def log1p(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``log(1 + x)``, exact near zero."""
     return apply(p.log1p, as_float(x))
@@ -257,16 +266,19 @@ def _log_to_base(x: Tensor, base: int) -> Tensor:
     return basic.cast(log(wide) / math.log(base), as_float(x).dtype)
 
 
+@rounds_once
 def log2(x: Tensor, name: str | None = None) -> Tensor:
     """Return the logarithm to base 2."""
     return _log_to_base(x, 2)
 
 
+@rounds_once
 def log10(x: Tensor, name: str | None = None) -> Tensor:
     """Return the logarithm to base 10."""
     return _log_to_base(x, 10)
 
 
+@rounds_once
 def logaddexp(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """Return ``log(exp(x) + exp(y))``, without overflow."""
     x, y = operands.promote(x, y, at_least="float")
@@ -299,11 +311,13 @@ def _times_power_of_two(x: Tensor, exponent: Tensor) -> Tensor:
     return x * 2.0**half * 2.0 ** (exponent - half)
 
 
+@rounds_once
 def ldexp(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """Return ``x * 2**y``."""
     return _times_power_of_two(*operands.promote(x, y, at_least="float"))
 
 
+@rounds_once
 def frexp(x: Tensor, name: str | None = None) -> tuple[Tensor, Tensor]:
     """Return a mantissa of magnitude in [0.5, 1) and an exponent, which `ldexp` makes `x` of."""
     size = abs(x.detach())
@@ -338,6 +352,7 @@ def tanh(x: Tensor, name: str | None = None) -> Tensor:
     return apply(p.tanh, as_float(x))
 
 
+@rounds_once
 def stanh(
     x: Tensor, scale_a: float = 0.67, scale_b: float = 1.7159, name: str | None = None
 ) -> Tensor:

@@ -10,9 +10,9 @@ from typing import Any, ParamSpec, Protocol, SupportsIndex, TypeVar, cast, overl
 import numpy as np
 
 from oarlock.eager.core import basic, operands
-from oarlock.eager.core.basic import widen
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.operands import Operand
+from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.devices import Device
 from oarlock.ir import dtypes, primitives as p, sizes
@@ -56,15 +56,13 @@ def as_float(x: Operand) -> Tensor:
 
 
 def in_float(formula: _Function) -> _Function:
-    """Make a function take its first argument in floating point, and round its result once."""
+    """Like `rounds_once`, for a function that takes its first argument in floating point."""
 
     @functools.wraps(formula)
     def function(x: Operand, *args: Any, **kwargs: Any) -> Tensor:
-        x = as_float(x)
-        result = formula(widen(x), *args, **kwargs)
-        return basic.cast(result, x.dtype) if x.dtype.is_narrow else result
+        return formula(as_float(x), *args, **kwargs)
 
-    return cast(_Function, function)
+    return cast(_Function, rounds_once(function))
 
 
 class LooselySized(Protocol[_Parameters]):

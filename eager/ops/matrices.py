@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.eager.core import basic, conversion
+from oarlock.eager.core import basic, conversion, views
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops import creation, joining, reduction, shapes
@@ -56,31 +56,23 @@ def triu_indices(
     return conversion.to_tensor(np.array(np.triu_indices(row, offset, col)), dtype)
 
 
-def _diagonal_place(x: Tensor, offset: int, axis1: int, axis2: int) -> tuple[Tensor, list[Tensor]]:
-    """Return a view with the two axes in front, and the coordinates of a diagonal of them."""
-    x = shapes.moveaxis(x, (axis1, axis2), (0, 1))
-    row, column = max(-offset, 0), max(offset, 0)
-    steps = basic.iota(size_max(size_min(x.sizes[0] - row, x.sizes[1] - column), 0), x._device)
-    return x, [steps + row, steps + column]
-
-
 def diagonal(
     x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None
 ) -> Tensor:
-    """Return a copy of a diagonal of two axes, along a new last axis."""
-    x, place = _diagonal_place(x, offset, axis1, axis2)
-    return shapes.moveaxis(apply(p.gather, x, *place), 0, -1)
+    """Return a view of a diagonal of two axes, along a new last axis."""
+    x = shapes.moveaxis(x, (axis1, axis2), (0, 1))
+    row, column = max(-offset, 0), max(offset, 0)
+    count = size_max(size_min(x.sizes[0] - row, x.sizes[1] - column), 0)
+    return shapes.moveaxis(views.lattice(x, (count,), (row, column), ((1, 1),)), 0, -1)
 
 
 def diagonal_scatter(
     x: Tensor, y: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None
 ) -> Tensor:
     """Return `x` with `y` in place of its `diagonal`."""
-    x, place = _diagonal_place(x, offset, axis1, axis2)
-    values = shapes.moveaxis(basic.broadcast(y, x.sizes[2:] + place[0].sizes), -1, 0)
-    return shapes.moveaxis(
-        apply(p.scatter, x, values, *place, combine="set"), (0, 1), (axis1, axis2)
-    )
+    result = basic.copy(x)
+    diagonal(result, offset, axis1, axis2)[...] = y
+    return result
 
 
 def trace(
@@ -107,7 +99,7 @@ def diag(x: Tensor, offset: int = 0, padding_value: float = 0, name: str | None 
     if x.ndim > 2:
         raise ValueError(f"diag takes a vector or a matrix, not {show_shape(x.sizes)}.")
     return (
-        diagonal(x, offset)
+        basic.copy(diagonal(x, offset))
         if x.ndim == 2
         else _with_diagonal(shapes.flatten(x), offset, padding_value)
     )

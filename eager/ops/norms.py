@@ -10,6 +10,7 @@ import numpy as np
 from oarlock.eager.core import basic
 from oarlock.eager.core.basic import widen
 from oarlock.eager.core.operands import as_axes, as_axis
+from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops import decompositions, elementwise, reduction, shapes, solving
 from oarlock.eager.ops.arithmetic import select
@@ -30,6 +31,7 @@ __tracer_trusts__ = True
 __all__ = ["cdist", "dist", "norm", "pdist", "renorm"]
 
 
+@rounds_once
 def vector_norm(
     x: Tensor,
     p: float = 2.0,
@@ -62,6 +64,7 @@ def _power(x: Tensor, exponent: float) -> Tensor:
     )
 
 
+@rounds_once
 def matrix_norm(
     x: Tensor,
     p: float | str = "fro",
@@ -104,6 +107,7 @@ def norm(
     return vector_norm(x, 2 if p in (None, "fro") else float(p), axis, keepdim)
 
 
+@rounds_once
 def cond(x: Tensor, p: float | str | None = None, name: str | None = None) -> Tensor:
     """Return the condition number of each matrix in the norm `p`, by default 2."""
     if p in (None, 2, -2):
@@ -112,11 +116,13 @@ def cond(x: Tensor, p: float | str | None = None, name: str | None = None) -> Te
     return matrix_norm(x, p) * matrix_norm(solving.inv(x), p)
 
 
+@rounds_once
 def dist(x: Tensor, y: Tensor, p: float = 2, name: str | None = None) -> Tensor:
     """Return the `p`-norm of ``x - y``."""
     return vector_norm(x - y, p)
 
 
+@rounds_once
 def cdist(
     x: Tensor,
     y: Tensor,
@@ -130,12 +136,14 @@ def cdist(
     return vector_norm(x[..., None, :] - y[..., None, :, :], p, -1)
 
 
+@rounds_once
 def pdist(x: Tensor, p: float = 2.0, name: str | None = None) -> Tensor:
     """Return the distance between each pair of rows."""
     first, second = np.triu_indices(len(x), 1)
     return vector_norm(x[first] - x[second], p, -1)
 
 
+@rounds_once
 def renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Tensor:
     """Return `x` with each slice along `axis` scaled down to a `p`-norm of at most `max_norm`."""
     axis = as_axis(axis, x.ndim)

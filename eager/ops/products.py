@@ -7,6 +7,7 @@ from typing import Any
 
 from oarlock.eager.core import basic, conversion
 from oarlock.eager.core.operands import Operand, as_axis
+from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops import arithmetic, reduction, shapes
 from oarlock.eager.ops.arithmetic import select
@@ -77,6 +78,7 @@ def baddbmm(
     return _weighted(input, beta) + bmm(x, y) * alpha
 
 
+@rounds_once
 def dot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """Return the dot product of two vectors, or of each pair of rows of two matrices."""
     if x.ndim > 2 or shapes_differ(x.sizes, y.sizes):
@@ -87,6 +89,7 @@ def dot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return vecdot(basic.conj(x), y)
 
 
+@rounds_once
 def vecdot(x: Tensor, y: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     """Return the dot products along `axis`, with `x` conjugated."""
     product = basic.conj(x) * y
@@ -114,6 +117,7 @@ def kron(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return basic.reshape(left * right, [a * b for a, b in pairs])
 
 
+@rounds_once
 def cross(x: Tensor, y: Tensor, axis: int | None = 9, name: str | None = None) -> Tensor:
     """Return the cross product along `axis`; by default, along the first of size 3."""
     if axis in (None, 9):

@@ -6,9 +6,9 @@ import builtins
 import math
 
 from oarlock.eager.core import basic
-from oarlock.eager.core.basic import widen
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.operands import as_axes
+from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops.arithmetic import select
 from oarlock.eager.ops.helpers import Axes, as_dtype_or, in_float, restore_axes
@@ -27,6 +27,7 @@ def _reduce(primitive: Primitive, x: Tensor, axis: Axes | None, keepdim: bool) -
     return apply(primitive, x, axes=as_axes(axis, x.ndim), keepdim=bool(keepdim))
 
 
+@rounds_once
 def sum(
     x: Tensor,
     axis: Axes | None = None,
@@ -42,6 +43,7 @@ def sum(
     return _reduce(p.reduce_sum, basic.cast(x, dtype), axis, keepdim)
 
 
+@rounds_once
 def mean(
     x: Tensor,
     axis: Axes | None = None,
@@ -53,11 +55,12 @@ def mean(
     """Return the mean, in the dtype of `x`: that of integers is truncated."""
     x = basic.cast(x, as_dtype_or(dtype, x.dtype))
     axes = as_axes(axis, x.ndim)
-    wide = widen(x) if x.dtype.is_differentiable else basic.cast(x, dtypes.float64)
+    wide = x if x.dtype.is_differentiable else basic.cast(x, dtypes.float64)
     total = apply(p.reduce_sum, wide, axes=axes, keepdim=bool(keepdim))
     return basic.cast(total / sizes.numel(x.sizes[i] for i in axes), x.dtype)
 
 
+@rounds_once
 def prod(
     x: Tensor,
     axis: Axes | None = None,
@@ -130,6 +133,7 @@ def all(
     return count_nonzero(~basic.cast(x, dtypes.bool_), axis, keepdim) == 0
 
 
+@rounds_once
 def nansum(
     x: Tensor,
     axis: Axes | None = None,

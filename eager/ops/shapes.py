@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import builtins
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any, SupportsIndex
 
 import numpy as np
 
-from oarlock.eager.core import basic, conversion, numbers
+from oarlock.eager.core import basic, conversion, numbers, views
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.operands import as_axes, as_axis, as_shape, as_size
 from oarlock.eager.core.tensor import Tensor
-from oarlock.eager.ops.helpers import Axes, ShapeLike, as_ints, coordinates, loose_sizes, replaced
+from oarlock.eager.ops.helpers import Axes, ShapeLike, as_ints, loose_sizes, replaced
 from oarlock.ir import dtypes, primitives as p, shape_rules, sizes
 from oarlock.ir.dtypes import DType
-from oarlock.ir.sizes import Shape, Size, differ, show_shape, size_max
+from oarlock.ir.graph import TensorType
+from oarlock.ir.sizes import Shape, Size, differ, show_shape, size_max, size_min
 
 __tracer_trusts__ = True
 __all__ = [
@@ -291,29 +293,39 @@ def crop(
 
 
 def unfold(x: Tensor, axis: int, size: int, step: int, name: str | None = None) -> Tensor:
-    """Return a copy of the windows along `axis`, with their elements on a new last axis."""
-    windows = apply(
-        p.windows, moveaxis(x, axis, -1), window=(size,), strides=(step,), dilations=(1,)
-    )
-    return moveaxis(windows, -2, as_axis(axis, x.ndim))
+    """Return a view of the windows along `axis`, with their elements on a new last axis."""
+    axis, size, step = as_axis(axis, x.ndim), operator.index(size), operator.index(step)
+    rows = moveaxis(x, axis, 0)
+    geometry = {"window": (size,), "strides": (step,), "dilations": (1,)}
+    (windows,) = shape_rules.infer(p.windows, [TensorType(rows.sizes[:1], x.dtype)], geometry)
+    return moveaxis(views.lattice(rows, windows.shape, (0,), ((step,), (1,))), (0, 1), (axis, -1))
 
 
 def as_strided(
     x: Tensor, shape: Sequence[int], stride: Sequence[int], offset: int = 0, name: str | None = None
 ) -> Tensor:
-    """Return a copy of the elements `stride` apart, from `offset` bytes into the flattened `x`."""
-    wanted = as_shape(shape)
-    index = basic.full(wanted, offset // x.dtype.itemsize, dtypes.int64, x._device)
-    for axis, step in zip(range(len(wanted)), stride, strict=True):
-        index = index + coordinates(wanted, axis, x._device) * step
-    return apply(p.gather, flatten(x), basic.checked_index(index, sizes.numel(x.sizes), wrap=False))
+    """Return a view of the elements `stride` apart, from `offset` bytes into the memory of `x`.
+
+    As in Paddle, that memory starts with the tensor of which `x` is a view, if it is one.
+    """
+    wanted, moves, start = as_shape(shape), as_shape(stride), offset // x.dtype.itemsize
+    memory = flatten(views.whole_storage(x))
+    memory = memory if memory.dtype is x.dtype else views.reinterpreted(memory, x.dtype)
+    spans = [(size - 1) * move for size, move in zip(wanted, moves, strict=True)]
+    first = start + sum(size_min(span, 0) for span in spans)
+    end = start + sum(size_max(span, 0) for span in spans) + 1
+    if 0 not in wanted:
+        # For its check, which a graph repeats once it knows the sizes.
+        bounds = conversion.as_tensor([*map(numbers.show_size, (first, end - 1))], x._device)
+        basic.checked_index(bounds, memory.sizes[0], wrap=False, what="position in memory")
+    return views.lattice(memory, wanted, (start,), tuple((move,) for move in moves))
 
 
 @loose_sizes(1)
 def view(x: Tensor, shape_or_dtype: Any, name: str | None = None) -> Tensor:
-    """Return a view of another shape, or a copy of the same bytes as another dtype."""
+    """Return a view of another shape, or of the same bytes as another dtype."""
     if isinstance(shape_or_dtype, (DType, str, type, np.dtype)):
-        return apply(p.bitcast, x, dtype=dtypes.as_dtype(shape_or_dtype))
+        return views.reinterpreted(x, dtypes.as_dtype(shape_or_dtype))
     return reshape(x, shape_or_dtype)
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from oarlock.eager.core import basic, conversion, numbers
-from oarlock.eager.core.basic import widen
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.operands import Operand, as_axis
+from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops import decompositions, elementwise, joining, matrices, reduction, shapes
 from oarlock.eager.ops.arithmetic import select
@@ -56,17 +56,20 @@ def triangular_solve(
     return apply(p.triangular_solve, x, y, upper=bool(upper), unit=bool(unitriangular))
 
 
+@rounds_once
 def cholesky_solve(x: Tensor, y: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
     """Return the solution of ``a @ out = x``, where `y` is the Cholesky factor of ``a``."""
     lower = adjoint(y) if upper else y
     return triangular_solve(adjoint(lower), triangular_solve(lower, x, upper=False))
 
 
+@rounds_once
 def cholesky_inverse(x: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
     """Return the inverse of the matrix whose Cholesky factor is `x`."""
     return cholesky_solve(identity(x, x.sizes[-1]), x, upper)
 
 
+@rounds_once
 def lu_solve(
     b: Tensor,
     lu: Tensor,
@@ -98,6 +101,7 @@ def _kept_inverses(values: Tensor, rcond: Operand) -> tuple[Tensor, Tensor]:
     return select(is_kept, 1 / select(is_kept, values, 1), 0), is_kept
 
 
+@rounds_once
 def pinv(
     x: Tensor, rcond: Operand = 1e-15, hermitian: bool = False, name: str | None = None
 ) -> Tensor:
@@ -111,10 +115,11 @@ def pinv(
 
 
 def _rounding_level(x: Tensor) -> Any:
-    epsilon = float(np.finfo(widen(x).dtype.numpy).eps)
+    epsilon = float(np.finfo(x.dtype.numpy).eps)
     return numbers.show_size(size_max(*x.sizes[-2:])) * epsilon
 
 
+@rounds_once
 def matrix_rank(
     x: Tensor,
     tol: Operand = None,
@@ -137,6 +142,7 @@ def matrix_rank(
     return reduction.count_nonzero(values > threshold[..., None], -1)
 
 
+@rounds_once
 def lstsq(
     x: Tensor,
     y: Tensor,
@@ -177,11 +183,13 @@ def _factors_of_determinant(x: Tensor) -> Tensor:
     return select(pivots == basic.iota(pivots.sizes[-1], x._device) + 1, diagonal, -diagonal)
 
 
+@rounds_once
 def det(x: Tensor, name: str | None = None) -> Tensor:
     """Return the determinant of each matrix."""
     return reduction.prod(_factors_of_determinant(x), -1)
 
 
+@rounds_once
 def slogdet(x: Tensor, name: str | None = None) -> Tensor:
     """Return the sign of each determinant, stacked on the logarithm of its magnitude."""
     factors = _factors_of_determinant(x)
@@ -189,6 +197,7 @@ def slogdet(x: Tensor, name: str | None = None) -> Tensor:
     return joining.stack([reduction.prod(elementwise.sign(factors), -1), magnitude])
 
 
+@rounds_once
 def matrix_power(x: Tensor, n: int, name: str | None = None) -> Tensor:
     """Return each matrix multiplied by itself `n` times; its inverse, if `n` is negative."""
     _require_square(x)
@@ -200,6 +209,7 @@ def matrix_power(x: Tensor, n: int, name: str | None = None) -> Tensor:
     return half @ half @ x if n % 2 else half @ half
 
 
+@rounds_once
 def matrix_exp(x: Tensor, name: str | None = None) -> Tensor:
     """Return the exponential of each matrix, by scaling, a Taylor series and squaring."""
     if not x.ndim:
@@ -234,6 +244,7 @@ def multi_dot(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     return einsum(",".join(labels) + "->" + labels[0][:-1] + labels[-1][1:], *x)
 
 
+@rounds_once
 def cov(
     x: Tensor,
     rowvar: bool = True,
@@ -261,6 +272,7 @@ def cov(
     return shapes.squeeze((centred * weights) @ adjoint(centred) / freedom)
 
 
+@rounds_once
 def corrcoef(x: Tensor, rowvar: bool = True, name: str | None = None) -> Tensor:
     """Return the correlation coefficients of the rows, or columns."""
     covariance = cov(x, rowvar)

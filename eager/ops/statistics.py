@@ -11,6 +11,7 @@ from typing import Any, SupportsIndex
 from oarlock.eager.core import basic, conversion
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.operands import as_axes, as_size
+from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops import (
     creation,
@@ -227,6 +228,7 @@ def _histogram(
     )
 
 
+@rounds_once
 def histogram(
     input: Tensor,
     bins: int = 100,
@@ -243,6 +245,7 @@ def histogram(
     return basic.cast(counts, dtypes.float32 if density or weight is not None else dtypes.int64)
 
 
+@rounds_once
 def histogramdd(
     x: Tensor,
     bins: Any = 10,

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from oarlock.eager.core import operands
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.operands import Operand
+from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops.arithmetic import select
 from oarlock.eager.ops.elementwise import exp, expm1, log, log1p, sqrt, square
@@ -106,11 +107,13 @@ def atanh(x: Tensor, name: str | None = None) -> Tensor:
     return (log1p(x) - log1p(-x)) * 0.5
 
 
+@rounds_once
 def deg2rad(x: Tensor, name: str | None = None) -> Tensor:
     """Return degrees as radians."""
     return x * (math.pi / 180)
 
 
+@rounds_once
 def rad2deg(x: Tensor, name: str | None = None) -> Tensor:
     """Return radians as degrees."""
     return x * (180 / math.pi)

@@ -71,7 +71,8 @@ CASES = {
         p.conv_weight_gradient, IMAGE, RESULT, shape=FILTERS.shape, **GEOMETRY
     ),
     "nextafter": (lambda x: paddle.nextafter(x, paddle.full_like(x, 9)), [real(2)]),
-    "imag": (paddle.imag, [real(2) + 1j * real(2)]),
+    "imag": use(p.imag, real(2) + 1j * real(2)),
+    "bitcast": (lambda x: x.as_complex().exp().as_real(), [real(3, 2)]),
     "complex": (paddle.complex, [real(2), real(2)]),
     "special": (paddle.lgamma, [real(2)]),
     "solve": (linalg.solve, [real(2, 2) + 2 * np.eye(2), real(2, 3)]),

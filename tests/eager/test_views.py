@@ -1,0 +1,91 @@
+"""What is a view in PaddlePaddle shares its memory, as the same view does in NumPy."""
+
+import numpy as np
+import pytest
+from function_checks import assert_same, check_converted, check_gradients
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
+
+import oarlock as paddle
+
+X = np.random.default_rng(0).normal(size=(3, 4))
+VIEWS = {
+    "diagonal": (lambda x: x.diagonal(1), lambda a: np.einsum("ii->i", a[:, 1:])),
+    "of a view": (lambda x: x.T[::-2].diagonal()[1:], lambda a: a[1, 1:2]),
+    "unfold": (
+        lambda x: x.unfold(1, 2, 2),
+        lambda a: sliding_window_view(a, 2, 1, writeable=True)[:, ::2],
+    ),
+    "as_strided": (
+        lambda x: x.as_strided([2, 2], [5, 2], 8),
+        lambda a: as_strided(a[0, 1:], [2, 2], [40, 16]),
+    ),
+    "real": (lambda x: x.reshape([6, 2]).as_complex().real(), lambda a: a.reshape(6, 2)[:, 0]),
+    "imag": (lambda x: x[:, :2].as_complex().imag(), lambda a: a[:, 1]),
+    "as_real": (lambda x: x[1:, 2:].as_complex().as_real(), lambda a: a[1:, 2:]),
+    "split axis": (lambda x: x.T.reshape([2, 2, 3]), lambda a: a.T.reshape(2, 2, 3)),
+    "astype": (lambda x: x.astype("float64"), lambda a: a),
+}
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_writes_go_both_ways(name):
+    view, oracle = VIEWS[name]
+
+    def write(x):
+        x = x * 1
+        part = view(x)
+        part.multiply_(part + 1)
+        x.scale_(3.0)
+        return x, part * 1
+
+    wanted = X.copy()
+    oracle(wanted)[...] *= oracle(wanted) + 1
+    wanted *= 3
+    assert_same(write(paddle.to_tensor(X)), [wanted, oracle(wanted)])
+    check_gradients(write, [X])
+    check_converted(write, [X])
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_views_cross_the_edge_of_a_converted_function(name):
+    view, oracle = VIEWS[name]
+    x, wanted = paddle.to_tensor(X), X.copy()
+    part = paddle.jit.to_static(view, full_graph=True)(x)
+    paddle.jit.to_static(lambda part: part.scale_(2.0), full_graph=True)(part)
+    part[[0]] = 5
+    oracle(wanted)[...] *= 2
+    oracle(wanted)[[0]] = 5
+    assert_same([x, part], [wanted, oracle(wanted)])
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint8", "complex128"])
+@pytest.mark.parametrize("convert", [lambda f: f, paddle.jit.to_static])
+def test_a_view_as_another_dtype(dtype, convert):
+    def clear(x):
+        x.view(dtype)[1:, 1] = 0
+
+    x, wanted = paddle.to_tensor(X), X.copy()
+    convert(clear)(x)
+    wanted.view(dtype)[1:, 1] = 0
+    np.testing.assert_array_equal(x, wanted)
+
+
+def test_the_last_of_overlapping_windows_wins():
+    def write(x, values):
+        x = x * 1
+        x.unfold(0, 2, 1)[...] = values
+        return x
+
+    assert_same(write(paddle.zeros([4], "float64"), X[:, :2]), np.append(X[:, 0], X[2, 1]))
+    check_converted(write, [X[0], X[:, :2]])
+
+
+def test_as_strided_counts_from_the_start_of_the_memory_and_stays_inside():
+    x = paddle.arange(6.0)
+    assert x[3:].as_strided([2], [2]).tolist() == [0, 2]
+    inside = paddle.jit.to_static(lambda x: x[1:].as_strided([2], [2]))
+    assert inside(x).tolist() == [0, 2]
+    with pytest.warns(paddle.jit.FallbackWarning):
+        assert inside(x[3:]).tolist() == [0, 2]
+    with pytest.raises(IndexError, match="position in memory 6"):
+        x.as_strided([4], [2])
