@@ -142,18 +142,21 @@ class Builder:
     def floor_divide(self, x: str, y: str, dtype: DType) -> str:
         """Return ``x // y`` of integers, or 0 where `y` is 0. ONNX's own division truncates."""
         y, zeros = self.nonzero_divisor(y, dtype)
-        quotient = self("Div", self("Sub", x, self("Mod", x, y)), y)
+        truncated = self("Div", x, y)
+        is_floor = self("Equal", self("Sub", x, self("Mul", truncated, y)), self("Mod", x, y))
+        quotient = self("Sub", truncated, self.cast(self("Not", is_floor), dtype))
         return self("Mul", quotient, self("Sub", self.number(1, dtype), zeros))
 
     def require(self, x: str, ok: str, message: str) -> str:
         """Return `x`, but fail at a node named `message` unless all of `ok` holds.
 
-        ONNX has no assertion, so a failure becomes an index out of range.
+        ONNX has no assertion, so a failure becomes a shape that does not fit. Every provider checks
+        those, while some read zeros at an index out of range.
         """
         failures = self("ReduceSum", self.cast(self("Not", ok), dtypes.int64), keepdims=0)
-        return self(
-            "Gather", self("Unsqueeze", x, self.number([0])), failures, name=self.name(message)
-        )
+        one = self.number([1])
+        passed = self("Reshape", one, self("Add", one, failures), name=self.name(message))
+        return self("Reshape", x, self("Mul", self("Shape", x), passed), allowzero=1)
 
 
 def describe(name: str, type: TensorType, symbols: dict[Size, str]) -> onnx.ValueInfoProto:

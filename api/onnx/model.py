@@ -11,14 +11,16 @@ import oarlock
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.errors import locate
 from oarlock.ir.files.models import SavedModel
-from oarlock.ir.graph import Graph, Node, TensorType
+from oarlock.ir.graph import Graph, Node, TensorType, Value
 from oarlock.ir.passes.dead_code import used_values
 from oarlock.ir.sizes import Dim, Size
+from oarlock.onnx import reductions  # noqa: F401
 from oarlock.onnx.builder import Builder, describe
 from oarlock.onnx.rules import RULES
 
 # Protocol buffers hold no more.
 MOST_BYTES = 2**31 - 2**24
+_IN_FLOAT16 = ("contraction", "view", "source")
 _FLAG, _COUNT = TensorType((), dtypes.bool_), TensorType((), dtypes.int64)
 
 
@@ -53,7 +55,7 @@ def build_model(model: SavedModel, opset: int) -> onnx.ModelProto:
         op.initializers,
     )
     opsets = [helper.make_opsetid("", opset)]
-    return helper.make_model(
+    built = helper.make_model(
         main,
         opset_imports=opsets,
         # The oldest that will do, so that older runtimes read the file.
@@ -61,6 +63,11 @@ def build_model(model: SavedModel, opset: int) -> onnx.ModelProto:
         producer_name="oarlock",
         producer_version=oarlock.__version__,
     )
+    try:
+        onnx.checker.check_model(built, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise NotImplementedError(f"Its ONNX form is not valid. Use jit.save().\n{error}") from None
+    return built
 
 
 def _translate(op: Builder, graph: Graph, inputs: Sequence[str]) -> list[str]:
@@ -87,7 +94,32 @@ def _translate_node(op: Builder, node: Node, operands: list[str]) -> list[str]:
             "Compute it outside the exported model, or use jit.save()."
         )
         raise locate(NotImplementedError(message), node.line)
-    return [RULES[node.primitive](op, node, *operands, **node.attributes)]
+    shape, dtype = node.outputs[0].type
+    if 0 in shape and not node.primitive.can_fail:
+        # onnxruntime drops an Expand to a size of 0, as if it changed nothing.
+        return [op.reshape(op.number([], dtype), shape)]
+    if node.primitive in (p.constant, p.cast):
+        return [RULES[node.primitive](op, node, *operands, **node.attributes)]
+    # Many operators lack the small dtypes, and a rule of several steps must round only once.
+    inputs, result = tuple(_widened(node, x) for x in node.inputs), _widened(node, node.outputs[0])
+    names = [_converted(op, *each) for each in zip(operands, node.inputs, inputs)]
+    attributes = {k: result.type.dtype if k == "dtype" else x for k, x in node.attributes.items()}
+    wide = Node(node.primitive, inputs, attributes, (result,))
+    name = RULES[node.primitive](op, wide, *names, **attributes)
+    return [_converted(op, name, result, node.outputs[0])]
+
+
+def _widened(node: Node, value: Value) -> Value:
+    dtype = value.type.dtype
+    if dtype.kind == "int" and dtype.itemsize < 4:
+        dtype = dtypes.int32
+    elif dtype is dtypes.bfloat16 or (dtype.is_narrow and node.primitive.family not in _IN_FLOAT16):
+        dtype = dtypes.float32
+    return Value(TensorType(value.type.shape, dtype))
+
+
+def _converted(op: Builder, name: str, old: Value, new: Value) -> str:
+    return name if old.type.dtype is new.type.dtype else op.cast(name, new.type.dtype)
 
 
 def _subgraph(

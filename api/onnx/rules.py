@@ -1,4 +1,4 @@
-"""The ONNX form of each primitive that has one."""
+"""The ONNX form of each primitive that has one, but for those in `reductions`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from oarlock.executor.reference.elementwise import as_scalar
 from oarlock.ir import primitives as p
-from oarlock.ir.dtypes import DType, bool_, int32, int64
+from oarlock.ir.dtypes import DType, bool_, float64, int32, int64
 from oarlock.ir.graph import Literal, Node, TensorType
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.sizes import Dim, Shape, Size, is_known, numel
@@ -31,11 +31,13 @@ def rule(*primitives: Primitive) -> Callable[[_Rule], _Rule]:
     return register
 
 
-def _given(node: Node, position: int = 0) -> TensorType:
+def given(node: Node, position: int = 0) -> TensorType:
+    """Return the type of an operand."""
     return node.inputs[position].type
 
 
-def _shape(node: Node) -> Shape:
+def result_shape(node: Node) -> Shape:
+    """Return the shape of the only result."""
     return node.outputs[0].type.shape
 
 
@@ -60,9 +62,9 @@ def _iota(op: Builder, _: Node, *, size: Size) -> str:
 
 _OPERATORS = {
     **{p.negative: "Neg", p.absolute: "Abs", p.sign: "Sign", p.exp: "Exp", p.log: "Log"},
-    **{p.sqrt: "Sqrt", p.sin: "Sin", p.cos: "Cos", p.tanh: "Tanh", p.sigmoid: "Sigmoid"},
+    **{p.sqrt: "Sqrt", p.sin: "Sin", p.cos: "Cos", p.tanh: "Tanh"},
     **{p.erf: "Erf", p.floor: "Floor", p.rint: "Round", p.add: "Add", p.subtract: "Sub"},
-    **{p.multiply: "Mul", p.divide: "Div", p.power: "Pow", p.maximum: "Max", p.minimum: "Min"},
+    **{p.multiply: "Mul", p.divide: "Div", p.maximum: "Max", p.minimum: "Min"},
     **{p.invert: "BitwiseNot", p.bitwise_and: "BitwiseAnd", p.bitwise_or: "BitwiseOr"},
     **{p.bitwise_xor: "BitwiseXor", p.equal: "Equal", p.less: "Less"},
     **{p.less_equal: "LessOrEqual", p.matmul: "MatMul"},
@@ -76,7 +78,7 @@ _LOGICAL_OPERATORS = {
 
 @rule(*_OPERATORS)
 def _operator(op: Builder, node: Node, *operands: str) -> str:
-    if _given(node).dtype is not bool_:
+    if given(node).dtype is not bool_:
         return op(_OPERATORS[node.primitive], *operands)
     if node.primitive in _LOGICAL_OPERATORS:
         return op(_LOGICAL_OPERATORS[node.primitive], *operands)
@@ -88,16 +90,38 @@ def _not_equal(op: Builder, _: Node, x: str, y: str) -> str:
     return op("Not", op("Equal", x, y))
 
 
+@rule(p.sigmoid)
+def _sigmoid(op: Builder, node: Node, x: str) -> str:
+    # Runtimes approximate the operator Sigmoid with no regard for its lower tail.
+    one = op.number(1, given(node).dtype)
+    return op("Div", one, op("Add", one, op("Exp", op("Neg", x))))
+
+
+@rule(p.power)
+def _power(op: Builder, node: Node, x: str, y: str) -> str:
+    dtype = given(node).dtype
+    if dtype.kind != "int":
+        return op("Pow", x, y)
+    # By squaring, because runtimes take powers of integers in floating point.
+    zero, one = op.number(0, dtype), op.number(1, dtype)
+    vanishes = op("And", op("Less", y, zero), op("Not", op("Equal", op("Abs", x), one)))
+    result = op.cast(op("Not", vanishes), dtype)
+    for bit in range(8 * dtype.itemsize - 1):
+        is_clear = op("Equal", op("BitwiseAnd", y, op.number(1 << bit, dtype)), zero)
+        result, x = op("Where", is_clear, result, op("Mul", result, x)), op("Mul", x, x)
+    return result
+
+
 @rule(p.expm1)
 def _expm1(op: Builder, node: Node, x: str) -> str:
     # Unlike exp(x) - 1, this keeps its digits near 0.
-    half, one = (op.number(number, _given(node).dtype) for number in (0.5, 1))
+    half, one = (op.number(number, given(node).dtype) for number in (0.5, 1))
     return op("Mul", op("Tanh", op("Mul", x, half)), op("Add", op("Exp", x), one))
 
 
 @rule(p.log1p)
 def _log1p(op: Builder, node: Node, x: str) -> str:
-    one, infinity = (op.number(number, _given(node).dtype) for number in (1, float("inf")))
+    one, infinity = (op.number(number, given(node).dtype) for number in (1, float("inf")))
     rounded = op("Add", x, one)
     # The quotient undoes the rounding of 1 + x.
     result = op("Mul", op("Log", rounded), op("Div", x, op("Sub", rounded, one)))
@@ -106,7 +130,7 @@ def _log1p(op: Builder, node: Node, x: str) -> str:
 
 @rule(p.atan2)
 def _atan2(op: Builder, node: Node, y: str, x: str) -> str:
-    zero, one, pi = (op.number(number, _given(node).dtype) for number in (0, 1, math.pi))
+    zero, one, pi = (op.number(number, given(node).dtype) for number in (0, 1, math.pi))
 
     def has_sign_bit(z: str) -> str:
         return op("Or", op("Less", z, zero), op("Less", op("Div", one, z), zero))
@@ -120,25 +144,38 @@ def _atan2(op: Builder, node: Node, y: str, x: str) -> str:
 
 @rule(p.remainder)
 def _remainder(op: Builder, node: Node, x: str, y: str) -> str:
-    dtype = _given(node).dtype
+    dtype = given(node).dtype
     if dtype.kind == "int":
         return op("Mod", x, op.nonzero_divisor(y, dtype)[0])
-    rest = op("Mod", x, y, fmod=1)
-    is_opposite = op("Less", op("Mul", rest, op("Sign", y)), op.number(0, dtype))
+    rest, is_opposite = _truncated_remainder(op, x, y, dtype)
     return op("Where", is_opposite, op("Add", rest, y), rest)
+
+
+def _truncated_remainder(op: Builder, x: str, y: str, dtype: DType) -> tuple[str, str]:
+    """Return the remainder that has the sign of `x`, and where `y` has the other sign."""
+    rest = op("Mod", x, y, fmod=1)
+    return rest, op("Less", op("Mul", rest, op("Sign", y)), op.number(0, dtype))
 
 
 @rule(p.floor_divide)
 def _floor_divide(op: Builder, node: Node, x: str, y: str) -> str:
-    dtype = _given(node).dtype
+    dtype = given(node).dtype
     if dtype.kind == "int":
         return op.floor_divide(x, y, dtype)
-    quotient = op("Round", op("Div", op("Sub", x, _remainder(op, node, x, y)), y))
+    rest, is_opposite = _truncated_remainder(op, x, y, dtype)
+    quotient = op("Sub", op("Round", op("Div", op("Sub", x, rest), y)), op.cast(is_opposite, dtype))
     return op("Where", op("Equal", y, op.number(0, dtype)), op("Div", x, y), quotient)
 
 
 @rule(p.cast)
 def _cast(op: Builder, node: Node, x: str, *, dtype: DType) -> str:
+    if given(node).dtype.kind == "float" and dtype.kind == "int":
+        # ONNX leaves open what becomes of a number that does not fit.
+        x, limit = op.cast(x, float64), op.number(2.0**63, float64)
+        fits = op("Less", op("Abs", x), limit)
+        whole = op.cast(op("Where", fits, x, op.number(0, float64)), int64)
+        whole = op("Where", op("LessOrEqual", x, op("Neg", limit)), op.number(-(2**63)), whole)
+        x = op("Where", op("LessOrEqual", limit, x), op.number(2**63 - 1), whole)
     return op.cast(x, dtype)
 
 
@@ -149,14 +186,18 @@ def _stop_gradient(op: Builder, node: Node, x: str) -> str:
 
 @rule(p.where)
 def _where(op: Builder, node: Node, test: str, x: str, y: str) -> str:
-    if _given(node, 1).dtype is bool_:
+    if given(node, 1).dtype is bool_:
         return op("Or", op("And", test, x), op("And", op("Not", test), y))
     return op("Where", test, x, y)
 
 
 @rule(p.check)
 def _check(op: Builder, node: Node, x: str, ok: str, *, error: type, message: str) -> str:
-    x = x if _given(node).shape == _shape(node) else op("Expand", x, op.sizes(_shape(node)))
+    x = (
+        x
+        if given(node).shape == result_shape(node)
+        else op("Expand", x, op.sizes(result_shape(node)))
+    )
     return op.require(x, ok, message)
 
 
@@ -169,51 +210,6 @@ def _checked_index(
         index = op("Where", op("Less", index, zero), op("Add", index, end), index)
     ok = op("And", op("LessOrEqual", zero, index), op("Less", index, end))
     return op.require(index, ok, f"The {what} is out of range.")
-
-
-@rule(p.reduce_sum, p.reduce_prod, p.reduce_max, p.reduce_min)
-def _reduce(op: Builder, node: Node, x: str, *, axes: Ints, keepdim: bool) -> str:
-    if not axes:
-        return x
-    operator, dtype = node.primitive.name.title().replace("_", ""), _given(node).dtype
-    result = op(operator, _ordered(op, node, x), op.number(axes), keepdims=int(keepdim))
-    return op.cast(result, bool_) if dtype is bool_ else result
-
-
-def _ordered(op: Builder, node: Node, x: str) -> str:
-    """Return the first operand in a dtype that ONNX can compare."""
-    return op.cast(x, int32) if _given(node).dtype is bool_ else x
-
-
-@rule(p.argmax, p.argmin)
-def _extreme(op: Builder, node: Node, x: str, *, axes: Ints, keepdim: bool) -> str:
-    operator, shape = "ArgMax" if node.primitive is p.argmax else "ArgMin", _given(node).shape
-    x = _ordered(op, node, x)
-    if len(axes) == 1:
-        return op(operator, x, axis=axes[0], keepdims=int(keepdim))
-    kept = [axis for axis in range(len(shape)) if axis not in axes]
-    x = op("Transpose", x, perm=[*kept, *axes]) if shape else x
-    rows = op.reshape(x, (*(shape[axis] for axis in kept), numel(shape[axis] for axis in axes)))
-    return op.reshape(op(operator, rows, axis=-1), _shape(node))
-
-
-@rule(p.sum_to)
-def _sum_to(op: Builder, node: Node, x: str, *, shape: Shape) -> str:
-    wide = _given(node).shape
-    is_same = op("Equal", op.sizes(wide), op.sizes((1,) * (len(wide) - len(shape)) + shape))
-    axes = op.flatten(op("NonZero", op("Not", is_same)))
-    return op.reshape(op("ReduceSum", x, axes, noop_with_empty_axes=1), shape)
-
-
-@rule(p.cumsum)
-def _cumsum(op: Builder, _: Node, x: str, *, axis: int) -> str:
-    return op("CumSum", x, op.number(axis))
-
-
-@rule(p.argsort)
-def _argsort(op: Builder, node: Node, x: str, *, axis: int, descending: bool) -> str:
-    operands = [_ordered(op, node, x), op.sizes([_shape(node)[axis]])]
-    return op.add("TopK", operands, 2, axis=axis, largest=int(descending))[1]
 
 
 @rule(p.reshape)
@@ -238,9 +234,7 @@ def _concat(op: Builder, _: Node, *parts: str, axis: int) -> str:
 
 @rule(p.slice_)
 def _slice(op: Builder, node: Node, x: str, *, starts: Shape, steps: Ints, shape: Shape) -> str:
-    for axis, (size, start, step, count) in enumerate(
-        zip(_given(node).shape, starts, steps, shape)
-    ):
+    for axis, (size, start, step, count) in enumerate(zip(given(node).shape, starts, steps, shape)):
         if step > 0 and is_known((size, start, count)) and count != size:
             bounds = (op.number([n]) for n in (start, start + count * step, axis, step))
             x = op("Slice", x, *bounds)
@@ -257,20 +251,26 @@ def _scatter_through(
 ) -> str:
     """Combine `updates` into the elements of `x` that `select` would read."""
     places = select(op.reshape(op.range(0, numel(shape)), shape))
-    reduction = {"set": "none", "multiply": "mul"}.get(combine, combine)
-    operands = map(op.flatten, (x, places, updates))
-    return op.reshape(op("ScatterElements", *operands, reduction=reduction), shape)
+    x, places, updates = map(op.flatten, (x, places, updates))
+    if combine != "set":
+        reduction = {"distinct": "none", "multiply": "mul"}.get(combine, combine)
+        return op.reshape(op("ScatterElements", x, places, updates, reduction=reduction), shape)
+    # The operator lets any writer of a repeated index win, so find the last one.
+    both, count = op("Concat", x, updates, axis=0), op.scalar(numel(shape))
+    writers = op("Range", count, op("Size", both), op.number(1))
+    last = op("ScatterElements", op.range(0, numel(shape)), places, writers, reduction="max")
+    return op.reshape(op("Gather", both, last), shape)
 
 
 @rule(p.update_slice)
 def _update_slice(op: Builder, node: Node, x: str, value: str, **place: Any) -> str:
-    select = functools.partial(_slice, op, node, shape=_given(node, 1).shape, **place)
-    return _scatter_through(op, _shape(node), x, value, select, "set")
+    select = functools.partial(_slice, op, node, shape=given(node, 1).shape, **place)
+    return _scatter_through(op, result_shape(node), x, value, select, "distinct")
 
 
 @rule(p.windows)
 def _windows(op: Builder, node: Node, x: str, *, window: Shape, **steps: Ints) -> str:
-    return _gather_windows(op, x, _shape(node), **steps)
+    return _gather_windows(op, x, result_shape(node), **steps)
 
 
 def _gather_windows(op: Builder, x: str, shape: Shape, *, strides: Ints, dilations: Ints) -> str:
@@ -287,8 +287,8 @@ def _gather_windows(op: Builder, x: str, shape: Shape, *, strides: Ints, dilatio
 
 @rule(p.overlap_add)
 def _overlap_add(op: Builder, node: Node, x: str, *, shape: Shape, **steps: Any) -> str:
-    zeros = _full(op, node, shape=shape, value=0, dtype=_given(node).dtype)
-    select = functools.partial(_gather_windows, op, shape=_given(node).shape, **steps)
+    zeros = _full(op, node, shape=shape, value=0, dtype=given(node).dtype)
+    select = functools.partial(_gather_windows, op, shape=given(node).shape, **steps)
     return _scatter_through(op, shape, zeros, x, select, "add")
 
 
@@ -296,8 +296,8 @@ def _overlap_add(op: Builder, node: Node, x: str, *, shape: Shape, **steps: Any)
 def _gather(op: Builder, node: Node, x: str, *indices: str) -> str:
     if len(indices) < 2:
         return op("Gather", x, *indices) if indices else x
-    selected = (_given(node, 1) if node.primitive is p.scatter else node.outputs[0].type).shape
-    common = op.sizes(selected[: len(selected) - len(_given(node).shape) + len(indices)])
+    selected = (given(node, 1) if node.primitive is p.scatter else node.outputs[0].type).shape
+    common = op.sizes(selected[: len(selected) - len(given(node).shape) + len(indices)])
     columns = [op("Unsqueeze", op("Expand", index, common), op.number([-1])) for index in indices]
     return op("GatherND", x, op("Concat", *columns, axis=-1))
 
@@ -305,7 +305,12 @@ def _gather(op: Builder, node: Node, x: str, *indices: str) -> str:
 @rule(p.scatter)
 def _scatter(op: Builder, node: Node, x: str, updates: str, *indices: str, combine: str) -> str:
     return _scatter_through(
-        op, _shape(node), x, updates, lambda places: _gather(op, node, places, *indices), combine
+        op,
+        result_shape(node),
+        x,
+        updates,
+        lambda places: _gather(op, node, places, *indices),
+        combine,
     )
 
 
@@ -335,7 +340,7 @@ def _conv_transpose(
     **steps: Any,
 ) -> str:
     geometry = zip(
-        _given(node).shape[2:], _given(node, 1).shape[2:], steps["strides"], steps["dilations"]
+        given(node).shape[2:], given(node, 1).shape[2:], steps["strides"], steps["dilations"]
     )
     reached = [(count - 1) * s + (window - 1) * d + 1 for count, window, s, d in geometry]
     # Negative padding crops.

@@ -1,11 +1,19 @@
 """Exported models give the eager results in onnxruntime."""
 
+import contextlib
+import functools
+
+import function_cases
+import functional_cases
 import numpy as np
 import pytest
 from exported_models import MODELS, assert_same, batch
+from function_checks import arrays_of, as_tensors, bound, leaves
 
 import oarlock as paddle
 import oarlock.nn.functional as F
+from oarlock.eager.core.dispatch import apply
+from oarlock.ir import dtypes, primitives as p
 from oarlock.static import InputSpec
 
 onnx = pytest.importorskip("onnx", reason="needs the onnx extra")
@@ -83,7 +91,7 @@ def test_functions(function, tmp_path):
 def test_a_failed_check_fails_in_the_runtime(tmp_path):
     run = exported(tmp_path, paddle.nn.Embedding(4, 2), InputSpec([None], "int64"))
     assert run([3, 0])[0].shape == (2, 2)
-    with pytest.raises(Exception, match="out of"):
+    with pytest.raises(Exception, match="is out of range"):
         run([-1])
 
 
@@ -94,3 +102,97 @@ def test_an_operation_with_no_onnx_form_is_named_with_its_line(tmp_path):
     with pytest.raises(NotImplementedError, match=r"(?s)linalg.cholesky\(x\).*cholesky has no"):
         paddle.onnx.export(factor, tmp_path / "model", [InputSpec([2, 2])])
     assert not list(tmp_path.iterdir())
+
+
+def assert_exports(folder, function, tensors, rtol=1e-5, atol=0.0):
+    """Check the values in the runtime. NumPy lacks bfloat16, so floats travel as float32."""
+
+    def outer(x):
+        return x.astype("float32") if x.dtype.is_narrow else x
+
+    def model(*inputs):
+        results = function(*[x.astype(like.dtype) for x, like in zip(inputs, tensors)])
+        return [outer(y) for y in leaves(results)]
+
+    inputs = [outer(x) for x in tensors]
+    found = exported(folder, model, *map(InputSpec.from_tensor, inputs))(*inputs)
+    for result, wanted in zip(found, model(*inputs), strict=True):
+        if result.dtype.kind == "f":
+            np.testing.assert_allclose(result, wanted.numpy(), rtol, atol, strict=True)
+        else:
+            np.testing.assert_array_equal(result, wanted.numpy(), strict=True)
+
+
+def edges(dtype):
+    if dtype.kind == "float":
+        values = [np.nan, np.inf, -np.inf, 0, 1, -1, 2.5, -20, 1e-3, 300, -1e30]
+    else:
+        values = [0, 1, -1, 3, 39, -7, 127, -128, 2**31 - 1, 2**62 + 1, -(2**53) - 1]
+    return paddle.to_tensor(np.array(values)).astype(dtype)
+
+
+def applying(primitive, options):
+    """Return a function that the tracer calls directly, as it does a tensor function."""
+    scope = {"__tracer_trusts__": True, "call": functools.partial(apply, primitive, **options)}
+    return eval("lambda *operands: call(*operands)", scope)
+
+
+NO_FORM = (p.random_bits, p.shift_left, p.shift_right, p.cumprod)
+REAL = [dtype for dtype in dtypes.ALL if dtype.kind != "complex"]
+
+
+@pytest.mark.parametrize("dtype", REAL, ids=str)
+def test_every_primitive_at_the_edges_of_every_dtype(dtype, tmp_path):
+    row = edges(dtype)
+    # The runtime lacks a few kernels for float64, and says so when it loads the model.
+    skipped = (*NO_FORM, p.reduce_prod, *((p.atan2, p.erf) if dtype is paddle.float64 else ()))
+    settings = {"axes": (1,), "keepdim": False, "axis": 1, "descending": True}
+    for primitive in p.ALL.values():
+        is_plain = primitive.family in ("elementwise", "reduction", "cumulative")
+        fits = dtype.kind in (primitive.kinds or [dtype.kind]) and primitive not in skipped
+        if (
+            (is_plain or primitive is p.argsort)
+            and fits
+            and primitive.attributes <= settings.keys()
+        ):
+            options = {name: settings[name] for name in primitive.attributes}
+            operands = {
+                1: [paddle.stack([row, row.flip(0), row[3:7].tile([3])[:11]])],
+                2: [row[:, None], row],
+                3: [row > 0, row, row.flip(0)],
+            }[primitive.operand_count]
+            call = applying(primitive, options)
+            print(primitive)
+            assert_exports(tmp_path, call, operands, 1e-2 if dtype.is_narrow else 1e-5, 1e-37)
+    assert_exports(tmp_path, lambda x: [x.astype(other) for other in REAL], [row])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize(("module", "table"), [(paddle, function_cases), (F, functional_cases)])
+def test_every_function_gives_its_values_or_is_refused(module, table, dtype, tmp_path):
+    count = 0
+    for case in table.CASES if dtype == "float32" else table.CASES[::5]:
+        tensors = as_tensors(arrays_of(case))
+        tensors = [x.astype(dtype) if x.is_floating_point() else x for x in tensors]
+        function = bound(case, functools.reduce(getattr, case.name.split("."), module))
+        if case.name in ("view", "as_strided") or any(x.is_complex() for x in tensors):
+            continue
+        if tensors and all(map(paddle.is_tensor, leaves(function(*tensors)))):
+            print(case.name)
+            with contextlib.suppress(NotImplementedError):
+                tolerance = 1e-4 if dtype == "float32" else 2e-2
+                assert_exports(tmp_path, function, tensors, tolerance, tolerance / 10)
+                count += 1
+    assert count > len(table.CASES) / (2 if dtype == "float32" else 10)
+
+
+def test_a_long_sum_does_not_drift(tmp_path):
+    run = exported(tmp_path, lambda x: [x.sum(0), x.cumsum(0)[-1]], InputSpec([None, 2]))
+    np.testing.assert_allclose(run(np.full((10**6, 2), 0.1, "float32")), 1e5, 1e-6)
+
+
+def test_a_product_of_integers_is_exact_or_fails(tmp_path):
+    run = exported(tmp_path, lambda x: x.prod(), InputSpec([None], "int64"))
+    assert run([3] * 33) == [3**33]
+    with pytest.raises(Exception, match="beyond 2"):
+        run([3] * 39)
