@@ -60,7 +60,9 @@ def intercepting(function: Any, intercept: Callable[[Any], Any]) -> Any:
         rewriter.generic_visit(node)
         names = [*old.co_freevars, _INTERCEPT]
         _rewritten[definition] = (
-            old if rewriter.sees_its_frame else compile_function(node, names, definition.file)
+            old
+            if rewriter.sees_its_frame
+            else compile_function(node, names, definition.file, definition.flags)
         )
     code = _rewritten[definition]
     cells = dict(zip(old.co_freevars, function.__closure__ or ())) | {

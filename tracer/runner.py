@@ -15,17 +15,21 @@ from oarlock.eager.core import handles
 from oarlock.eager.core.modes import mode
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers.layer import Layer
-from oarlock.ir.errors import is_own_module, user_line
+from oarlock.ir.errors import TraceError, is_own_module, locate, user_line
 from oarlock.ir.graph import TensorType
 from oarlock.static.input_spec import InputSpec
 from oarlock.tracer.cache import MOST_TRACES, Entry, Interrupted, TraceCache
 from oarlock.tracer.fallback import intercepting
 from oarlock.tracer.interpreter import calls
-from oarlock.tracer.state import trust
+from oarlock.tracer.state import signals, trust
 from oarlock.tracer.state.script import Miss
 from oarlock.tracer.state.trace import Args, Kwargs
 
 _MOST_CALLEES = 1024
+_RARE_WAYS = (
+    "Look for an exception that it catches, a variable whose type a tensor decides, or results "
+    "that share memory."
+)
 
 
 class FallbackWarning(UserWarning):
@@ -65,7 +69,12 @@ class Runner:
                     cache.promote(entry)
                 return outcome
         if cache.is_full:
-            self._warn(f"it was traced {MOST_TRACES} times, because {cause} keeps changing.")
+            reason = f"it was traced {MOST_TRACES} times, because {cause} keeps changing."
+            if self.full_graph:
+                message = f"{self.name} is not traced again: {reason}"
+                message += f" Keep that fixed, or make it a tensor.\n{self._remedy}"
+                raise locate(TraceError(message), user_line())
+            self._warn(reason)
             return function(*args, **kwargs)
         if cache.is_hopeless and not self.full_graph:
             return self._run_eagerly(cache.entries[0], function, args, kwargs)
@@ -74,7 +83,8 @@ class Runner:
             if cache.calls_passed_over == MOST_TRACES:
                 self._warn(f"{cause} keeps changing. Shapes are traced when they come again.")
             return function(*args, **kwargs)
-        entry = cache.trace(function, args, kwargs, cause)
+        with signals.relayed():
+            entry = cache.trace(function, args, kwargs, cause)
         if isinstance(entry.refusal, Interrupted):
             # If the eager call raises too, there is nothing to remember.
             result = function(*args, **kwargs)
@@ -90,13 +100,19 @@ class Runner:
         refusal = entry.refusal
         if refusal is None:
             # A check failed. The eager call raises the error, after the effects that precede it.
-            return function(*args, **kwargs)
-        if not isinstance(refusal, trust.RunEagerly):
-            if self.full_graph and not isinstance(refusal, Interrupted):
-                remedy = f"Or pass full_graph=False, to let {self.name} run eagerly."
-                raise type(refusal)(f"{refusal}\n{remedy}")
+            result = function(*args, **kwargs)
+            if self.full_graph:
+                self._warn(f"with these values, it takes a way that its graph lacks. {_RARE_WAYS}")
+            return result
+        if self.full_graph and not isinstance(refusal, (Interrupted, trust.RunEagerly)):
+            raise type(refusal)(f"{refusal}\n{self._remedy}")
+        if self.full_graph or not isinstance(refusal, trust.RunEagerly):
             self._warn(str(refusal))
         return intercepting(function, self._intercept)(*args, **kwargs)
+
+    @property
+    def _remedy(self) -> str:
+        return f"Or pass full_graph=False, to let {self.name} run eagerly."
 
     def _warn(self, reason: str) -> None:
         if not self._has_warned:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Sequence
 from typing import Any
@@ -23,6 +24,7 @@ class StaticFunction(trust.Converted):
     """A function that runs as a compiled graph, and gives what it gives eagerly."""
 
     def __init__(self, function: Any, input_spec: Sequence[Any] | None, full_graph: bool) -> None:
+        function = function._function if isinstance(function, StaticFunction) else function
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._input_spec = input_spec
@@ -46,6 +48,15 @@ class StaticFunction(trust.Converted):
         return StaticFunction(
             copy.deepcopy(self._function, memo), self._input_spec, self._runner.full_graph
         )
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # As a decorator, this took the name by which its function would be pickled.
+        name, found = vars(self).get("__qualname__", ""), sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        if found is self:
+            return name
+        return StaticFunction, (self._function, self._input_spec, self._runner.full_graph)
 
     @property
     def dygraph_function(self) -> Any:

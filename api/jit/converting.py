@@ -12,6 +12,7 @@ from oarlock.ir.errors import TraceError
 from oarlock.ir.graph import Graph
 from oarlock.tracer.explain import report
 from oarlock.tracer.interpreter import calls
+from oarlock.tracer.layer_forward import convert_layer
 from oarlock.tracer.runner import switch
 from oarlock.tracer.static_function import StaticFunction
 
@@ -85,14 +86,12 @@ def to_static(
     if function is None:
         return functools.partial(to_static, input_spec=input_spec, full_graph=full_graph)
     if isinstance(function, Layer):
-        function.forward = to_static(function.forward, input_spec, full_graph=full_graph)
+        convert_layer(function, input_spec, bool(full_graph))
         return function
     if isinstance(function, (staticmethod, classmethod)):
         return type(function)(to_static(function.__func__, input_spec, full_graph=full_graph))
     if not callable(function):
         raise TypeError(f"to_static() takes a function or a layer, not {type(function).__name__}.")
-    if isinstance(function, StaticFunction):
-        function = function.dygraph_function
     return StaticFunction(function, input_spec, bool(full_graph))
 
 

@@ -8,7 +8,7 @@ import math
 import operator
 from collections.abc import Sequence
 
-from oarlock.eager.core import basic, conversion, operands, views
+from oarlock.eager.core import basic, conversion, numbers, operands, views
 from oarlock.eager.core.basic import widen
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.marks import takes_changing_numbers
@@ -111,8 +111,12 @@ def fmin(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
 @takes_changing_numbers
 def clip(x: Tensor, min: Operand = None, max: Operand = None, name: str | None = None) -> Tensor:
     """Return `x` limited to ``[min, max]``. At a bound the gradient goes to `x`."""
-    if type(min) in (int, float) and type(max) in (int, float) and min > max:
-        raise ValueError(f"clip needs min <= max, but got {min} and {max}.")
+    if numbers.number_kind(min) and numbers.number_kind(max):
+        is_crossed = min > max
+        if isinstance(is_crossed, numbers.GraphNumber):
+            x = basic.check(x, ~is_crossed.tensor, ValueError, "clip needs min <= max.")
+        elif is_crossed:
+            raise ValueError(f"clip needs min <= max, but got {min} and {max}.")
     result = basic.copy(x)
     for bound, is_beyond in ((min, operator.lt), (max, operator.gt)):
         if isinstance(bound, Tensor) and bound.sizes == (1,):

@@ -4,6 +4,8 @@ import importlib.util
 import linecache
 import traceback
 import warnings
+import zipfile
+import zipimport
 
 import numpy as np
 import pytest
@@ -72,7 +74,7 @@ def test_not_to_static_and_the_switch_run_eagerly_and_quietly():
         return x * float(x.sum())
 
     x = tensor(2)
-    assert_same(jit.to_static(lambda x: peek(x), full_graph=True)(x), peek(x))
+    assert_same(jit.to_static(lambda x: peek(x))(x), peek(x))
     f = jit.to_static(lambda x: x + 1)
     jit.enable_to_static(False)
     try:
@@ -80,6 +82,24 @@ def test_not_to_static_and_the_switch_run_eagerly_and_quietly():
     finally:
         jit.enable_to_static(True)
     assert not f.graphs
+
+
+def test_full_graph_never_runs_eagerly_in_silence():
+    def catching(x):
+        try:
+            assert x > 0
+        except AssertionError:
+            return -x
+        return x
+
+    peek = jit.not_to_static(lambda x: abs(x))
+    for function in (catching, lambda x: peek(x)):
+        with pytest.warns(jit.FallbackWarning, match="runs eagerly"):
+            assert float(jit.to_static(function, full_graph=True)(paddle.to_tensor(-2.0))) == 2
+    f = jit.to_static(lambda x, name: x + len(name), full_graph=True)
+    with pytest.raises(jit.TraceError, match="name keeps changing"):
+        for count in range(40):
+            assert float(f(paddle.zeros([]), "a" * count)) == count
 
 
 def test_input_spec_validates():
@@ -113,6 +133,17 @@ def test_source_in_any_encoding(tmp_path, encoding, line_end):
     text = "# coding: latin-1\n" * (encoding == "latin-1") + SOURCE
     (tmp_path / "模型.py").write_bytes(text.replace("\n", line_end).encode(encoding))
     assert results(load(tmp_path / "模型.py"), full_graph=True) == [2, -2]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "latin-1"])
+def test_source_in_an_archive(tmp_path, encoding):
+    text = "# coding: latin-1\n" * (encoding == "latin-1") + SOURCE
+    with zipfile.ZipFile(tmp_path / "app.zip", "w") as archive:
+        archive.writestr("saved.py", text.encode(encoding))
+    spec = zipimport.zipimporter(str(tmp_path / "app.zip")).find_spec("saved")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    assert results(module.f, full_graph=True) == [2, -2]
 
 
 def test_a_notebook_cell(monkeypatch):

@@ -27,6 +27,7 @@ _METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescrip
 _PYTHON_TYPES = {"bool": bool, "int": int, "float": float, "complex": complex}
 # Types written in C whose attributes follow the ordinary protocol.
 _ORDINARY = (object, type, types.ModuleType, types.SimpleNamespace, threading.local)
+_ATTRIBUTE_HOOKS = ("__getattribute__", "__getattr__", "__setattr__", "__delattr__")
 _ARRAY_LAYOUT = ("shape", "dtype", "ndim", "size")
 
 
@@ -36,12 +37,22 @@ def type_of(item: Any) -> type:
         return type(item.value)
     if isinstance(item, numbers.LateNumber):
         return _PYTHON_TYPES[item.kind]
+    if isinstance(item, trust.Identity):
+        return int
     return range if isinstance(item, direct_calls.TensorRange) else type(item)
+
+
+def guard_bases(trace: Trace, cls: type) -> None:
+    """Guard that a class of the user's keeps its bases."""
+    if not trust.is_builtin_type(cls) and trust.is_users_module(str(cls.__module__)):
+        name, order = trace.script.constant(cls), trace.script.constant(cls.__mro__)
+        trace.script.require(f"{name}.__mro__ is {order}", f"the bases of {cls.__name__}")
 
 
 def lookup(trace: Trace, cls: type, name: str, after: type | None = None) -> Any:
     """Return a class attribute as it is stored, or MISSING; only from the bases past `after`."""
     order = cls.__mro__
+    guard_bases(trace, cls)
     for base in order[order.index(after) + 1 :] if after else order:
         if trust.is_builtin_type(base):
             found = vars(base).get(name, MISSING)
@@ -55,7 +66,9 @@ def lookup(trace: Trace, cls: type, name: str, after: type | None = None) -> Any
 def user_method(trace: Trace, item: Any, name: str) -> Any:
     """Return the special method `name`, bound to `item`, if it is Python code to follow."""
     cls = type_of(item)
-    if trust.is_builtin_type(cls) or is_trusted(cls):
+    # Programs replace the operators of `Tensor`, though not its way of finding attributes.
+    is_fixed = is_trusted(cls) and (not isinstance(item, Tensor) or name in _ATTRIBUTE_HOOKS)
+    if trust.is_builtin_type(cls) or is_fixed:
         return None
     found = lookup(trace, cls, name)
     # As in ``__getattr__ = dict.get``, a native method may serve under another name.
@@ -235,6 +248,10 @@ def store_attribute(trace: Trace, item: Any, name: str, content: Any) -> None:
     given = () if content is MISSING else (content,)
     if isinstance(item, Tensor) and known is not None and name == "name":
         raise trace.refusal(f"{known.path} is renamed.", "Name it outside the function.")
+    if isinstance(item, tuple) and hasattr(item, "__dict__"):
+        raise trace.refusal(f"An attribute is set on {trust.describe(item)}, which is a tuple.")
+    if id(item) in trace.frozen:
+        trace.side_effects.will_change(item)
     if isinstance(in_class, property):
         function = _accessor(trace, in_class.fset if given else in_class.fdel, item)
         trace.call(function, (item, *given))
@@ -254,7 +271,5 @@ def store_attribute(trace: Trace, item: Any, name: str, content: Any) -> None:
         owner, access = (item, CLASS_ATTRIBUTES) if is_class else (_namespace(trace, item), ITEMS)
         if owner is None or (not given and trace.side_effects.get(owner, name, access) is MISSING):
             raise _missing(item, name)
-        if id(item) in trace.frozen:
-            trace.side_effects.will_change(item)
         trace.guards.tell_apart(item)
         trace.side_effects.set(owner, name, access, content)

@@ -7,6 +7,7 @@ import functools
 import itertools
 import math
 import operator
+import sys
 import types
 import typing
 from collections.abc import Callable
@@ -21,6 +22,7 @@ from oarlock.ir import dtypes
 from oarlock.static.recording.slots import MISSING
 from oarlock.tracer.interpreter import (
     attributes,
+    classes,
     containers,
     direct_calls,
     operators,
@@ -46,10 +48,12 @@ _PURE_NUMPY = """
 _PURE = {
     id(function)
     for function in (
-        *(bin, chr, complex, hex, oct, ord, round, ascii, bytes, issubclass),
+        *(bin, chr, complex, hex, oct, ord, round, ascii, bytes),
         polyfills.sorted_positions,
         *(item for module in (math, cmath) for item in vars(module).values() if callable(item)),
         *(np.linalg.norm, np.linalg.inv, np.linalg.solve, np.linalg.det),
+        # Other ufuncs may wrap Python code.
+        *(item for item in vars(np).values() if isinstance(item, np.ufunc)),
         *(getattr(np, name) for name in _PURE_NUMPY.split()),
     )
 }
@@ -57,7 +61,9 @@ _PURE = {
 
 def is_pure(function: Any) -> bool:
     """Return whether a native function's result depends only on its arguments' values."""
-    return id(function) in _PURE or isinstance(function, np.ufunc)
+    if id(function) in _PURE or not isinstance(function, np.ufunc):
+        return id(function) in _PURE
+    return getattr(sys.modules.get("scipy.special"), function.__name__, None) is function
 
 
 def _handles(*functions: Any) -> Callable[[Handler], Handler]:
@@ -110,7 +116,7 @@ def _operator(name: str, **options: bool) -> Handler:
 
 
 _function: Any
-for _function in (any, all, sum, sorted, map, filter, functools.reduce, math.prod):
+for _function in (any, all, sorted, map, filter, functools.reduce, math.prod):
     _handles(_function)(_polyfilled(getattr(polyfills, _function.__name__)))
 for _function in (itertools.starmap, itertools.chain, itertools.accumulate):
     _handles(_function)(_polyfilled(getattr(polyfills, _function.__name__)))
@@ -177,19 +183,33 @@ def _type(trace: Trace, item: Any, *rest: Any) -> type:
     return attributes.type_of(item)
 
 
-@_handles(isinstance)
-def _isinstance(trace: Trace, item: Any, classes: Any) -> bool:
-    cls = attributes.type_of(item)
-    return isinstance(item, classes) if cls is type(item) else issubclass(cls, classes)
+_handles(isinstance)(classes.is_instance)
+_handles(issubclass)(classes.is_subclass)
+
+
+@_handles(sum)
+def _sum(trace: Trace, iterable: Any, /, start: Any = 0) -> Any:
+    items = (start, *containers.iterate(trace, iterable))
+    # From Python 3.12, `sum` of floats is more exact than adding them in turn.
+    kinds = [attributes.type_of(item) for item in items]
+    count = next((i for i, kind in enumerate(kinds) if kind not in (bool, int, float)), len(items))
+    if count > 2 and float in kinds[:count]:
+        if not any(isinstance(x, LateNumber) and type(x) is not InputNumber for x in items[:count]):
+            total = direct_calls.call_pure(trace, _total, items[:count], {})
+            items = (total, *items[count:])
+    return trace.call_polyfill(polyfills.sum, items[1:], items[0])
+
+
+def _total(start: Any, *items: Any) -> Any:
+    return sum(items, start)
 
 
 @_handles(id)
-def _id(trace: Trace, item: Any) -> int:
+def _id(trace: Trace, item: Any) -> int | trust.Identity:
+    trace.require_identity(item, "id()")
     known = trace.guards.find(item)
     if known is None:
-        # Kept alive, as it may be eagerly, so that no other object takes its id.
-        trace.script.constant(item)
-        return id(item)
+        return trace.identities.setdefault(id(item), trust.Identity(item))
     return trace.guards.read(f"id({known.variable})", id(known.real), f"id({known.path})")
 
 
@@ -274,7 +294,9 @@ def _print(trace: Trace, *args: Any, **options: Any) -> None:
         return direct_calls.plain(trace, item) if copy is None else copy
 
     file = options.pop("file", None)
-    if trust.is_user_function(getattr(type(file), "write", None)):
+    if file is None:
+        file = trace.side_effects.written(vars(sys), "stdout")
+    if file is not sys.stdout and trust.is_user_function(getattr(type(file), "write", None)):
         raise trace.refusal("print() writes to an object whose write() is Python code.")
     shown = [trace.call(str, (x,)) if _shows_itself(trace, x) else as_it_is_now(x) for x in args]
     trace.side_effects.print(tuple(shown), direct_calls.plain(trace, options) | {"file": file})

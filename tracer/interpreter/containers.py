@@ -74,6 +74,7 @@ def call_method(
         return _dict_method(trace, name, owner, args, kwargs)
     is_set = isinstance(owner, (set, frozenset))
     if name in ("sort", "remove", "index", "count", "__contains__") and not is_set:
+        direct_calls.require_stock(trace, owner, f"{name}()", *trust.WRITERS)
         return trace.call_polyfill(
             getattr(polyfills, f"sequence_{name.strip('_')}"), owner, *args, **kwargs
         )
@@ -129,13 +130,23 @@ def _dict_method(
     if name == "__init__" and isinstance(owner, defaultdict) and args:
         owner.default_factory, args = args[0], args[1:]
     name = "update" if name == "__init__" else name
+    if name in ("copy", "__copy__", "__or__", "__ror__") and type(owner) not in TYPES:
+        if trust.builtin_base(owner) is not dict or name == "__or__":
+            raise trace.refusal(f"{name}() makes another {type(owner).__name__}, in code in C.")
     if model := getattr(polyfills, f"dict_{name.strip('_')}", None):
+        # `OrderedDict` calls what a subclass overrides, and `dict` does not.
+        if isinstance(owner, OrderedDict) and name in ("update", "__ior__"):
+            model = polyfills.ordered_update if name == "update" else polyfills.ordered_ior
+        elif isinstance(owner, OrderedDict) and name != "move_to_end":
+            direct_calls.require_stock(trace, owner, f"{name}()", "__contains__", *trust.WRITERS)
+        elif name in ("popitem", "clear", "move_to_end"):
+            direct_calls.require_stock(trace, owner, f"{name}()")
         return trace.call_polyfill(model, owner, *args, **kwargs)
     known = trace.guards.find(owner)
     if name == "__len__" and known is not None:
         return trace.side_effects.entries(known).length()
     own = trace.side_effects.contents(owner)
-    if name == "copy":
+    if name in ("copy", "__copy__"):
         copy = trust.builtin_base(owner)()
         copy.update(trust.builtin_base(own).items(own))
         if isinstance(owner, defaultdict):

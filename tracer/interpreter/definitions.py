@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType
 
 from oarlock.tracer.interpreter.sources import (
+    ANNOTATIONS_FLAG,
     FunctionNode,
     compile_function,
     find_tree,
@@ -24,8 +25,9 @@ _definitions: dict[int, Definition | None] = {}
 class Definition:
     """A function's tree, with private names and ``super()`` spelt out."""
 
-    def __init__(self, node: FunctionNode, file: str) -> None:
+    def __init__(self, node: FunctionNode, file: str, flags: int) -> None:
         self.node, self.file = node, file
+        self.flags = flags  # Not zero under ``from __future__ import annotations``.
         self.name = getattr(node, "name", "<lambda>")
         self.body: list[ast.stmt] = (
             [ast.copy_location(ast.Return(node.body), node)]
@@ -45,8 +47,8 @@ class Definition:
     def nested_code(self, node: FunctionNode, visible: Iterable[str]) -> CodeType:
         """Return code for a function defined inside this one, where these variables are visible."""
         if node not in self._nested:
-            code = self._nested[node] = compile_function(node, visible, self.file)
-            _remember(code, Definition(node, self.file))
+            code = self._nested[node] = compile_function(node, visible, self.file, self.flags)
+            _remember(code, Definition(node, self.file, self.flags))
         return self._nested[node]
 
 
@@ -56,7 +58,8 @@ def definition_of(function: FunctionType) -> Definition | None:
     if id(code) not in _definitions:
         file = source_file(code, function.__globals__)
         node = find_tree(code, file, function.__globals__)
-        _remember(code, None if node is None else Definition(node, file))
+        flags = code.co_flags & ANNOTATIONS_FLAG
+        _remember(code, None if node is None else Definition(node, file, flags))
     return _definitions[id(code)]
 
 

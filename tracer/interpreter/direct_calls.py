@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.eager.core import numbers
+from oarlock.eager.core import conversion, numbers
 from oarlock.eager.core.marks import is_trusted
-from oarlock.eager.core.modes import defaults
+from oarlock.eager.core.modes import ModeContext, defaults
 from oarlock.eager.core.recorder import call_user_code
 from oarlock.eager.core.tensor import Tensor
 from oarlock.ir import dtypes
@@ -50,17 +50,28 @@ def faithfully(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     except (Raised, TraceError, RecursionError):
         raise
     except Exception as error:
+        error.__context__ = None  # It may be one of the tracer's own.
         raise Raised(error) from None
+
+
+def require_stock(trace: Trace, container: Any, use: str, *methods: str) -> None:
+    """Refuse a subclass that has its own way of giving items, or its own of these methods."""
+    if name := trust.overridden(container, (*trust.READERS, *methods)):
+        raise trace.refusal(
+            f"{use} is given {trust.describe(container)}, whose {name} it may or may not call.",
+            f"Make it a plain {trust.builtin_base(container).__name__} first.",
+        )
 
 
 def rebuilt(trace: Trace, item: Any, convert: Callable[[Any], Any]) -> Any:
     """Return a copy of a container with its items converted, or None if `item` is no container."""
     if isinstance(item, slice):
         return slice(convert(item.start), convert(item.stop), convert(item.step))
+    if not isinstance(item, (tuple, dict, frozenset, *trust.SEQUENCES)):
+        return None
+    require_stock(trace, item, "Code that the tracer does not follow")
     if isinstance(item, tuple):
         return tuple.__new__(type(item), [convert(x) for x in item])
-    if not isinstance(item, (dict, frozenset, *trust.SEQUENCES)):
-        return None
     own = trace.side_effects.contents(item)
     if isinstance(own, dict):
         return trust.builtin_base(own)({convert(k): convert(v) for k, v in dict.items(own)})
@@ -93,8 +104,14 @@ def plain(trace: Trace, item: Any, hooks: tuple[str, ...] = _INSPECTORS) -> Any:
     copy = rebuilt(trace, item, lambda part: plain(trace, part, hooks))
     if copy is not None:
         return copy
-    is_opaque = trust.builtin_base(item) is object or isinstance(item, types.FunctionType)
-    if not is_opaque and not isinstance(item, BaseException):
+    if hooks is _INSPECTORS:
+        # NumPy and `math` look for methods of all kinds, and text may show an address.
+        is_safe = is_trusted(type(item)) and not isinstance(item, trust.Identity)
+        is_safe = is_safe or isinstance(item, Tensor)
+    else:
+        trace.require_identity(item, "A dict, a set or a comparison")
+        is_safe = trust.builtin_base(item) is object or isinstance(item, types.FunctionType)
+    if not is_safe and not (isinstance(item, BaseException) and known is None):
         raise trace.refusal(
             f"A built-in looks into {trust.describe(item)}, which cannot be guarded."
         )
@@ -123,9 +140,37 @@ def call_pure(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[s
 def call_library(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call a function or a class of the tensor library, which records what it does."""
     takes_inputs = hasattr(function, "takes_changing_numbers")
+    if getattr(function, "__wrapped__", function) is conversion.to_tensor:
+        args, kwargs = _with_dtype(trace, *args, **kwargs)
     given, options = (for_library(trace, part, takes_inputs) for part in (args, kwargs))
     result = function(*given, **options)
     return result if isinstance(result, Tensor) else trace.born(result)
+
+
+def _with_dtype(trace: Trace, data: Any, dtype: Any = None, *rest: Any, **options: Any) -> Any:
+    """Return the arguments of `to_tensor`, with the dtype that it picks for Python's own data.
+
+    Changing numbers and arrays reach it as tensors, for which it has other rules.
+    """
+    parts: list[Any] = []
+
+    def example(item: Any) -> Any:
+        item = settled(trace, item)
+        if isinstance(item, (list, tuple)):
+            return rebuilt(trace, item, example)
+        parts.append(item)
+        return item.value if isinstance(item, InputNumber) else item
+
+    found = example(data)
+    inputs = [x for x in parts if isinstance(x, (InputNumber, np.ndarray))]
+    if dtype is None and inputs:
+        if any(conversion.holds_tensors(x) and not isinstance(x, InputNumber) for x in parts):
+            if any(isinstance(x, InputNumber) and isinstance(x.value, np.generic) for x in inputs):
+                data = for_library(trace, data, False)
+        elif not isinstance(data, np.ndarray):
+            with ModeContext("recorder", None):
+                dtype = conversion.to_tensor(found, place="cpu").dtype
+    return (data, dtype, *rest), options
 
 
 def for_library(trace: Trace, item: Any, takes_inputs: bool) -> Any:

@@ -18,6 +18,7 @@ from oarlock.static.recording.slots import MISSING
 from oarlock.tracer.interpreter import containers, direct_calls, operators
 from oarlock.tracer.interpreter.frames import Execution, LoopFlags, choose
 from oarlock.tracer.interpreter.operators import Truth
+from oarlock.tracer.state import trust
 
 if TYPE_CHECKING:
     from oarlock.tracer.interpreter.statements import FunctionFrame
@@ -54,7 +55,7 @@ class LoopRun:
                 self._certain_trips = (items.stop - items.start) // items.step
         if isinstance(items, (range, direct_calls.TensorRange)):
             self._count(node, items.start, items.stop, items.step, lambda number: number)
-        elif isinstance(items, Tensor) and items.ndim:
+        elif isinstance(items, Tensor) and items.ndim and not trust.overridden(items, ["__iter__"]):
             row = functools.partial(operators.get_item, trace, items)
             self._count(node, 0, numbers.show_size(items.sizes[0]), 1, row)
         else:

@@ -45,6 +45,8 @@ def required(trace: Trace, item: Any, name: str, *args: Any) -> Any:
 
 def truth(trace: Trace, item: Any) -> Truth:
     """Return ``bool(item)``."""
+    if isinstance(item, Tensor) and (method := attributes.user_method(trace, item, "__bool__")):
+        return truth(trace, trace.call(method, ()))
     if isinstance(item, InputNumber) or (trust.is_value(item) and not isinstance(item, LateNumber)):
         return bool(item)
     if isinstance(item, (Tensor, LateNumber)):
@@ -80,17 +82,16 @@ def binary(trace: Trace, name: str, left: Any, right: Any, *, in_place: bool = F
     """Return the result of an arithmetic operator or a comparison, named as in `operator`."""
     sides = (left, right)
     function = divmod if name == "divmod" else getattr(operator, f"__{name}__")
-    if all(numbers.number_kind(side) for side in sides):
+    if all(numbers.number_kind(side) for side in sides) and not _is_custom(trace, name, *sides):
         if any(type(side) in (GraphNumber, numbers.UnknownSize) for side in sides):
             return function(left, right)
         return direct_calls.call_pure(trace, function, sides, {})
-    if any(isinstance(side, Tensor) for side in sides) and not any(
-        _is_custom(trace, side, name) for side in sides
-    ):
-        return function(*direct_calls.for_library(trace, sides, True))
-    if in_place and (result := special(trace, left, f"__i{name}__", right)) is not MISSING:
-        if result is not NotImplemented:
+    if in_place:
+        result = special(trace, left, f"__i{name}__", right)
+        if result is not MISSING and result is not NotImplemented:
             return result
+    if any(isinstance(side, Tensor) for side in sides) and not _is_custom(trace, name, left, right):
+        return function(*direct_calls.for_library(trace, sides, True))
     is_text = isinstance(left, (str, bytes)) and name == "mod"
     if is_text or all(trust.is_value(x) or isinstance(x, (np.ndarray, InputNumber)) for x in sides):
         return direct_calls.call_pure(trace, function, sides, {})
@@ -109,9 +110,11 @@ def binary(trace: Trace, name: str, left: Any, right: Any, *, in_place: bool = F
     raise TypeError(f"{name} does not take {trust.describe(left)} and {trust.describe(right)}.")
 
 
-def _is_custom(trace: Trace, item: Any, name: str) -> bool:
-    methods = (f"__{name}__", f"__{_MIRRORED.get(name, 'r' + name)}__")
-    return any(attributes.user_method(trace, item, method) for method in methods)
+def _is_custom(trace: Trace, name: str, left: Any, right: Any) -> bool:
+    if attributes.user_method(trace, left, f"__{name}__"):
+        return True
+    mirrored = f"__{_MIRRORED.get(name, 'r' + name)}__"
+    return type(right) is not type(left) and bool(attributes.user_method(trace, right, mirrored))
 
 
 def _attempt(trace: Trace, owner: Any, method: str, other: Any) -> Any:
@@ -138,9 +141,9 @@ def identical(trace: Trace, left: Any, right: Any) -> Any:
                 return number == other
             if numbers.number_kind(other) == number.kind:
                 return direct_calls.plain(trace, left) is direct_calls.plain(trace, right)
-    if isinstance(left, Tensor) and isinstance(right, Tensor) and left is not right:
-        if any(getattr(handles.storage(side), "origins", None) for side in (left, right)):
-            raise trace.refusal("`is` compares a tensor that a branch or a loop on a tensor chose.")
+    if left is not right and trust.builtin_base(left) is trust.builtin_base(right):
+        for side in (left, right) if isinstance(left, Tensor) is isinstance(right, Tensor) else ():
+            trace.require_identity(side, "`is`")
     if trace.is_outside(left) and trace.is_outside(right):
         trace.guards.tell_apart(left)
     return left is right
@@ -174,7 +177,7 @@ def get_item(trace: Trace, container: Any, key: Any) -> Any:
 
 def length(trace: Trace, item: Any) -> Any:
     """Return ``len(item)``."""
-    if isinstance(item, Tensor) and item.ndim:
+    if isinstance(item, Tensor) and item.ndim and not trust.overridden(item, ["__len__"]):
         return numbers.show_size(item.sizes[0])
     return required(
         trace,

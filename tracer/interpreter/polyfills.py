@@ -172,9 +172,23 @@ def sequence_sort(sequence: Any, *, key: Any = None, reverse: bool = False) -> N
 
 
 def dict_update(mapping: Any, other: Any = (), /, **named: Any) -> None:
-    pairs = [(key, other[key]) for key in other.keys()] if hasattr(other, "keys") else other  # noqa: SIM118
-    for key, item in [*pairs, *named.items()]:
+    is_read_directly = isinstance(other, dict) and type(other).__iter__ is dict.__iter__
+    for key, item in [*(dict.items(other) if is_read_directly else _pairs(other)), *named.items()]:
         dict.__setitem__(mapping, key, item)
+
+
+def _pairs(other: Any) -> Any:
+    return [(key, other[key]) for key in other.keys()] if hasattr(other, "keys") else other  # noqa: SIM118
+
+
+def ordered_update(mapping: Any, other: Any = (), /, **named: Any) -> None:
+    for key, item in [*_pairs(other), *named.items()]:
+        mapping[key] = item
+
+
+def ordered_ior(mapping: Any, other: Any) -> Any:
+    ordered_update(mapping, other)
+    return mapping
 
 
 def dict_ior(mapping: Any, other: Any) -> Any:
@@ -183,7 +197,7 @@ def dict_ior(mapping: Any, other: Any) -> Any:
 
 
 def dict_or(mapping: Any, other: Any) -> Any:
-    return dict_ior(mapping.copy(), other) if isinstance(other, dict) else NotImplemented
+    return mapping.copy().__ior__(other) if isinstance(other, dict) else NotImplemented
 
 
 def dict_setdefault(mapping: Any, key: Any, default: Any = None) -> Any:

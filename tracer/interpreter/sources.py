@@ -21,7 +21,7 @@ from types import CodeType
 from typing import Any
 
 FunctionNode = ast.FunctionDef | ast.Lambda
-_ANNOTATIONS_FLAG = __future__.annotations.compiler_flag
+ANNOTATIONS_FLAG = __future__.annotations.compiler_flag
 # A private name or ``super``, which mean something else outside their class.
 _DEPENDS_ON_CLASS = re.compile(r"\b(super|__\w+(?<!__))\b")
 # Two threads in `catch_warnings` at once could leave every warning ignored.
@@ -31,7 +31,9 @@ os.register_at_fork(
 )
 
 
-def compile_function(node: FunctionNode, free_names: Iterable[str], file: str) -> CodeType:
+def compile_function(
+    node: FunctionNode, free_names: Iterable[str], file: str, flags: int
+) -> CodeType:
     """Return the code of a function whose enclosing scope has these variables."""
     inner = copy.copy(node)
     # Defaults and decorators are evaluated by whoever makes the function object.
@@ -46,7 +48,7 @@ def compile_function(node: FunctionNode, free_names: Iterable[str], file: str) -
         outer.body = [inner] if inner.name in names else [ast.Global([inner.name]), inner]
     else:
         outer.body = [ast.Expr(inner)]
-    code = _compile(ast.fix_missing_locations(module), file, _ANNOTATIONS_FLAG)
+    code = _compile(ast.fix_missing_locations(module), file, flags)
     name = getattr(node, "name", "<lambda>")
     return next(found for found in _codes(next(_codes(code))) if found.co_name == name)
 
@@ -177,10 +179,9 @@ def find_tree(code: CodeType, name: str, namespace: dict[str, Any]) -> FunctionN
 
     Return None if the file of this name is missing, or no longer compiles to `code`.
     """
-    linecache.checkcache(name)
+    flags = code.co_flags & ANNOTATIONS_FLAG
     try:
-        text = "".join(linecache.getlines(name, namespace)) or _read(name)
-        file = _open(text, name, code.co_flags & _ANNOTATIONS_FLAG)
+        file = _open(_read(name, namespace), name, flags)
         nodes = file.nodes(code)
         if not nodes or not (_is_instrumented(code) or file.compiles_to(code)):
             return None
@@ -191,21 +192,27 @@ def find_tree(code: CodeType, name: str, namespace: dict[str, Any]) -> FunctionN
         nodes = [
             n
             for n in nodes
-            if _outline(compile_function(n, code.co_freevars, name)) == _outline(code)
+            if _outline(compile_function(n, code.co_freevars, name, flags)) == _outline(code)
         ]
         if len({ast.dump(node) for node in nodes}) > 1:
             wanted = _fingerprint(code)
             nodes = [
                 n
                 for n in nodes
-                if _fingerprint(compile_function(n, code.co_freevars, name)) == wanted
+                if _fingerprint(compile_function(n, code.co_freevars, name, flags)) == wanted
             ]
     return nodes[0] if nodes else None
 
 
-def _read(name: str) -> str:
-    # `linecache` misses the declared encoding of a file whose lines end in a lone carriage return.
-    return importlib.util.decode_source(b"\n".join(Path(name).read_bytes().splitlines()))
+def _read(name: str, namespace: dict[str, Any]) -> str:
+    loader: Any = namespace.get("__loader__")
+    try:
+        data = loader.get_data(name) if hasattr(loader, "get_data") else Path(name).read_bytes()
+    except OSError:
+        # No file, but a notebook's cell or the like, which was never bytes.
+        return "".join(linecache.getlines(name, namespace))
+    # Like the compiler, look for a declared encoding in lines that end in any way.
+    return importlib.util.decode_source(b"\n".join(data.splitlines()))
 
 
 def _outline(code: CodeType) -> tuple[Any, ...]:

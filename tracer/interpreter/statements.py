@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import importlib.util
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from oarlock.static.control_flow.branching import settled
 from oarlock.static.control_flow.merging import Partial
-from oarlock.static.recording.recorder import variable_slot
+from oarlock.static.recording.recorder import Unusable, variable_slot
 from oarlock.static.recording.slots import MISSING
 from oarlock.tracer.interpreter import attributes, containers, operators, patterns
 from oarlock.tracer.interpreter.definitions import Definition
@@ -32,7 +33,6 @@ class FunctionFrame(Expressions):
         self.declare(definition.local_names)
         self.exits = Exits(trace)
         self._result = variable_slot(trace, MISSING)
-        self._handling: list[Raised] = []
 
     def start(self, arguments: dict[str, Any]) -> Any:
         """Return the function's result; for a generator function, a generator."""
@@ -127,9 +127,25 @@ class FunctionFrame(Expressions):
     def _FunctionDef(self, node: ast.FunctionDef) -> None:
         decorators = [self.value(decorator) for decorator in node.decorator_list]
         function = self._Lambda(node)
+        function.__annotations__ = self.trace.born(self._annotations(node))
         for decorator in reversed(decorators):
             function = self.trace.call(decorator, (function,))
         self.store(node.name, function)
+
+    def _annotations(self, node: ast.FunctionDef) -> dict[str, Any]:
+        given = node.args
+        arguments = [*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg]
+        found = {arg.arg: arg.annotation for arg in arguments if arg} | {"return": node.returns}
+        read = ast.unparse if self.definition.flags else self._annotation
+        return {name: read(part) for name, part in found.items() if part}
+
+    def _annotation(self, node: ast.expr) -> Any:
+        """Return a class, or what stands for a type that only `typing` can build."""
+        is_simple = isinstance(node, (ast.Name, ast.Attribute, ast.Constant))
+        # From Python 3.14, nothing is evaluated until it is asked for.
+        if is_simple and sys.version_info < (3, 14):
+            return self.value(node)
+        return Unusable(f"The annotation {ast.unparse(node)} of an inner function is read.")
 
     def _module(self, name: str) -> Any:
         if name not in sys.modules:
@@ -193,7 +209,7 @@ class FunctionFrame(Expressions):
 
     def _Raise(self, node: ast.Raise) -> None:
         if node.exc is None:
-            raise self._handling[-1] if self._handling else self.unsupported(node)
+            raise self.trace.handling[-1] if self.trace.handling else self.unsupported(node)
         error = self.value(node.exc)
         error = self.trace.call(error, ()) if isinstance(error, type) else error
         if node.cause is not None:
@@ -218,23 +234,40 @@ class FunctionFrame(Expressions):
         try:
             yield from self.exits.surviving(self.block(node.body))
         except Raised as raised:
+            self._link(raised.error)
             for handler in node.handlers:
                 if handler.type is None or isinstance(raised.error, self.value(handler.type)):
-                    return (yield from self._handle(handler, raised))
+                    return self._handle(handler, raised)
             raise
         if not self.exits.is_jumping():
             yield from self.block(node.orelse)
 
-    def _handle(self, handler: ast.ExceptHandler, raised: Raised) -> Execution:
+    def _handle(self, handler: ast.ExceptHandler, raised: Raised) -> None:
         if handler.name:
             self.store(handler.name, raised.error)
-        self._handling.append(raised)
-        try:
-            yield from self.block(handler.body)
-        finally:
-            self._handling.pop()
+        with self._handling(raised):
+            for _ in self.block(handler.body):
+                raise self.trace.refusal("A generator yields while it handles an exception.")
         if handler.name:
             self.store(handler.name, MISSING)
+
+    @contextlib.contextmanager
+    def _handling(self, raised: Raised) -> Iterator[None]:
+        """Make `raised` the current exception, and the context of one that follows it."""
+        self.trace.handling.append(raised)
+        try:
+            yield
+        except Raised as later:
+            self._link(later.error)
+            raise
+        finally:
+            self.trace.handling.pop()
+
+    def _link(self, error: BaseException) -> None:
+        handling = self.trace.handling
+        if handling and error.__context__ is None:
+            if all(error is not earlier.error for earlier in handling):
+                attributes.set_attribute(self.trace, error, "__context__", handling[-1].error)
 
     def _With(self, node: ast.With, position: int = 0) -> Execution:
         if position == len(node.items):
@@ -264,8 +297,10 @@ class FunctionFrame(Expressions):
             yield from self.exits.joined(steps)
         except Raised as raised:
             trace.pending_cleanups -= 1
-            if not clean_up(raised):
-                raise
+            self._link(raised.error)
+            with self._handling(raised):
+                if not clean_up(raised):
+                    raise
         except Exception:
             trace.pending_cleanups -= 1
             raise

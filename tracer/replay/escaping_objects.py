@@ -31,6 +31,7 @@ _FUNCTION_FIELDS = (
     "__module__",
     "__defaults__",
     "__kwdefaults__",
+    "__annotations__",
 )
 
 

@@ -159,6 +159,10 @@ class Finisher:
             needed = trimmed(kept, keep_checks=False)
             graph = Graph(needed.inputs, needed.nodes, [])
         region.graph = graph
+        # The hooks of leaves run in the order in which gradients first reach them.
+        reached = [*live, *(edge for node in reversed(region.tape) for edge in node.edges)]
+        sources = set(region.sources)
+        region.sources = [edge for edge in dict.fromkeys(reached) if edge and edge in sources]
         return region
 
     def _join_tape(self, gradient: CallGradient, kept: list[str]) -> None:
@@ -177,6 +181,7 @@ class Finisher:
 
     def _updates(self) -> dict[Value, Value]:
         self._trace.tensors.guard_aliasing()
+        self._guard_exported_memory()
         updates = {}
         for memory in self._trace.tensors.memories.values():
             if not memory.is_written:
@@ -187,6 +192,25 @@ class Finisher:
                 array = self._escaping.output(memory.storage.data)
                 self._script.do(self._script.call(_write_view, memory.view_variable, array))
         return updates
+
+    def _guard_exported_memory(self) -> None:
+        """Memory that DLPack or NumPy shares may be behind two inputs that look unrelated."""
+        trace, memories = self._trace, list(self._trace.tensors.memories.values())
+        written, reads_arrays = [m for m in memories if m.is_written], trace.guards.has_arrays
+        if not written or len(memories) + reads_arrays < 2:
+            return
+        watched = memories if any(m.real.exported for m in written) else written
+        subject = "which tensors share memory with another library"
+        if private := [f"{m.variable}.exported" for m in watched if not m.real.exported]:
+            self._script.require(f"not ({' or '.join(private)})", subject)
+        shared = [m for m in watched if m.real.exported]
+        if shared and len(shared) + reads_arrays > 1:
+            self._script.require(" and ".join(f"{m.variable}.exported" for m in shared), subject)
+            raise trace.refusal(
+                "A tensor is changed in place whose memory, shared through DLPack or NumPy, may "
+                "also be that of another input.",
+                "Change a clone().",
+            )
 
     def _input(self, value: Value, method: str) -> str:
         """Return the expression for an input: to "read", to "share" or to write ("own")."""

@@ -90,6 +90,7 @@ class Guards:
         if not isinstance(real, types.CellType):
             script.require(f"type({variable}) is {script.constant(type(real))}", path)
         if isinstance(real, tuple):
+            self._require_plain_tuple(variable, real, path)
             return tuple.__new__(type(real), self.read_items(variable, real, path))
         if isinstance(real, slice):
             return slice(*(self._field(variable, real, n, path) for n in ("start", "stop", "step")))
@@ -104,6 +105,16 @@ class Guards:
             real = self._trace.tensors.stand_in(real)
             self._known[id(real)] = known
         return real
+
+    def _require_plain_tuple(self, variable: str, real: tuple[Any, ...], path: str) -> None:
+        """The trace works on a copy of the items, so they must be all that there is to it."""
+        if hasattr(real, "__dict__"):
+            self._script.require(f"{'' if vars(real) else 'not '}{variable}.__dict__", path)
+        if getattr(real, "__dict__", None) or trust.overridden(real, trust.READERS):
+            raise self._trace.refusal(
+                f"{path} is a tuple with attributes, or with its own way of giving items.",
+                "Pass a plain or a named tuple.",
+            )
 
     def _field(self, variable: str, real: Any, name: str, path: str) -> Any:
         shown = "self" if name == "__self__" and "." not in path else f"{path}.{name}"
@@ -169,6 +180,11 @@ class Guards:
         copy = array.copy()
         copy.flags.writeable = False
         return copy
+
+    @property
+    def has_arrays(self) -> bool:
+        """Whether the trace has met an outside NumPy array."""
+        return any(isinstance(known.real, np.ndarray) for known in self._known.values())
 
     def tell_apart(self, item: Any) -> None:
         """Note that it matters that `item` is none of the other outside objects of its type."""

@@ -45,6 +45,10 @@ class MappingOverlay:
             self._before[key] = self._read(name, real, path, is_changing)
         return self._before[key]
 
+    def is_written(self, key: Any) -> bool:
+        """Return whether the trace has replaced or deleted the entry."""
+        return key in self._written
+
     def _read(self, key: str, real: Any, path: str, is_changing: bool) -> Any:
         """Guard an entry in the cheapest way. If the expression raises, the guard fails."""
         script, known = self._trace.script, self._known

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.static.recording.slots import MISSING
+from oarlock.tracer.state.signals import is_from_handler
 
 
 class Miss(NamedTuple):
@@ -26,6 +27,7 @@ _HEADER = ["def replay(function, args, kwargs):", "    try:"]
 # A guard that raises has failed.
 _GUARDS_END = [
     "except Exception as error:",
+    "    if is_from_handler(error): raise",
     f"    return misses[error.__traceback__.tb_lineno - {len(_HEADER) + 1}]",
 ]
 
@@ -117,6 +119,7 @@ class Script:
                 f"    return {result}",
                 "except BaseException as error:",
                 f"    if receipt: {resume}(error, globals() | locals())",
+                "    elif is_from_handler(error): raise",
                 # An error that names a line of the user's comes from the values, and is no fault.
                 f"    elif hasattr(error, 'line'): return {self.constant(CHECK_FAILED)}",
                 "    raise",
@@ -127,7 +130,7 @@ class Script:
         lines = [*_HEADER, *_indented([*_indented(self._guards), *_GUARDS_END, *body])]
         notes = [""] * len(_HEADER) + [f"  # {miss.changed}" for miss in self._misses]
         self.listing = "\n".join(map("".join, itertools.zip_longest(lines, notes, fillvalue="")))
-        namespace = {"__name__": __name__, **self._constants}
+        namespace = {"__name__": __name__, "is_from_handler": is_from_handler, **self._constants}
         # The trace is a cycle, and must not keep machine code alive until it is collected.
         self._constants.clear()
         exec(compile("\n".join(lines), _FILE, "exec"), namespace)

@@ -60,6 +60,11 @@ class SideEffects:
             key, is_attribute=is_attribute, is_changing=is_changing
         )
 
+    def written(self, mapping: dict[str, Any], key: str) -> Any:
+        """Return what the trace stored in an outside dict, or None. This guards nothing."""
+        overlay = self._entries.get((id(mapping), ITEMS))
+        return overlay.get(key) if overlay and overlay.is_written(key) else None
+
     def set(self, owner: Any, key: Any, access: Access, content: Any) -> None:
         """Replace an entry of any object, or delete it if `content` is MISSING."""
         known = self._trace.guards.find(owner)

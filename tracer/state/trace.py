@@ -16,6 +16,7 @@ from oarlock.tracer.state.guards import Guards
 from oarlock.tracer.state.script import Script
 from oarlock.tracer.state.side_effects import SideEffects
 from oarlock.tracer.state.tensor_inputs import TensorInputs
+from oarlock.tracer.state.trust import Identity, Raised
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -51,6 +52,9 @@ class Trace(GraphRecorder):
         # after a tensor may have ended it, and that nothing else may therefore use.
         self.iterators: list[object] = []
         self.overrun: dict[int, object] = {}
+        self.identities: dict[int, Identity] = {}
+        # The exceptions that are being handled, the innermost last.
+        self.handling: list[Raised] = []
         self._numbers_seen = numbers_seen
         self._node_count = self._trip_count = 0
 
@@ -72,6 +76,15 @@ class Trace(GraphRecorder):
 
     def is_outside(self, item: object) -> bool:
         return self.guards.find(item) is not None
+
+    def require_identity(self, item: object, use: str) -> None:
+        """Refuse a use that asks which object `item` is, if a tensor decides that."""
+        if id(item) in self.frozen or id(item) in (self.choices or ()):
+            raise self.refusal(
+                f"{use} needs to know which {type(item).__name__} a branch or a loop on a tensor "
+                "chose.",
+                "Do this inside each arm.",
+            )
 
     def record(
         self,

@@ -6,6 +6,7 @@ import enum
 import sys
 import types
 from collections import deque
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,9 @@ SINGLETONS = (
     *NATIVE_CALLABLES,
 )
 SEQUENCES = (list, deque, set)
+# The methods by which a subclass of a container can show, or take, other items than it holds.
+READERS = ("__iter__", "__len__", "__getitem__")
+WRITERS = ("__setitem__", "__delitem__")
 DICT_VIEWS: tuple[Any, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 
 _IMMUTABLE_TYPE_FLAG = 1 << 8
@@ -80,8 +84,15 @@ def is_user_function(item: Any) -> bool:
     return isinstance(item, types.FunctionType) and not is_trusted(item)
 
 
+def overridden(item: Any, names: Iterable[str]) -> str | None:
+    """Return one of these methods that the class of `item` has in Python code, if there is one."""
+    return next((name for name in names if is_user_function(getattr(type(item), name, None))), None)
+
+
 def describe(item: Any) -> str:
     """Return a short name for an object, without running any of its code."""
+    if isinstance(item, Identity):
+        return "an id() of a new object"
     if isinstance(item, (type, types.FunctionType, types.ModuleType, *NATIVE_CALLABLES)):
         return str(getattr(item, "__qualname__", None) or item.__name__)
     return f"a {type(item).__name__}"
@@ -96,6 +107,15 @@ class Raised(Exception):
     def __init__(self, error: BaseException) -> None:
         super().__init__(error)
         self.error = error
+
+
+class Identity:
+    """The ``id`` of an object that the trace made. Each call has another, so it is no number."""
+
+    __tracer_trusts__ = True
+
+    def __init__(self, item: object) -> None:
+        self._item = item  # Kept alive, so that no other object takes its id.
 
 
 class RunEagerly(TraceError):
