@@ -31,6 +31,24 @@ def _bitcast(_: Primitive, x: TensorType, *, dtype: DType) -> TensorType:
     return TensorType((*x.shape[:-1], x.shape[-1] * x.dtype.itemsize // dtype.itemsize), dtype)
 
 
+@shape_rule(p.fft)
+def _fft(
+    primitive: Primitive, x: TensorType, *, rank: int, inverse: bool, real_size: Size, scaling: int
+) -> TensorType:
+    dtype, is_real = common_dtype(primitive, x), real_size != 0
+    if not 0 < rank <= len(x.shape) or scaling not in (0, 1, 2):
+        raise ValueError(f"{x} has no Fourier transform over {rank} axes with scaling {scaling}.")
+    if (dtype.kind == "float") != (is_real and not inverse) or dtype.is_narrow:
+        raise TypeError(f"This Fourier transform does not take {dtype.name}.")
+    if not is_real:
+        return x
+    given, made = (real_size, real_size // 2 + 1)[:: -1 if inverse else 1]
+    if differ(x.shape[-1], given):
+        raise ValueError(f"The last axis of {x} must have size {given}.")
+    result = dtypes.real_dtype(dtype) if inverse else dtypes.complex_dtype(dtype)
+    return TensorType((*x.shape[:-1], made), result)
+
+
 def _matrix(
     primitive: Primitive, x: TensorType, *, square: bool = False
 ) -> tuple[Shape, Size, Size]:

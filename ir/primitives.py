@@ -183,6 +183,10 @@ nextafter = Primitive("nextafter", "library", "x y", kinds="float")
 imag = Primitive("imag", "library", kinds="complex")  # the real part is a cast
 complex_ = Primitive("complex", "library", "real imag", kinds="float")
 bitcast = Primitive("bitcast", "library", "x", "dtype")  # the same bytes; the last size adapts
+# The discrete Fourier transform, or its inverse, over the last `rank` axes. It is divided by the
+# number of points to the power `scaling` / 2. With a `real_size` other than 0, the signal is real
+# and that long on the last axis, and its spectrum holds only the frequencies that are not negative.
+fft = Primitive("fft", "library", "x", "rank inverse real_size scaling", kinds=_INEXACT)
 
 
 def _lapack(name: str, operands: str, attributes: str = "", *, can_fail: bool) -> Primitive:

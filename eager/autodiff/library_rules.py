@@ -217,3 +217,19 @@ def _eig(grads: list[Tensor | None], out: list[Tensor], x: Tensor) -> Sequence[T
         along = _times(adjoint(vectors), vectors * real(diagonal(turn, 0, -2, -1))[..., None, :])
         inner = inner + _over_gaps(turn - along, basic.conj(values))
     return (apply(p.solve, adjoint(vectors), _times(inner, adjoint(vectors))),)
+
+
+@gradient_rule(p.fft)
+def _fft(
+    grad: Tensor, out: Tensor, x: Tensor, *, inverse: bool, real_size: Any, **same: int
+) -> Parts:
+    if real_size == 0:  # The matrix is symmetric.
+        return (apply(p.fft, grad, inverse=inverse, real_size=0, **same),)
+    # A frequency stands for its negative too, unless it is its own.
+    twice = 2 * basic.iota(real_size // 2 + 1, x._device)
+    counts = basic.cast((twice != 0) & (twice != real_size), grad.dtype) + 1
+    if inverse:
+        return (
+            basic.conj(apply(p.fft, grad, inverse=False, real_size=real_size, **same)) * counts,
+        )
+    return (apply(p.fft, basic.conj(grad) / counts, inverse=True, real_size=real_size, **same),)

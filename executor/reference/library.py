@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -43,6 +44,15 @@ def _complex(xp: Any, real: Array, imag: Array) -> Array:
 @kernel(p.bitcast, exact=True)
 def _bitcast(xp: Any, x: Array, *, dtype: DType) -> Array:
     return x.copy().view(dtype.numpy)
+
+
+@kernel(p.fft)
+def _fft(xp: Any, x: Array, *, rank: int, inverse: bool, real_size: int, scaling: int) -> Array:
+    library = importlib.import_module("scipy.fft" if xp is np else "cupyx.scipy.fft")
+    transform = getattr(library, f"{'i' * inverse}{'r' * bool(real_size)}fftn")
+    norm = ("backward", "ortho", "forward")[2 - scaling if inverse else scaling]
+    sizes = (*x.shape[-rank:-1], real_size or x.shape[-1])
+    return transform(x, sizes, tuple(range(-rank, 0)), norm)
 
 
 def _lapack(

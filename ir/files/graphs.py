@@ -103,6 +103,9 @@ class GraphReader:
             "message what combine function": lambda data: typed(data, str),
             "value": self._number,
             "dtype": _dtype,
+            "real_size": self._size,
+            "rank scaling": _integer,
+            "inverse": lambda data: typed(data, bool),
             "error": {cls.__name__: cls for cls in operations.ERRORS}.__getitem__,
             "literal": lambda key: Literal(arrays[key]),
         }

@@ -74,6 +74,11 @@ CASES = {
     "imag": use(p.imag, real(2) + 1j * real(2)),
     "bitcast": (lambda x: x.as_complex().exp().as_real(), [real(3, 2)]),
     "complex": (paddle.complex, [real(2), real(2)]),
+    "fft": use(p.fft, real(3) + 1j * real(3), rank=1, inverse=True, real_size=0, scaling=1),
+    "fft of reals": use(p.fft, real(3, 4), rank=2, inverse=False, real_size=4, scaling=0),
+    "fft to reals": use(
+        p.fft, real(3, 2) + 1j * real(3, 2), rank=2, inverse=True, real_size=3, scaling=2
+    ),
     "special": (paddle.lgamma, [real(2)]),
     "solve": (linalg.solve, [real(2, 2) + 2 * np.eye(2), real(2, 3)]),
     "triangular_solve": (linalg.triangular_solve, [real(2, 2), real(2, 3)]),
