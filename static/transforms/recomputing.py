@@ -77,7 +77,9 @@ class _Logger:
     def _number(self, x: Tensor) -> int:
         storage, view, type, *_ = handles.of(x)
         steps = view.steps if view else ()
-        data = storage.share(storage.data)
+        if any(step.primitive.family != "view" for step in steps):
+            steps = ()  # No one primitive repeats such a step, so its result is kept.
+        data = storage.share(storage.data) if steps else handles.share(x)
         number, holder = self._numbers.get(id(data), (0, object))
         if holder() is not data:
             number = self._add(data)
