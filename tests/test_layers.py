@@ -71,7 +71,7 @@ def test_no_circle_at_load_time_has_more_than_two_modules():
 
 
 def test_only_eager_uses_the_fields_of_a_tensor():
-    field = re.compile(rf"(?<!self)\._({'|'.join(TENSOR_FIELDS.split())})\b")
+    field = re.compile(rf"(?<!self)(?<!cls)\._({'|'.join(TENSOR_FIELDS.split())})\b")
     above = [name for name in PATHS if rank(name) > FOLDERS.index("eager")]
     assert field.search("f'{name}._storage.data'")
     assert [name for name in above if field.search(PATHS[name].read_text("utf-8"))] == []

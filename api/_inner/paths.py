@@ -19,3 +19,11 @@ _below(
     "activation common container conv distance layers loss norm pooling rnn transformer vision",
     "nn",
 )
+_below(
+    "distribution",
+    """bernoulli beta binomial categorical cauchy chi2 continuous_bernoulli dirichlet distribution
+    exponential exponential_family gamma geometric gumbel independent kl laplace lkj_cholesky
+    lognormal multinomial multivariate_normal normal poisson student_t transformed_distribution
+    uniform""",
+    "distribution",
+)
