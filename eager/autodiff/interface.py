@@ -66,10 +66,14 @@ def gradients_of(
 ) -> list[tape.Gradient | None]:
     """Return the gradient of `outputs` for each input, or None for one that they do not use."""
     edges = [x._history() for x in as_list(inputs)]
+    roots, boundary = seeds(outputs, grad_outputs), {x._history() for x in as_list(no_grad_vars)}
+    starts = [edge for edge, _ in roots]
+    for edge in filter(None, (*edges, *boundary)):
+        edge.will_collect(starts)
     found = engine.propagate(
-        seeds(outputs, grad_outputs),
+        roots,
         {edge for edge in edges if edge is not None},
-        boundary={x._history() for x in as_list(no_grad_vars)},
+        boundary=boundary,
         create_graph=create_graph,
         retain_graph=retain_graph,
     )

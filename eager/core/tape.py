@@ -64,6 +64,9 @@ class Edge:
         """Whether a new gradient has nothing to be added to."""
         return self.grad is None or self.grad is Cleared.ZERO
 
+    def will_collect(self, roots: Sequence[Edge]) -> None:
+        """Hear that the gradient which arrives here from `roots` is about to be asked for."""
+
     def reach(self, targets: Collection[Edge]) -> None:
         """Hear that a backward pass, for `targets` or for every leaf, ends at this edge."""
 

@@ -6,9 +6,13 @@ A `cond` merges its two arms; a `while` merges the state before a trip with the 
 from __future__ import annotations
 
 import math
+import types
+from collections import OrderedDict, defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from oarlock.eager.core import handles, numbers
 from oarlock.eager.core.handles import Handle
@@ -17,14 +21,24 @@ from oarlock.eager.core.tape import Cleared, Edge, MaybeGradient, TapeNode
 from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.devices import Device
 from oarlock.ir import primitives as p
+from oarlock.ir.errors import is_own_module
 from oarlock.ir.graph import TensorType, Value
 from oarlock.ir.sizes import Dim, Size
-from oarlock.static.recording.recorder import Choice, GraphRecorder, RecordingScope, Unusable
+from oarlock.static.control_flow import choosing
+from oarlock.static.recording import choices
+from oarlock.static.recording.choices import Choice, ChosenEdge
+from oarlock.static.recording.recorder import GraphRecorder, RecordingScope, Unusable
 from oarlock.static.recording.slots import MISSING, HeldGradient, Slot
 
 __tracer_trusts__ = True
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, TensorType)
+
+# The numbers that a graph's number can stand for. Any other would lose its type.
+_NUMBERS = {bool: "bool", int: "int", float: "float"}
+# The types, written in C, that hold nothing but their items and their attributes.
+_CONTAINERS = (tuple, list, dict, OrderedDict, defaultdict, types.SimpleNamespace, object)
+_IMMUTABLE_TYPE_FLAG = 1 << 8
 
 
 class Partial(NamedTuple):
@@ -36,6 +50,12 @@ class Partial(NamedTuple):
     value: Any
     holds: Any  # A `GraphNumber`; while one side is being merged, it may be a bool.
     is_else_missing: bool
+
+
+class _Tracking(NamedTuple):
+    """Stands, until its side is resolved, for whether a tensor or an edge has a history."""
+
+    item: Tensor | Edge | None
 
 
 @dataclass
@@ -79,6 +99,9 @@ class Merger:
             name for scope in scopes for node in scope.nodes for name in node.new_symbols
         }
         self._containers: dict[tuple[int, int], Any] = {}
+        self._tensors: dict[tuple[int, int], Tensor | Unusable] = {}
+        self._choices: list[Choice] = []
+        self._kept: list[Choice] = []  # Those that may be what an earlier trip made.
         self._sizes: dict[tuple[Size, Size], Dim] = {}
 
     def merge_slot(self, slot: Slot, left: Any, right: Any) -> Any:
@@ -116,11 +139,13 @@ class Merger:
         """Merge two things of one sort, of which one may be `_ANY`; or return MISSING."""
         model = b if a is _ANY else a
         given = [side for side in (a, b) if side is not _ANY]
-        kinds = {numbers.number_kind(side) for side in given}
+        kinds = set(map(_kind, given))
         if kinds != {None}:
             return self._number(a, b, kinds.pop()) if len(kinds) == 1 else MISSING
         if all(isinstance(side, Tensor) for side in given):
-            return self._tensor(a, b)
+            if self._is_loop or (id(a), id(b)) not in self._tensors:
+                self._tensors[id(a), id(b)] = self._tensor(a, b)
+            return self._tensors[id(a), id(b)]
         if all(isinstance(side, Value) for side in given):
             return self._leaf(a, b, model.type).value
         if any(type(side) is not type(model) for side in given):
@@ -129,7 +154,7 @@ class Merger:
             return self._handle(a, b)
         if isinstance(model, HeldGradient):
             return self._gradient(a, b)
-        if isinstance(model, (tuple, list, dict)) or self._is_new_object(model):
+        if _is_container(model) and (isinstance(model, (tuple, list, dict)) or self._is_new(model)):
             return self._container(a, b, model)
         return model if len(given) == 1 else MISSING
 
@@ -183,6 +208,9 @@ class Merger:
         first, last = given[0], given[-1]
         if (first.dtype, first.ndim) != (last.dtype, last.ndim):
             return _unlike(a, b)
+        for cls in (cls for side in given for cls in type(side).__mro__):
+            if issubclass(cls, Tensor) and not is_own_module(cls.__module__):
+                return Unusable(f"A tensor chooses a {cls.__name__}, which would lose its class.")
         for side in given:
             key = Slot(handles.storage(side), "data").key
             for data in (
@@ -208,22 +236,27 @@ class Merger:
         storage = self.recorder.new_storage(leaf.value, handles.device(first))
         self.recorder.entangle(storage, [handles.storage(side) for side in given])
         leaf.tensor = handles.new(Tensor, storage, leaf.type)
-        if first.dtype.is_differentiable:
-            leaf.edge = Edge(None, 0, leaf.type)
-        if self.recorder.choices is not None:
-            left, right = (self._choice(side, self.recorder.choices) for side in (a, b))
-            chosen = self._number(left.chosen, right.chosen, "int")
-            candidates = left.candidates | right.candidates
-            self.recorder.choices[id(leaf.tensor)] = Choice(leaf.tensor, chosen, candidates)
+        is_differentiable, known = first.dtype.is_differentiable, self.recorder.choices
+        if known is None:
+            leaf.edge = Edge(None, 0, leaf.type) if is_differentiable else None
+            return leaf.tensor
+        left, right = (Choice(x, 0, {}) if x is _ANY else known.as_candidate(x) for x in (a, b))
+        choice = Choice(
+            leaf.tensor,
+            self._number(left.chosen, right.chosen, "int"),
+            left.candidates | right.candidates,
+            left.earlier | right.earlier,
+            left.through | right.through | {id(leaf.tensor)},
+        )
+        if is_differentiable:
+            start = left.is_tracked if id(a) in self._stand_ins else _Tracking(a)
+            choice.is_tracked = self._number(start, _Tracking(b), "bool")
+            leaf.edge = ChosenEdge(leaf.type, choice.is_tracked)
+        known.add(choice)
+        self._choices.append(choice)
+        if not right.through.isdisjoint(self._stand_ins):
+            self._kept.append(choice)
         return leaf.tensor
-
-    def _choice(self, x: Any, choices: dict[int, Choice]) -> Choice:
-        if id(x) in choices:
-            return choices[id(x)]
-        inner = (*self._scopes, *self.recorder.scopes[1:])
-        if x is _ANY or any(scope.made(x) for scope in inner):
-            return Choice(x, 0, {})
-        return Choice(x, id(x), {id(x): x})
 
     def _new_size(self, pair: tuple[Size, Size]) -> Dim:
         if pair not in self._sizes:
@@ -243,6 +276,11 @@ class Merger:
         if not any(edges):
             return a
         edge = Edge(None, 0, a.type)
+        if self.recorder.choices is not None:
+            old = edges[0]
+            is_carried = id(a) in self._stand_ins and isinstance(old, ChosenEdge)
+            start = getattr(old, "is_tracked", None) if is_carried else _Tracking(old)
+            edge = ChosenEdge(a.type, self._number(start, _Tracking(edges[1]), "bool"))
         self.leaves.append(Leaf((edges[0], edges[1]), a.type, edge=edge))
         return a._replace(edge=edge, stop_gradient=False)
 
@@ -266,9 +304,8 @@ class Merger:
         present = self._number(flags[0], flags[1], "bool").tensor
         return HeldGradient(MaybeGradient(value, present), a.type)
 
-    def _is_new_object(self, item: Any) -> bool:
-        is_new = id(item) in self._stand_ins or any(scope.made(item) for scope in self._scopes)
-        return is_new and hasattr(item, "__dict__") and type(item).__new__ is object.__new__
+    def _is_new(self, item: Any) -> bool:
+        return id(item) in self._stand_ins or any(scope.made(item) for scope in self._scopes)
 
     def _container(self, a: Any, b: Any, model: Any) -> Any:
         if (id(a), id(b)) in self._containers and not self._is_loop:
@@ -276,10 +313,10 @@ class Merger:
         given = [side for side in (a, b) if side is not _ANY]
         if any(map(self.recorder.is_outside, given)):
             return model if len(given) == 1 else _unlike(a, b)
-        keys = list(_entries(model))
-        if any(list(_entries(side)) != keys for side in given):
+        keys = _parts(model)[0]
+        if not all(_same(_parts(side)[0], keys) for side in given):
             return _unlike(a, b)
-        columns = [[_ANY] * len(keys) if x is _ANY else _entries(x).values() for x in (a, b)]
+        columns = [[_ANY] * len(keys) if x is _ANY else _parts(x)[1] for x in (a, b)]
         children = [self._child(*pair) for pair in zip(*columns)]
         for child in children:
             if isinstance(child, Unusable):
@@ -289,13 +326,16 @@ class Merger:
             return _unlike(a, b)
         merged = self._containers[id(a), id(b)] = _rebuild(model, keys, children)
         self.recorder.born(merged)
+        self.recorder.born(getattr(merged, "__dict__", None))
         seen = [side for pair in self._containers for side in pair]
         is_private = all(
             seen.count(id(side)) == 1 and any(scope.made(side) for scope in self._scopes)
             for side in given
         )
         if not is_private and not isinstance(model, tuple):
-            self.recorder.frozen.update((id(item), item) for item in (*given, merged))
+            frozen = self.recorder.frozen
+            groups = [frozen.setdefault(id(side), (side,)) for side in given]
+            frozen[id(merged)] = (merged, *(item for group in groups for item in group))
         return merged
 
     def resolve(self, side: int) -> tuple[list[Value | None], list[Edge | None]]:
@@ -306,6 +346,8 @@ class Merger:
     def _resolve(self, leaf: Leaf, item: Any) -> tuple[Value | None, Edge | None]:
         if leaf.value is None:
             return None, item
+        if isinstance(item, _Tracking):
+            item = choices.is_tracked(_history(item.item))
         if item is None:
             shape = tuple(0 if size in self.new_sizes else size for size in leaf.type.shape)
             zeros = {"shape": shape, "value": 0, "dtype": leaf.type.dtype}
@@ -324,7 +366,28 @@ class Merger:
                 tracked.append(position)
                 if leaf.tensor is not None:
                     handles.track(leaf.tensor, leaf.edge)
+        if self.recorder.choices is not None:
+            self._relate(tracked, edges)
         return tracked
+
+    def _relate(self, tracked: list[int], edges: Sequence[Sequence[Edge | None]]) -> None:
+        """Complete the choices and the chosen edges, now that both sides are known."""
+        merged: list[Any] = [self.leaves[position].edge for position in tracked]
+        for side, scope in zip(edges, (None, *self._scopes)[-2:]):
+            choosing.find_twins(merged, [side[position] for position in tracked], scope)
+        for position, edge in zip(tracked, merged):
+            if isinstance(edge, ChosenEdge):
+                leaf = self.leaves[position]
+                left, right = (
+                    (leaf.value is not None and given is None)
+                    or choices.tracking_flags(side[position]) is None
+                    for given, side in zip(leaf.sides, edges)
+                )
+                edge.is_sure = left and right
+                # The trip took for granted a history that it does not always leave.
+                self.has_widened |= left and not right
+        if self._is_loop:
+            choosing.pass_between_trips(self._choices, self._kept, self._scopes[0])
 
 
 # Stands for a side whose content nobody will read.
@@ -343,17 +406,30 @@ def _same(a: Any, b: Any) -> bool:
         return a == b and math.copysign(1, a) == math.copysign(1, b)
     if isinstance(a, numbers.UnknownSize):
         return a.dim == b.dim
-    if isinstance(a, _PLAIN):
+    if isinstance(a, (complex, np.generic)):
+        return np.array(a).tobytes() == np.array(b).tobytes()
+    if type(a) in _PLAIN:
         return bool(a == b)
-    return isinstance(a, tuple) and len(a) == len(b) and all(map(_same, a, b))
+    return isinstance(a, tuple) and _is_container(a) and len(a) == len(b) and all(map(_same, a, b))
+
+
+def _history(item: Any) -> Edge | None:
+    return handles.history(item) if isinstance(item, Tensor) else None if item is _ANY else item
+
+
+def _kind(item: Any) -> str | None:
+    """Return the kind of a number that a graph's number can stand for; or else None."""
+    if isinstance(item, numbers.LateNumber):
+        return item.kind if type(getattr(item, "value", 0)) in _NUMBERS else None
+    return None if type(item) is int and item.bit_length() > 62 else _NUMBERS.get(type(item))
 
 
 def _is_simple(item: Any) -> bool:
-    return item is None or numbers.number_kind(item) is not None
+    return item is None or _kind(item) is not None
 
 
 def _richness(item: Any) -> int:
-    kind = numbers.number_kind(item)
+    kind = _kind(item)
     return (
         0
         if item is MISSING
@@ -382,17 +458,42 @@ def _unlike(a: Any, b: Any) -> Unusable:
     )
 
 
-def _entries(item: Any) -> dict[Any, Any]:
-    if isinstance(item, (tuple, list)):
-        return dict(enumerate(item))
-    return item if isinstance(item, dict) else vars(item)
+def _base(item: Any) -> Any:
+    """Return the nearest class of `item` that is written in C."""
+    return next(cls for cls in type(item).__mro__ if cls.__flags__ & _IMMUTABLE_TYPE_FLAG)
 
 
-def _rebuild(model: Any, keys: list[Any], children: list[Any]) -> Any:
-    if isinstance(model, tuple):
-        return tuple.__new__(type(model), children)
-    if isinstance(model, list):
-        return type(model)(children)
-    merged = model.copy() if isinstance(model, dict) else object.__new__(type(model))
-    _entries(merged).update(zip(keys, children))
+def _is_container(item: Any) -> bool:
+    """Return whether `_parts` gives all that there is to `item`."""
+    has_more = any(
+        vars(cls).get("__slots__") or "__del__" in vars(cls) for cls in type(item).__mro__
+    )
+    return _base(item) in _CONTAINERS and type(item) is not object and not has_more
+
+
+def _parts(item: Any) -> tuple[tuple[Any, ...], list[Any]]:
+    """Return the keys and the contents of the items and attributes, running no user's code."""
+    base = _base(item)
+    items = base.items(item) if isinstance(item, dict) else ()
+    items = enumerate(base.__iter__(item)) if isinstance(item, (tuple, list)) else items
+    parts = [((False, key), content) for key, content in items]
+    parts += [((True, key), content) for key, content in getattr(item, "__dict__", {}).items()]
+    if base is defaultdict:
+        parts.append(((True, None), item.default_factory))
+    return tuple(key for key, _ in parts), [content for _, content in parts]
+
+
+def _rebuild(model: Any, keys: Sequence[Any], children: list[Any]) -> Any:
+    base = _base(model)
+    items = {key: child for (is_attribute, key), child in zip(keys, children) if not is_attribute}
+    merged = base.__new__(type(model), *([items.values()] if base is tuple else []))
+    if base is list:
+        list.extend(merged, items.values())
+    for (is_attribute, key), child in zip(keys, children):
+        if is_attribute and key is None:
+            merged.default_factory = child
+        elif is_attribute:
+            vars(merged)[key] = child
+        elif isinstance(merged, dict):
+            base.__setitem__(merged, key, child)
     return merged

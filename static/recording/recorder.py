@@ -18,6 +18,7 @@ from oarlock.ir.errors import SourceLine, TraceError, locate, user_line
 from oarlock.ir.graph import Attributes, Node, Value
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.shape_rules import make_node
+from oarlock.static.recording.choices import Choices
 from oarlock.static.recording.layer_paths import LayerPaths
 from oarlock.static.recording.slots import Slot, Variable, slot_for
 
@@ -74,19 +75,10 @@ class RecordingScope:
         return id(owner) in self.born
 
 
-class Choice(NamedTuple):
-    """Which older tensor a merged one would be in eager mode: the one whose id is `chosen`."""
-
-    tensor: Tensor
-    chosen: Any  # A number that the graph may decide; 0 for none of them.
-    candidates: dict[int, Tensor]
-
-
 class GraphRecorder(Recorder):
     """Records nodes that may use any outer value. A `Program` and a trace build on it."""
 
-    # By the id of a merged tensor; None where nobody will ask.
-    choices: dict[int, Choice] | None = None
+    choices: Choices | None = None  # None where nobody will ask.
 
     def __init__(self) -> None:
         self.scopes = [RecordingScope()]
@@ -96,7 +88,8 @@ class GraphRecorder(Recorder):
         self._homes: dict[Value, RecordingScope] = {}
         self._merged_storages: list[RecordedStorage] = []
         # Containers that may or may not be one object in eager mode, and so must not change.
-        self.frozen: dict[int, object] = {}
+        # By id: the container, and those that it may be.
+        self.frozen: dict[int, tuple[object, ...]] = {}
 
     def line(self) -> SourceLine | None:
         """Return the user's line that is being recorded."""
@@ -156,6 +149,10 @@ class GraphRecorder(Recorder):
             )
         return operand
 
+    def is_visible(self, value: Value) -> bool:
+        """Return whether the current scope may use `value`."""
+        return value in self._homes and self._homes[value].is_open
+
     def adopt(self, operand: Data, device: Device | None) -> Value:
         """Return a value for an array, or for a value that this recorder did not make."""
         assert isinstance(operand, Value)
@@ -186,19 +183,21 @@ class GraphRecorder(Recorder):
 
     def will_set(self, owner: object, field: str) -> None:
         self.will_change(slot_for(owner, field))
+        if self.choices and self.choices.has_two_names(owner) and isinstance(owner, Tensor):
+            owner = handles.storage(owner)  # Its other name would miss the change.
         if isinstance(owner, Storage):
             for alias in self._possible_aliases(owner):
                 self.write(Slot(alias, "data"), _MAYBE_OVERWRITTEN)
 
     def entangle(self, merged: RecordedStorage, candidates: Iterable[Storage]) -> None:
         """Note that, in eager mode, `merged` would be one of `candidates`."""
-        merged.origins = frozenset().union(*map(_origins, candidates))
+        merged.origins = frozenset().union(*map(origins, candidates))
         self._merged_storages.append(merged)
 
     def _possible_aliases(self, storage: Storage) -> list[Storage]:
-        origins = _origins(storage)
-        merged = [other for other in self._merged_storages if not origins.isdisjoint(other.origins)]
-        return [other for other in (*origins, *merged) if other is not storage]
+        found = origins(storage)
+        merged = [other for other in self._merged_storages if not found.isdisjoint(other.origins)]
+        return [other for other in (*found, *merged) if other is not storage]
 
     def open_scope(self) -> RecordingScope:
         """Start recording an arm or a loop's body."""
@@ -238,12 +237,13 @@ class GraphRecorder(Recorder):
 
 
 _MAYBE_OVERWRITTEN = Unusable(
-    "A tensor is used after an in-place write that may or may not have changed it, depending on "
+    "A tensor is used after an in-place change that may or may not have reached it, depending on "
     "a branch or loop on a tensor. Use clone() on the tensor that the branch or loop selects."
 )
 
 
-def _origins(storage: Storage) -> frozenset[Storage]:
+def origins(storage: Storage) -> frozenset[Storage]:
+    """Return the storages of which this is one in eager mode."""
     return (isinstance(storage, RecordedStorage) and storage.origins) or frozenset([storage])
 
 

@@ -3,6 +3,7 @@
 Run many with ``python tests/support/program_fuzzer.py FIRST_SEED COUNT``.
 """
 
+import enum
 import linecache
 import random
 import sys
@@ -16,6 +17,29 @@ import oarlock as paddle
 
 TENSORS = ["x", "y", "a", "b"]
 HEADER = """
+import collections, enum, typing
+import numpy as np
+
+class Action(enum.IntEnum):
+    KEEP = 1
+    DROP = 2
+
+class Output(collections.OrderedDict):
+    def __init__(self, value):
+        super().__init__()
+        self["value"] = self.value = value
+
+class Doubling(dict):
+    def __getitem__(self, key):
+        return 2 * dict.__getitem__(self, key)
+
+@typing.runtime_checkable
+class HasExtra(typing.Protocol):
+    extra: float
+
+doubling, kept = Doubling(gain=0.25), {}
+scaled = np.frompyfunc(lambda v: v * SCALE, 1, 1)
+
 def helper(t, k=2):
     if t.sum() > 0.5:
         return t * k
@@ -34,6 +58,8 @@ class Writer:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.loop_count = 0
+        # How often a statement is about identity, or about a type that the tracer may not model.
+        self.oddness = self.random.choice([0, 0.15, 0.4])
 
     def pick(self, *options):
         option = self.random.choice(options)
@@ -80,7 +106,66 @@ class Writer:
         ]
         return self.pick(*simple, *simple, *(joined if depth else ()))
 
+    def alias(self):
+        return self.pick(
+            *[self.name] * 4, "box.weight", "box.buffer", lambda: self.tensor(1),
+            lambda: f"{self.name()}{self.pick('[::-1]', '.reshape([3])', '.detach()')}",
+        )  # fmt: skip
+
+    def chosen(self, *options):
+        return f"({self.pick(*options)} if {self.condition(0)} else {self.pick(*options)})"
+
+    def sharing(self):
+        """Return a statement after which two names may be one tensor, or have one memory."""
+        return self.pick(
+            lambda: f"{self.name()} = {self.chosen(self.alias)}",
+            lambda: f"{self.name()} = {self.alias()}",
+            lambda: f"a = b = {self.tensor(1)}",
+            lambda: f"a, b = b, paddle.sin({self.name()})",
+            lambda: f"a = {self.tensor(1)}; b = a * a",
+            lambda: "a, b, x, y = b, x, y, a * 0.5",
+            lambda: f"box.last = {self.alias()}.detach()",
+        )
+
+    def prying(self):
+        """Return a statement that asks more of a tensor than its values."""
+        t, u = self.name(), self.name()
+        return self.pick(
+            f"k += {t}.stop_gradient",
+            f"k += {t}.is_leaf",
+            f"k += {t} is {u}",
+            f"k += len({{id({t}), id({u})}})",
+            f"k += len({{{t}: 1, {u}: 2}})",
+            f"k += {t}.grad is None",
+            f"k += getattr({t}, 'mark', 0)",
+            f"{t}.mark = 2",
+            f"{t}.stop_gradient = {self.pick(True, False)}",
+            f"{t}.clear_grad()",
+            f"{t}.stop_gradient or {t}.retain_grads()",
+            f"{t}.stop_gradient or {t}.register_hook(lambda g: g * 2)",
+            f"b = b + sum(g for g in paddle.grad(({t} * {u}).sum(), {t}, retain_graph=True,"
+            " allow_unused=True) if g is not None)",
+            f"fresh = {t}.detach() * 2; kept[id(fresh)] = fresh",
+        )
+
+    def foreign(self):
+        """Return a statement with a type that is like one that the tracer models, but is not."""
+        numbers = "Action.KEEP", "Action.DROP", "1j", "2j", "np.float32(0.1)", "0.1", "2 ** 61", "3"
+        output = lambda: f"Output({self.alias()})"  # noqa: E731
+        return self.pick(
+            lambda: f"box.note = {self.chosen(*numbers)}{self.pick('', ' * 8')}",
+            lambda: f"box.note = {self.chosen(output)}",
+            lambda: f"a = {self.chosen(output)}.value",
+            f"a = a * {self.pick('dict(doubling)', 'doubling', '{**doubling}')}['gain']",
+            "a = a * scaled(0.5)",
+            "k += isinstance(box, HasExtra)",
+            "box.note = paddle.to_tensor(box.narrow)",
+            "box.note = paddle.to_tensor([array, array])",
+        )
+
     def simple(self, is_nested):
+        if self.random.random() < self.oddness:
+            return self.pick(*[self.sharing] * 4, self.prying, self.prying, self.foreign)
         local = self.pick("a", "b")
         options = [
             *[lambda: f"{self.name()} = {self.tensor()}"] * 6,
@@ -147,6 +232,8 @@ class Writer:
         return [*head, *body, *(["else:", *inner()] if self.random.random() < 0.15 else [])]
 
     def result(self):
+        if self.random.random() < 2 * self.oddness:
+            return f"return {self.alias()}, {self.alias()}"
         return f"return {self.tensor(1)}, {self.pick('a + b', 'a * k', self.tensor)}"
 
     def source(self):
@@ -162,7 +249,8 @@ def load(source, seed, convert):
     linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
     draw = np.random.RandomState(seed).standard_normal
     leaf = lambda: paddle.to_tensor(draw(3), stop_gradient=False)  # noqa: E731
-    box = types.SimpleNamespace(scale=0.7, on=True, weight=leaf())
+    box = types.SimpleNamespace(scale=0.7, on=True, weight=leaf(), note=None)
+    box.narrow = np.float64(0.1)
     box.buffer, box.last = paddle.to_tensor(draw(3)), paddle.to_tensor(draw(3))
     space = {"__name__": "fuzzed", "paddle": paddle, "box": box, "SCALE": 1.5, "COUNT": 0}
     space |= {"weights": [leaf(), leaf()], "table": {"gain": 2}, "log": [], "array": draw(3)}
@@ -186,6 +274,9 @@ def edit(space, choice, draw):
         lambda: setattr(box.weight, "stop_gradient", not box.weight.stop_gradient),
         lambda: box.weight.clear_grad(),
         lambda: setattr(box, "last", box.buffer),
+        lambda: setattr(box, "extra", 1.0),
+        lambda: setattr(box, "narrow", np.float64(draw())),
+        lambda: setattr(box, "narrow", np.float32(draw())),
     ]
     if choice < len(edits):
         edits[choice]()
@@ -193,9 +284,12 @@ def edit(space, choice, draw):
 
 def plain(item):
     if isinstance(item, paddle.Tensor):
-        return item.numpy()
+        return [item.numpy(), item.stop_gradient, getattr(item, "mark", 0)]
+    if isinstance(item, enum.Enum):
+        return item.name
     if isinstance(item, dict):
-        return [[key, plain(part)] for key, part in item.items()]
+        parts = [*item.items(), *getattr(item, "__dict__", {}).items()]
+        return [type(item).__name__, [[key, plain(part)] for key, part in parts]]
     return [plain(part) for part in item] if isinstance(item, (list, tuple)) else item
 
 
@@ -210,6 +304,9 @@ def observe(space, seed):
         leaves = [paddle.to_tensor(draw(3), stop_gradient=not tracked) for _ in range(2)]
         x, y = leaves[0] * 1, leaves[1] * 1
         x, y = choices.choice([(x, y)] * 8 + [(x, x), (x, x[::-1]), (box.buffer, y)])
+        if choices.random() < 0.05:
+            x = x.detach().clone()
+            y = paddle.from_dlpack(paddle.to_dlpack(x))
         try:
             n = paddle.to_tensor(choices.choice([0, 1, 2, 2, 3]))
             results = space["f"](x, y, n, choices.random() < 0.8)
@@ -224,7 +321,17 @@ def observe(space, seed):
         gradients = [t.grad for t in (*leaves, box.weight, *space["weights"])]
         state = [x, y, box.buffer, box.last, space["COUNT"], space["table"], space["log"]]
         state.append([[a is b for b in (x, y, box.weight, box.buffer)] for a in results[:2]])
+        state += [
+            not isinstance(results, str) and results[0] is results[1],
+            box.note,
+            list(space["kept"].values()),
+        ]
         seen.append(plain([results, gradients, state, earlier, paddle.rand([1])]))
+        if not isinstance(results, str):
+            # Whatever shares its memory with a result shows this write.
+            with paddle.no_grad():
+                choices.choice(results).scale_(0.75)
+            seen.append(plain([results, state, box.weight]))
     return seen
 
 

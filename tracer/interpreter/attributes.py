@@ -16,7 +16,7 @@ from oarlock.eager.core.modes import ModeContext
 from oarlock.eager.core.tensor import Tensor
 from oarlock.ir.errors import is_own_module
 from oarlock.static.recording.slots import MISSING
-from oarlock.tracer.interpreter import direct_calls, polyfills
+from oarlock.tracer.interpreter import direct_calls, polyfills, tensor_attributes
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.access import CLASS_ATTRIBUTES, ITEMS, MEMBERS
 from oarlock.tracer.state.input_numbers import InputNumber
@@ -139,6 +139,23 @@ def _missing(item: Any, name: str) -> Raised:
 
 def find_attribute(trace: Trace, item: Any, name: str) -> Any:
     """Return ``object.__getattribute__(item, name)``, or what `type` does for a class."""
+    if not isinstance(item, Tensor):
+        return _find_attribute(trace, item, name)
+
+    def find(tensor: Tensor) -> Any:
+        try:
+            return _find_attribute(trace, tensor, name)
+        except Raised as raised:
+            if not isinstance(raised.error, AttributeError):
+                raise
+        return MISSING
+
+    if (found := tensor_attributes.read(trace, item, name, find)) is MISSING:
+        raise _missing(item, name)
+    return found
+
+
+def _find_attribute(trace: Trace, item: Any, name: str) -> Any:
     cls = type(item)
     in_class = lookup(trace, cls, name)
     if in_class is not MISSING and _is_data_descriptor(in_class):
@@ -248,6 +265,8 @@ def store_attribute(trace: Trace, item: Any, name: str, content: Any) -> None:
     given = () if content is MISSING else (content,)
     if isinstance(item, Tensor) and known is not None and name == "name":
         raise trace.refusal(f"{known.path} is renamed.", "Name it outside the function.")
+    if isinstance(item, Tensor):
+        tensor_attributes.will_write(trace, item, name)
     if isinstance(item, tuple) and hasattr(item, "__dict__"):
         raise trace.refusal(f"An attribute is set on {trust.describe(item)}, which is a tuple.")
     if id(item) in trace.frozen:

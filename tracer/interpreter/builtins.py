@@ -180,7 +180,7 @@ def _pow(trace: Trace, base: Any, exp: Any, mod: Any = None) -> Any:
 def _type(trace: Trace, item: Any, *rest: Any) -> type:
     if rest:
         raise trace.refusal("A class is made.", "Define it outside the function.")
-    return attributes.type_of(item)
+    return classes.class_of(trace, item)
 
 
 _handles(isinstance)(classes.is_instance)

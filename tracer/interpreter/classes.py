@@ -21,7 +21,25 @@ def is_instance(trace: Trace, item: Any, classes: Any) -> Any:
     found = next(vars(cls)["__class__"] for cls in type(item).__mro__ if "__class__" in vars(cls))
     if found is not _OWN_CLASS or type(item) in weakref.ProxyTypes:
         raise trace.refusal(f"isinstance() is given {trust.describe(item)} that poses as another.")
-    return _check(trace, attributes.type_of(item), classes, "__instancecheck__", item)
+    answers = [
+        _check(trace, cls, classes, "__instancecheck__", item) for cls in _types(trace, item)
+    ]
+    if any(answer is not answers[0] for answer in answers):
+        trace.require_identity(item, "isinstance()")
+    return answers[0]
+
+
+def class_of(trace: Trace, item: Any) -> type:
+    """Return ``type(item)``."""
+    first, *others = _types(trace, item)
+    if others:
+        trace.require_identity(item, "type()")
+    return first
+
+
+def _types(trace: Trace, item: Any) -> set[type]:
+    choice = trace.choices.of(item)
+    return set(map(attributes.type_of, choice.all.values() if choice else [item]))
 
 
 def is_subclass(trace: Trace, cls: Any, classes: Any) -> Any:

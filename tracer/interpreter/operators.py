@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.eager.core import handles, numbers
+from oarlock.eager.core import basic, handles, numbers
 from oarlock.eager.core.numbers import GraphNumber, LateNumber
 from oarlock.eager.core.tensor import Tensor
 from oarlock.static.control_flow.branching import as_condition
@@ -84,7 +84,7 @@ def binary(trace: Trace, name: str, left: Any, right: Any, *, in_place: bool = F
     function = divmod if name == "divmod" else getattr(operator, f"__{name}__")
     if all(numbers.number_kind(side) for side in sides) and not _is_custom(trace, name, *sides):
         if any(type(side) in (GraphNumber, numbers.UnknownSize) for side in sides):
-            return function(left, right)
+            return _within_64_bits(name, function, left, right)
         return direct_calls.call_pure(trace, function, sides, {})
     if in_place:
         result = special(trace, left, f"__i{name}__", right)
@@ -108,6 +108,22 @@ def binary(trace: Trace, name: str, left: Any, right: Any, *, in_place: bool = F
     if name in ("eq", "ne"):
         return identical(trace, left, right) == (name == "eq")
     raise TypeError(f"{name} does not take {trust.describe(left)} and {trust.describe(right)}.")
+
+
+def _within_64_bits(name: str, function: Any, left: Any, right: Any) -> Any:
+    """Combine numbers. Python's ints never wrap, so a run fails in which one grows too large."""
+    result = function(left, right)
+    # From below 2 ** 62, a counter would need years to wrap.
+    is_count = name in ("add", "sub") and any(
+        type(x) is int and abs(x) < 1024 for x in (left, right)
+    )
+    if type(result) is GraphNumber and result.kind == "int" and not is_count:
+        if name in ("add", "sub", "mul", "pow"):
+            fits = (abs(function(left * 1.0, right * 1.0)) < 2.0**62).tensor
+            return GraphNumber(
+                basic.check(result.tensor, fits, OverflowError, "An int is too large.")
+            )
+    return result
 
 
 def _is_custom(trace: Trace, name: str, left: Any, right: Any) -> bool:

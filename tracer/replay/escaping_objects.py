@@ -42,6 +42,8 @@ class EscapingObjects:
         self._trace, self._script, self._escaping = trace, trace.script, escaping
         # With the object itself, so that its id stays its own.
         self._built: dict[int, tuple[str, Any]] = {}
+        # The ids of the containers that one which was built may be in eager mode.
+        self._chosen: set[int] = set()
 
     def express(self, item: Any) -> str:
         """Return an expression for `item`. One object of the trace is one object after a run."""
@@ -99,8 +101,11 @@ class EscapingObjects:
     def _mutable(self, item: Any) -> str:
         script, base = self._script, trust.builtin_base(item)
         maker = script.constant(base)
+        self._require_one_name(item)
         if isinstance(item, Tensor):
-            name = self._name(item, self._escaping.tensor(item))
+            # Not through a variable of its own: the name may turn out to be another tensor's.
+            name = self._escaping.tensor(item)
+            self._built[id(item)] = name, item
         elif isinstance(item, types.FunctionType):
             given = (
                 f"{self._all([item.__globals__])}None, None, ({self._all(item.__closure__ or ())})"
@@ -124,6 +129,16 @@ class EscapingObjects:
         for key, content in getattr(item, "__dict__", {}).items():
             script.do(f"{name}.__dict__[{script.constant(key)}] = {self.express(content)}")
         return name
+
+    def _require_one_name(self, item: Any) -> None:
+        group = set(map(id, self._trace.frozen.get(id(item), ())))
+        if not group.isdisjoint(self._chosen):
+            raise self._trace.refusal(
+                f"{trust.describe(item).capitalize()} outlives the call along with another, and a "
+                "tensor decides whether they are one object.",
+                "Return a copy of one.",
+            )
+        self._chosen |= group
 
     def _fill(self, name: str, item: Any, base: Any) -> None:
         script, maker = self._script, self._script.constant(base)

@@ -16,6 +16,7 @@ from oarlock.executor.devices import Device
 from oarlock.ir.graph import TensorType, Value, symbols_in
 from oarlock.ir.sizes import Dim
 from oarlock.ir.specialise import Sizes, substitute, substitute_attributes
+from oarlock.static.recording.choices import ChosenEdge
 from oarlock.tracer.replay.tape_node import SpentNode
 from oarlock.tracer.state.tensor_inputs import OutsideEdge
 from oarlock.tracer.state.trace import Trace
@@ -31,6 +32,8 @@ class EscapingTensors:
         self.outputs: list[Value] = []
         self.tensors: list[tuple[Tensor, str]] = []
         self.edges: dict[Edge, str] = {}
+        # With the number itself, so that its id stays its own.
+        self._numbers: dict[int, tuple[str, numbers.LateNumber]] = {}
 
     def output(self, value: Data) -> str:
         """Return an expression for a new array with this value."""
@@ -39,8 +42,10 @@ class EscapingTensors:
 
     def number(self, number: numbers.LateNumber) -> str:
         """Return an expression for the Python number that the graph computes."""
-        tensor = number.as_tensor(numbers.PYTHON_DTYPES[number.kind], self._device)
-        return f"{self.output(handles.read(tensor))}.item()"
+        if id(number) not in self._numbers:
+            tensor = number.as_tensor(numbers.PYTHON_DTYPES[number.kind], self._device)
+            self._numbers[id(number)] = f"{self.output(handles.read(tensor))}.item()", number
+        return self._numbers[id(number)][0]
 
     def tensor(self, tensor: Tensor) -> str:
         """Return the name of a new tensor like this one."""
@@ -59,7 +64,12 @@ class EscapingTensors:
         for edge, name in self.edges.items():
             # A `CallNode` takes over those that a backward pass may still enter.
             node = script.constant(None if edge.node is None else _SPENT)
-            script.do(f"{name} = {script.call(Edge, node, '0', self._sized(edge.type))}")
+            type = self._sized(edge.type)
+            if isinstance(edge, ChosenEdge) and edge.feeds:
+                script.do(f"{name} = {script.call(ChosenEdge, type)}; {name}.node = {node}")
+                script.do(f"{name}.retains = False")
+            else:
+                script.do(f"{name} = {script.call(Edge, node, '0', type)}")
         memories = self._trace.tensors.memories
         sharers = Counter(handles.storage(tensor) for tensor, _ in self.tensors)
         storages: dict[Storage, str] = {key: memory.variable for key, memory in memories.items()}
@@ -86,7 +96,6 @@ class EscapingTensors:
             layout = self._sized(view.steps), str(view.is_contiguous)
             base = self._older(view.base, names)
             script.do(script.call(handles.make_view, name, within, *layout, str(base)))
-        self._pass_through(names)
         return shared
 
     def _define_tensor(self, tensor: Tensor, name: str, storage: str) -> None:
@@ -101,15 +110,6 @@ class EscapingTensors:
     def _older(self, tensor: Tensor | None, names: dict[int, str]) -> str | None:
         known = self._trace.guards.find(tensor)
         return known.variable if known else names.get(id(tensor))
-
-    def _pass_through(self, names: dict[int, str]) -> None:
-        """Where a branch passed an input or another result through, give that very tensor."""
-        for key, choice in (self._trace.choices or {}).items():
-            candidates = choice.candidates.items() if key in names else ()
-            older = [f"{n}: {name}" for n, x in candidates if (name := self._older(x, names))]
-            if older:
-                name, chosen = names[key], self.number(choice.chosen)
-                self._script.do(f"{name} = {{{', '.join(older)}}}.get({chosen}, {name})")
 
     def _sized(self, item: TensorType | ViewSteps) -> str:
         """Return an expression for a type or for steps, in which the run decides unknown sizes."""

@@ -15,6 +15,7 @@ from oarlock.executor.reference.table import debugging
 from oarlock.ir.graph import Graph, Value
 from oarlock.ir.passes.dead_code import trimmed
 from oarlock.static.transforms.regions import Region
+from oarlock.tracer.replay.chosen_tensors import ChosenTensors
 from oarlock.tracer.replay.escaping_objects import EscapingObjects
 from oarlock.tracer.replay.escaping_tensors import EscapingTensors
 from oarlock.tracer.replay.tape_node import CallGradient, CallNode
@@ -41,6 +42,7 @@ class Finisher:
         self._device = trace.device or next(devices, defaults.device)
         self._escaping = EscapingTensors(trace, self._device)
         self._express = EscapingObjects(trace, self._escaping).express
+        self._chosen = ChosenTensors(trace, self._escaping, self._express)
         self._effects: list[str] = []
         # The hooks and PyLayer contexts on the tape, by their ids.
         self._user_code: dict[int, str] = {}
@@ -73,7 +75,7 @@ class Finisher:
         graph = graph if debugging.check_nan_inf else trimmed(graph)
         executable = Executable(graph, self._device, compile_at_once=compile_at_once)
         run = self._run(executable, gradient)
-        for statement in (*defining, *building, *self._effects):
+        for statement in (*defining, *self._chosen.statements(), *building, *self._effects):
             script.do(statement)
         trace.guards.guard_distinctness()
         trace.tensors.forget()
@@ -113,6 +115,8 @@ class Finisher:
             statements.append(f"{TensorCode(name).edge} = {self._escaping.edge(now.edge)}")
         if now.stop_gradient != before.stop_gradient:
             statements.append(f"{TensorCode(name).stop_gradient} = {now.stop_gradient}")
+        if now.edge is not edge:
+            statements += self._chosen.untracking(tensor, name)
         return statements
 
     def _describe_edges(self) -> list[Edge]:
@@ -120,6 +124,7 @@ class Finisher:
         escaping, described = self._escaping, set()
         while True:
             count = len(escaping.tensors)
+            self._chosen.settle()
             for tensor, _ in escaping.tensors:
                 escaping.edge(
                     handles.history(tensor) or (handles.of(tensor).edge if tensor.is_leaf else None)

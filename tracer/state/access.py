@@ -86,8 +86,14 @@ class ContentSlot(Slot):
     def get(self) -> Any:
         if isinstance(self.owner, dict):
             return dict(dict.items(self.owner))
-        return frozenset(self.owner) if isinstance(self.owner, set) else tuple(self.owner)
+        items = trust.builtin_base(self.owner).__iter__(self.owner)
+        return frozenset(items) if isinstance(self.owner, set) else tuple(items)
 
     def set(self, content: Any) -> None:
-        self.owner.clear()
-        (self.owner.update if isinstance(self.owner, (dict, set)) else self.owner.extend)(content)
+        owner, base = self.owner, trust.builtin_base(self.owner)
+        base.clear(owner)
+        if isinstance(owner, dict):
+            for key, item in content.items():
+                base.__setitem__(owner, key, item)
+        else:
+            (set.update if base is set else base.extend)(owner, content)

@@ -11,6 +11,7 @@ from oarlock.executor.devices import Device
 from oarlock.ir.errors import SourceLine, TraceError
 from oarlock.ir.graph import Attributes, Value
 from oarlock.ir.primitives import Primitive
+from oarlock.static.recording.choices import Choices
 from oarlock.static.recording.recorder import GraphRecorder
 from oarlock.tracer.state.guards import Guards
 from oarlock.tracer.state.script import Script
@@ -37,7 +38,7 @@ class Trace(GraphRecorder):
     ) -> None:
         super().__init__()
         self._interpret = interpret
-        self.choices = {}
+        self.choices: Choices = Choices()
         self.script = Script()
         self.guards = Guards(self)
         self.tensors = TensorInputs(self, exact_views)
@@ -79,7 +80,7 @@ class Trace(GraphRecorder):
 
     def require_identity(self, item: object, use: str) -> None:
         """Refuse a use that asks which object `item` is, if a tensor decides that."""
-        if id(item) in self.frozen or id(item) in (self.choices or ()):
+        if id(item) in self.frozen or self.choices.of(item):
             raise self.refusal(
                 f"{use} needs to know which {type(item).__name__} a branch or a loop on a tensor "
                 "chose.",

@@ -1,0 +1,285 @@
+"""What comes out of a branch or a loop on a tensor has the identity and the type it has eagerly."""
+
+import collections
+import enum
+import gc
+import weakref
+
+import numpy as np
+import pytest
+from modes import assert_same, captured, may_fall_back, tensor
+
+import oarlock as paddle
+
+pytestmark = pytest.mark.usefixtures("interpreted")
+falls_back = pytest.mark.filterwarnings("ignore::oarlock.jit.FallbackWarning")
+
+
+def both_signs(*, tracked=False):
+    rows = [[1.0, 2.0], [-1.0, -2.0], [3.0, 1.0], [-3.0, 1.0]]
+    return [paddle.to_tensor(row, stop_gradient=not tracked) for row in rows]
+
+
+def counts():
+    return [paddle.to_tensor(count) for count in (0, 1, 2, 3, 4)]
+
+
+def after_each_write(*tensors):
+    """Write to each tensor in turn, and return what all of them show, and which are one."""
+    seen = [[a is b for a in tensors for b in tensors]]
+    for written in tensors:
+        written.scale_(2.0)
+        seen.append([each.tolist() for each in tensors])
+    return seen
+
+
+def view_in_one_arm(x):
+    return (x[:1] if x.sum() > 0 else x[1:] * 2,)
+
+
+def view_of_a_choice(x):
+    chosen = x if x.sum() > 0 else x * 2
+    return chosen[::-1], chosen.detach()
+
+
+def one_tensor_in_one_arm(x):
+    if x.sum() > 0:
+        first = second = x * 2
+    else:
+        first, second = x * 4, x * 5
+    return first, second
+
+
+def older_tensor_and_its_view(x):
+    older = x + 1
+    return (older if x.sum() > 0 else x * 3), older[1:]
+
+
+def view_of_a_tensor_of_the_arm(x):
+    if x.sum() > 0:
+        first = x * 2
+        return first, first[::-1]
+    return x * 4, x * 5
+
+
+@falls_back
+@pytest.mark.parametrize(
+    ("function", "is_captured"),
+    [
+        (view_in_one_arm, True),
+        (view_of_a_choice, True),
+        (one_tensor_in_one_arm, True),
+        (older_tensor_and_its_view, True),
+        (view_of_a_tensor_of_the_arm, False),
+    ],
+)
+def test_results_share_the_memory_that_they_share_eagerly(function, is_captured, recwarn):
+    def observe(f):
+        return [after_each_write(x, *f(x)) for x in both_signs()]
+
+    assert_same(observe(paddle.jit.to_static(function, full_graph=True)), observe(function))
+    assert bool(recwarn) is not is_captured
+
+
+@captured
+def test_a_loop_gives_one_tensor_twice_and_the_one_before_apart(convert):
+    @convert
+    def f(x, n):
+        out, before = x * 0, x + 1
+        for _ in range(n):
+            before = x
+            out = x = x * 3
+        return out, x, before
+
+    return [after_each_write(x := tensor(2), *f(x, n)) for n in counts()]
+
+
+@captured
+def test_a_loop_rotates_its_inputs(convert):
+    @convert
+    def f(a, b, c, d, n):
+        for _ in range(n):
+            a, b, c, d = b, c, d, a
+        return a
+
+    given = [tensor(2, seed=seed) for seed in range(4)]
+    return [after_each_write(*given, f(*given, n)) for n in counts()]
+
+
+@falls_back
+@may_fall_back
+def test_a_loop_keeps_a_tensor_of_an_earlier_trip(convert):
+    @convert
+    def f(x, n):
+        best = x * 0
+        for i in range(n):
+            x = x + 1
+            if i < 2:
+                best = x
+        return best, x
+
+    return [after_each_write(*f(tensor(2), n)) for n in counts()]
+
+
+@captured
+def test_stop_gradient_is_that_of_the_run(convert):
+    weight = tensor(2, stop_gradient=False)
+
+    @convert
+    def f(x, n):
+        y = x * weight if x.sum() > 0 else x * 2
+        state, frozen, written = x * 1, weight * 1, x * 1
+        for _ in range(n):
+            state, frozen = state * weight, frozen.detach() + 1
+            written.add_(weight)
+        return [y + 1, state, frozen * 2, written], (y * 2).stop_gradient, state.requires_grad
+
+    results = [f(x, n) for x in both_signs()[:2] for n in counts()[:3]]
+    return [([each.stop_gradient for each in tensors], flags) for tensors, *flags in results]
+
+
+USES = [
+    lambda w, x: ((w * x).sum().backward(), w.grad)[1],
+    lambda w, x: setattr(w, "stop_gradient", True),
+    lambda w, x: setattr(w, "mark", 2),
+    lambda w, x: getattr(w, "mark", None),
+    lambda w, x: (w.is_leaf, w.name, type(w).__name__, isinstance(w, paddle.nn.Parameter)),
+    lambda w, x: (w.register_hook(lambda g: -g), (w * x).sum().backward())[1],
+    lambda w, x: w.clear_grad(),
+    lambda w, x: setattr(w, "grad", x),
+]
+
+
+@falls_back
+@pytest.mark.parametrize("use", USES)
+def test_a_chosen_weight_is_that_weight(use):
+    def observe(convert):
+        a, b = paddle.nn.Parameter(tensor(2)), tensor(2, seed=1, stop_gradient=False)
+        a.name, b.name, a.mark = "a", "b", 1
+        (a * b).sum().backward()
+        f = convert(lambda x: use(a if x.sum() > 0 else b, x))
+        state = lambda w: (w.grad is None or w.grad + 0, w.stop_gradient, vars(w).get("mark"))  # noqa: E731
+        return [(f(x), state(a), state(b)) for x in both_signs()[:2]]
+
+    assert_same(observe(paddle.jit.to_static), observe(lambda f: f))
+
+
+def features_and_score(x):
+    if x.sum() > 0:
+        features = x * 2
+        return features, features * 3
+    features = x * 4
+    return features, features * features
+
+
+@falls_back
+@may_fall_back
+def test_a_result_of_an_arm_gets_the_gradient_of_one_that_it_feeds(convert):
+    @convert
+    def slope(x):
+        features, score = features_and_score(x)
+        return paddle.grad((score + features).sum(), features)
+
+    @convert
+    def hooked(x):
+        features, score = features_and_score(x)
+        features.register_hook(lambda gradient: -gradient)
+        return (features + score).sum()
+
+    inputs = both_signs(tracked=True)
+    return [(slope(x), paddle.grad(hooked(x), x)) for x in inputs]
+
+
+def test_outside_the_call_a_partial_gradient_is_an_error():
+    x = both_signs(tracked=True)[0]
+    features, score = paddle.jit.to_static(features_and_score)(x)
+    for ask in (features.retain_grads, lambda: paddle.grad((score + features).sum(), features)):
+        with pytest.raises(RuntimeError, match=r"(?s)test_choices.py.*a part of that gradient"):
+            ask()
+    assert paddle.grad(features.sum(), features)[0].tolist() == [1, 1]
+    assert paddle.grad((score + features).sum(), [x, score])[0].tolist() == [8, 8]
+    gc.disable()
+    try:
+        alive = weakref.ref(features._edge)
+        del features, score, ask
+        assert alive() is None
+    finally:
+        gc.enable()
+
+
+@captured
+def test_an_older_tensor_that_was_chosen_gets_its_whole_gradient(convert):
+    @convert
+    def f(x):
+        older = x * 2
+        return (older if x.sum() > 0 else older * 3), (older * older).sum()
+
+    results = [f(x) for x in both_signs(tracked=True)]
+    return [paddle.grad(chosen.sum() + other, chosen) for chosen, other in results]
+
+
+@captured
+def test_merged_objects_keep_their_class_items_and_attributes(convert):
+    class Output(collections.OrderedDict):
+        def __init__(self, loss):
+            super().__init__()
+            self["loss"] = self.loss = loss
+
+    class Steps(list):
+        def __init__(self, first, count):
+            super().__init__([first])
+            self.count = count
+
+    @convert
+    def f(x):
+        if x.sum() > 0:
+            return Output(x), Steps(x + 1, 1), collections.defaultdict(list, a=x * 3)
+        return Output(x * 2), Steps(x - 1, 2), collections.defaultdict(list, a=x * 4)
+
+    results = [f(x) for x in both_signs()]
+    return [
+        (type(out).__name__, out.loss, out.loss is out["loss"], [*steps], steps.count, table["b"])
+        for out, steps, table in results
+    ]
+
+
+class Action(enum.IntEnum):
+    KEEP = 1
+    DROP = 2
+
+
+@falls_back
+@pytest.mark.parametrize(
+    "pair",
+    [
+        (Action.KEEP, Action.DROP),
+        (1j, 2j),
+        (np.float32(0.1), np.float32(0.2)),
+        (np.int8(1), 1),
+        (2**61, 3),
+        (2**70, 3),
+    ],
+)
+def test_a_chosen_number_keeps_its_type_and_its_size(pair):
+    def f(x):
+        number = pair[0] if x.sum() > 0 else pair[1]
+        return number, number * 8
+
+    converted = paddle.jit.to_static(f)
+    assert_same([converted(x) for x in both_signs()], [f(x) for x in both_signs()])
+
+
+@falls_back
+@may_fall_back
+def test_a_chosen_list_is_that_list(convert):
+    @convert
+    def f(x):
+        older = [x * 2]
+        return (older if x.sum() > 0 else [x * 3]), older
+
+    @convert
+    def compare(x):
+        older = [x * 2]
+        return (older if x.sum() > 0 else [x * 3]) is older
+
+    return [((pair := f(x))[0] is pair[1], compare(x)) for x in both_signs()]

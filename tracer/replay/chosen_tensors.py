@@ -1,0 +1,218 @@
+"""Giving a tensor that a branch or a loop chose, and that outlives the call, its eager identity.
+
+Where it is an older tensor, or another result, the script hands out that one. A run in which it
+shares its memory in a way that the script cannot rebuild fails, and is repeated eagerly.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Collection
+from typing import Any
+
+from oarlock.eager.core import basic, handles, views
+from oarlock.eager.core.handles import TensorCode
+from oarlock.eager.core.modes import ModeContext
+from oarlock.eager.core.storage import Storage
+from oarlock.eager.core.tape import Edge
+from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.core.view_steps import ViewSteps, steps_of
+from oarlock.ir.graph import Value, symbols_in
+from oarlock.static.recording import choices
+from oarlock.static.recording.choices import Choice, ChosenEdge
+from oarlock.static.recording.recorder import RecordedStorage, origins
+from oarlock.tracer.replay.escaping_tensors import EscapingTensors
+from oarlock.tracer.state.trace import Trace
+
+
+class ChosenTensors:
+    """Writes the statements that follow the definitions of the escaping tensors."""
+
+    def __init__(
+        self, trace: Trace, escaping: EscapingTensors, express: Callable[[Any], str]
+    ) -> None:
+        self._trace, self._script, self._escaping = trace, trace.script, escaping
+        self._express = express
+        self._settled: list[tuple[Tensor, str]] = []
+        self._statements: dict[str, list[str]] = {}
+        self._sources: dict[str, list[str]] = {}
+
+    def settle(self) -> None:
+        """Decide about the tensors that have come to escape, which may make older ones escape."""
+        for tensor, name in self._escaping.tensors[len(self._settled) :]:
+            self._statements[name], self._sources[name] = self.untracking(tensor, name), []
+            self._settled.append((tensor, name))
+        for tensor, name in self._settled:
+            if handles.storage(tensor) not in origins(handles.storage(tensor)):
+                self._settle(tensor, name)
+
+    def untracking(self, tensor: Tensor, name: str) -> list[str]:
+        """Return the statements that take a history away in the runs that have none eagerly."""
+        edge = handles.history(tensor)
+        if edge is None or (flag := choices.is_tracked(edge)) is True:
+            return []
+        code = TensorCode(name)
+        return [f"if not {self._express(flag)}: {code.edge}, {code.stop_gradient} = None, True"]
+
+    def statements(self) -> list[str]:
+        """Return the statements, those of a tensor after those of what it may turn out to be."""
+        done: dict[str, list[str]] = {}
+
+        def visit(name: str) -> None:
+            if name in self._statements and name not in done:
+                for source in self._sources[name]:
+                    visit(source)
+                done[name] = self._statements[name]
+
+        for name in self._statements:
+            visit(name)
+        return [*self._twins(), *(line for lines in done.values() for line in lines)]
+
+    def _settle(self, tensor: Tensor, name: str) -> None:
+        storage, choice = handles.storage(tensor), self._trace.choices.behind(tensor)
+        others = [
+            (other, its_name)
+            for other, its_name in self._settled
+            if handles.storage(other) is not storage
+        ]
+        visible = set(self._trace.tensors.memories).union(
+            *(self._storages(other) for other, _ in others)
+        )
+        if choice is None:
+            if not visible.isdisjoint(origins(storage)):
+                raise self._trace.refusal(
+                    "A view outlives the call, and a tensor decides which part it shows.",
+                    "Use a clone() of it.",
+                )
+            return
+        is_whole = choice.tensor is tensor
+        for number, x in choice.all.items():
+            is_shared = not visible.isdisjoint(origins(handles.storage(x)))
+            is_special = is_whole and self._has_state(x)
+            if self._is_at_hand(x):
+                if is_shared or is_special or (is_whole and self._is_bypassed(x, tensor, others)):
+                    self._hand_out(tensor, name, choice, number)
+            elif is_special or (is_shared and self._is_derived(x)):
+                self._rule_out([(choice, number)])
+            elif is_shared:
+                for other, its_name in others:
+                    self._pair(tensor, name, number, other, its_name)
+
+    def _storages(self, tensor: Tensor) -> set[Storage]:
+        """Return the storages of which `tensor` has one in eager mode."""
+        choice = self._trace.choices.behind(tensor)
+        candidates = choice.all.values() if choice else ()
+        return set().union(*(origins(handles.storage(x)) for x in (tensor, *candidates)))
+
+    def _is_at_hand(self, x: Tensor) -> bool:
+        """Return whether the script can make `x`, whichever way a run went."""
+        storage = handles.storage(x)
+        is_older = isinstance(storage, RecordedStorage) and storage.scope is self._trace.scopes[0]
+        if not is_older or not isinstance(storage.data, Value):
+            return False
+        # A loop's placeholder, and a view of a size that an arm finds, exist only inside.
+        return self._trace.is_visible(storage.data) and not _symbols(x) - self._outer_symbols()
+
+    def _outer_symbols(self) -> set[str]:
+        found = (node.new_symbols for node in self._trace.scopes[0].nodes)
+        return set().union(*found, *(symbols_in(value.type) for value in self._trace.inputs))
+
+    def _is_derived(self, x: Tensor) -> bool:
+        """Return whether the memory of `x` is not that of a tensor made in an arm or a trip."""
+        storage = handles.storage(x)
+        assert isinstance(storage, RecordedStorage)
+        return bool(storage.origins) or storage.scope is self._trace.scopes[0]
+
+    def _has_state(self, x: Tensor) -> bool:
+        """Return whether there is more to `x` than its values and where its gradient goes."""
+        if self._trace.is_outside(x) or type(x) is not Tensor or vars(x):
+            return True
+        handle = handles.of(x)
+        if handle.edge is None or handle.edge.node is None:
+            has_gradient = handle.edge is not None and handle.edge.grad is not None
+            return has_gradient or not handle.stop_gradient
+        return handle.edge.retains or handle.stop_gradient
+
+    def _is_bypassed(self, x: Tensor, tensor: Tensor, others: list[tuple[Tensor, str]]) -> bool:
+        """Return whether another result sends a gradient to `x`, and not through `tensor`."""
+        roots = [edge for other, _ in others if (edge := handles.history(other))]
+        edge = handles.history(x)
+        return edge is not None and edge in choices.edges_behind(roots, handles.history(tensor))
+
+    def _hand_out(self, tensor: Tensor, name: str, choice: Choice, number: int) -> None:
+        source = self._express(choice.all[number])
+        action = f"{name} = {source}"
+        if choice.tensor is not tensor:
+            view = handles.of(tensor).view
+            if _symbols(tensor) and view is not None:
+                return self._rule_out([(choice, number)])
+            layout = self._script.constant(steps_of(tensor)), str(bool(view and view.base))
+            action = self._script.call(_share_memory, name, source, *layout)
+        self._add(name, f"if {self._express(choice.chosen)} == {number}: {action}", source)
+
+    def _pair(self, tensor: Tensor, name: str, number: int, other: Tensor, its_name: str) -> None:
+        """Deal with a candidate, made in an arm or a trip, whose memory `other` may have too."""
+        mine, theirs = map(self._trace.choices.behind, (tensor, other))
+        if mine is None or theirs is None or _position(its_name) > _position(name):
+            return
+        x = mine.all[number]
+        for its_number, y in theirs.all.items():
+            both_last = number in mine.candidates and its_number in theirs.candidates
+            both_earlier = number in mine.earlier and its_number in theirs.earlier
+            if handles.storage(x) is not handles.storage(y) or not (both_last or both_earlier):
+                continue
+            is_one_trip = number not in mine.earlier and its_number not in theirs.earlier
+            if x is y and is_one_trip and mine.tensor is tensor and theirs.tensor is other:
+                test = f"{self._express(mine.chosen)} == {self._express(theirs.chosen)} == {number}"
+                self._add(name, f"if {test}: {name} = {its_name}", its_name)
+            else:
+                self._rule_out([(mine, number), (theirs, its_number)])
+
+    def _add(self, name: str, statement: str, source: str) -> None:
+        if statement not in self._statements[name]:
+            self._statements[name].append(statement)
+            self._sources[name].append(source)
+
+    def _rule_out(self, cases: list[tuple[Choice, int]]) -> None:
+        """Make the runs fail in which each of these choices is its number."""
+        differs: Any = False
+        for choice, number in cases:
+            differs = (choice.chosen != number) | differs
+        basic.check(differs.tensor, differs.tensor, RuntimeError, "Two results share memory.")
+
+    def _twins(self) -> list[str]:
+        """Return the statements that mark the histories which get a part of their gradient."""
+        statements, edges = [], self._escaping.edges
+        for edge, name in edges.items():
+            if isinstance(edge, ChosenEdge) and edge.feeds:
+                twins = [
+                    its_name
+                    for other, its_name in edges.items()
+                    if any(found in edge.twins for found in choices.edges_behind([other], edge))
+                ]
+                if twins:
+                    statements.append(self._script.call(_set_twins, name, f"[{', '.join(twins)}]"))
+        return statements
+
+
+def _position(name: str) -> tuple[int, str]:
+    return len(name), name
+
+
+def _symbols(x: Tensor) -> frozenset[str]:
+    return symbols_in(tuple((*step.attributes.values(), step.source) for step in steps_of(x)))
+
+
+def _set_twins(edge: ChosenEdge, twins: Collection[Edge]) -> None:
+    # Weakly, or two results that feed each other would keep their call's memory in a cycle.
+    edge.twins = weakref.WeakSet(twins)
+
+
+def _share_memory(x: Tensor, source: Tensor, steps: ViewSteps, is_linked: bool) -> None:
+    """Make `x`, which has the right values and history, that view of `source`."""
+    with ModeContext("grad_enabled", is_linked):
+        source = source if is_linked else views.alias(source)
+        for step in steps:
+            source = views.view(source, step.primitive, **step.attributes)
+    new = handles.of(source)
+    handles.restore(x, handles.of(x)._replace(storage=new.storage, view=new.view))
