@@ -151,6 +151,12 @@ class _CondNode(RegionNode):
         super().__init__(self._sources, inputs, device)
         self.regions = regions
 
+    def unfold(self) -> list[Edge | None]:
+        test, *operands = self.kept
+        arm = self.regions[bool(test)]
+        known, sizes = arm.run(operands, self.sizes)
+        return arm.copy_tape(known, sizes, dict(zip(self._sources, self.edges)), self.python)
+
     def backward(
         self, grads: dict[int, Tensor], results: dict[int, Edge], needed: Sequence[bool]
     ) -> Sequence[Gradient | None]:

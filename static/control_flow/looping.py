@@ -203,6 +203,15 @@ class _WhileNode(RegionNode):
         super().__init__([*entries.values(), *self._captured], kept, device)
         self.regions = [body]
 
+    def unfold(self) -> list[Edge | None]:
+        (body,), (count, *data), edges = self.regions, self.kept, list(self.edges)
+        for _ in range(int(handles.holding(count, _COUNT, self.device))):
+            known, sizes = body.run(data, self.sizes)
+            sources = dict(zip([*self._stand_ins, *self._captured], edges))
+            edges[: len(body.edges)] = body.copy_tape(known, sizes, sources, self.python)
+            data[: len(body.graph.outputs)] = [known[value] for value in body.graph.outputs]
+        return edges[: len(body.edges)]
+
     def backward(
         self, grads: dict[int, Tensor], results: dict[int, Edge], needed: Sequence[bool]
     ) -> Sequence[Gradient | None]:

@@ -12,12 +12,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from oarlock.eager.core import basic, handles
-from oarlock.eager.core.modes import mode
 from oarlock.eager.core.numbers import GraphNumber
 from oarlock.eager.core.storage import Storage
 from oarlock.eager.core.tape import Edge
 from oarlock.eager.core.tensor import Tensor
-from oarlock.ir.errors import TraceError, locate, user_line
+from oarlock.ir.errors import TraceError
 from oarlock.ir.graph import TensorType
 
 __tracer_trusts__ = True
@@ -94,14 +93,13 @@ class ChosenEdge(Edge):
 
     def will_collect(self, roots: Sequence[Edge]) -> None:
         twins = set(self.twins)
-        for edge in edges_behind(roots, self) if twins else ():
+        for edge in _edges_behind(roots, self) if twins else ():
             if edge in twins or not twins.isdisjoint(getattr(edge, "twins", ())):
                 raise _partial_gradient_error()
-        if mode.recorder is not None:
-            require_tracked(self)
+        require_tracked(self)
 
 
-def edges_behind(roots: Sequence[Edge], stop: Edge | None = None) -> Iterator[Edge]:
+def _edges_behind(roots: Sequence[Edge], stop: Edge) -> Iterator[Edge]:
     """Yield the edges that a backward pass from `roots` reaches without passing `stop`."""
     pending, seen = list(roots), {stop}
     while pending:
@@ -147,11 +145,9 @@ def require_tracked(edge: Edge | None) -> None:
         basic.check(flag.tensor, flag.tensor, RuntimeError, "The arm that ran left no history.")
 
 
-def _partial_gradient_error() -> Exception:
-    message = (
+def _partial_gradient_error() -> TraceError:
+    return TraceError(
         "The gradient of a tensor is asked for, or hooked, after a branch or a loop on a tensor "
         "chose it, and a part of that gradient goes by another result or name. "
-        "Do this where the tensor is made, or call the function unconverted."
+        "Do this where the tensor is made, or outside the function."
     )
-    # A trace names the line itself.
-    return TraceError(message) if mode.recorder else locate(RuntimeError(message), user_line())

@@ -191,6 +191,10 @@ class RegionNode(tape.TapeNode):
         # Its results may be unrelated, so one backward pass must not spoil another's.
         pass
 
+    def unfold(self) -> list[Edge | None]:
+        """Copy the tape of what this run did, in eager mode, and return each result's edge."""
+        raise NotImplementedError(type(self).__name__)
+
     def translate(self, translation: Translation) -> RegionNode:
         copy = object.__new__(type(self))
         vars(copy).update(vars(self))

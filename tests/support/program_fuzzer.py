@@ -312,6 +312,9 @@ def observe(space, seed):
             results = space["f"](x, y, n, choices.random() < 0.8)
             earlier.append(results)
             loss = choices.choice([results[0].sum(), (results[0] * results[1]).sum() + x.sum()])
+            if choices.random() < 0.2 and not (asked := choices.choice(results)).stop_gradient:
+                seen.append(plain(paddle.grad(loss, asked, retain_graph=True, allow_unused=True)))
+                asked.register_hook(lambda gradient: gradient * 0.5)
             if choices.random() < 0.2 and tracked and not loss.stop_gradient:
                 (slope,) = paddle.grad(loss, leaves[0], create_graph=True, allow_unused=True)
                 loss = loss if slope is None else loss + (slope * slope).sum()

@@ -2,8 +2,6 @@
 
 import collections
 import enum
-import gc
-import weakref
 
 import numpy as np
 import pytest
@@ -190,21 +188,34 @@ def test_a_result_of_an_arm_gets_the_gradient_of_one_that_it_feeds(convert):
     return [(slope(x), paddle.grad(hooked(x), x)) for x in inputs]
 
 
-def test_outside_the_call_a_partial_gradient_is_an_error():
-    x = both_signs(tracked=True)[0]
-    features, score = paddle.jit.to_static(features_and_score)(x)
-    for ask in (features.retain_grads, lambda: paddle.grad((score + features).sum(), features)):
-        with pytest.raises(RuntimeError, match=r"(?s)test_choices.py.*a part of that gradient"):
-            ask()
-    assert paddle.grad(features.sum(), features)[0].tolist() == [1, 1]
-    assert paddle.grad((score + features).sum(), [x, score])[0].tolist() == [8, 8]
-    gc.disable()
-    try:
-        alive = weakref.ref(features._edge)
-        del features, score, ask
-        assert alive() is None
-    finally:
-        gc.enable()
+def recurrence(x):
+    state = total = x * 1
+    while total.abs().sum() < 9:
+        state = state * 1.5 if state.sum() > 0 else state * 1.25
+        total = total + state * state
+    return state, total
+
+
+def two_branches(x):
+    features, score = features_and_score(x)
+    return (features if x[0] > 2 or x[0] < -2 else features * 5), score
+
+
+@pytest.mark.parametrize("function", [features_and_score, recurrence, two_branches])
+def test_outside_the_call_a_result_gets_the_gradient_of_one_that_it_feeds(function):
+    def observe(f, x):
+        first, second = f(x)
+        slopes = paddle.grad((first + second).sum(), [first, second, x])
+        first, second = f(x)
+        loss = (first * second).sum()
+        first.retain_grads()
+        second.register_hook(lambda gradient: gradient * 2)
+        loss.backward()
+        return slopes, first.grad, x.grad
+
+    converted = paddle.jit.to_static(function, full_graph=True)
+    got, want = ([observe(f, x) for x in both_signs(tracked=True)] for f in (converted, function))
+    assert_same(got, want)
 
 
 @captured

@@ -6,15 +6,13 @@ shares its memory in a way that the script cannot rebuild fails, and is repeated
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any
 
 from oarlock.eager.core import basic, handles, views
 from oarlock.eager.core.handles import TensorCode
 from oarlock.eager.core.modes import ModeContext
 from oarlock.eager.core.storage import Storage
-from oarlock.eager.core.tape import Edge
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.core.view_steps import ViewSteps, steps_of
 from oarlock.ir.graph import Value, symbols_in
@@ -22,6 +20,7 @@ from oarlock.static.recording import choices
 from oarlock.static.recording.choices import Choice, ChosenEdge
 from oarlock.static.recording.recorder import RecordedStorage, origins
 from oarlock.tracer.replay.escaping_tensors import EscapingTensors
+from oarlock.tracer.replay.unfolding import FoldedEdge
 from oarlock.tracer.state.trace import Trace
 
 
@@ -66,7 +65,13 @@ class ChosenTensors:
 
         for name in self._statements:
             visit(name)
-        return [*self._twins(), *(line for lines in done.values() for line in lines)]
+        folded = self._script.constant(FoldedEdge)
+        marks = [
+            f"{name}.__class__ = {folded}"
+            for edge, name in self._escaping.edges.items()
+            if isinstance(edge, ChosenEdge) and edge.twins
+        ]
+        return [*marks, *(line for lines in done.values() for line in lines)]
 
     def _settle(self, tensor: Tensor, name: str) -> None:
         storage, choice = handles.storage(tensor), self._trace.choices.behind(tensor)
@@ -90,7 +95,7 @@ class ChosenTensors:
             is_shared = not visible.isdisjoint(origins(handles.storage(x)))
             is_special = is_whole and self._has_state(x)
             if self._is_at_hand(x):
-                if is_shared or is_special or (is_whole and self._is_bypassed(x, tensor, others)):
+                if is_shared or is_special:
                     self._hand_out(tensor, name, choice, number)
             elif is_special or (is_shared and self._is_derived(x)):
                 self._rule_out([(choice, number)])
@@ -133,12 +138,6 @@ class ChosenTensors:
             return has_gradient or not handle.stop_gradient
         return handle.edge.retains or handle.stop_gradient
 
-    def _is_bypassed(self, x: Tensor, tensor: Tensor, others: list[tuple[Tensor, str]]) -> bool:
-        """Return whether another result sends a gradient to `x`, and not through `tensor`."""
-        roots = [edge for other, _ in others if (edge := handles.history(other))]
-        edge = handles.history(x)
-        return edge is not None and edge in choices.edges_behind(roots, handles.history(tensor))
-
     def _hand_out(self, tensor: Tensor, name: str, choice: Choice, number: int) -> None:
         source = self._express(choice.all[number])
         action = f"{name} = {source}"
@@ -146,7 +145,8 @@ class ChosenTensors:
             view = handles.of(tensor).view
             if _symbols(tensor) and view is not None:
                 return self._rule_out([(choice, number)])
-            layout = self._script.constant(steps_of(tensor)), str(bool(view and view.base))
+            is_linked = view is not None and view.base is not None
+            layout = self._script.constant(steps_of(tensor)), str(is_linked)
             action = self._script.call(_share_memory, name, source, *layout)
         self._add(name, f"if {self._express(choice.chosen)} == {number}: {action}", source)
 
@@ -180,20 +180,6 @@ class ChosenTensors:
             differs = (choice.chosen != number) | differs
         basic.check(differs.tensor, differs.tensor, RuntimeError, "Two results share memory.")
 
-    def _twins(self) -> list[str]:
-        """Return the statements that mark the histories which get a part of their gradient."""
-        statements, edges = [], self._escaping.edges
-        for edge, name in edges.items():
-            if isinstance(edge, ChosenEdge) and edge.feeds:
-                twins = [
-                    its_name
-                    for other, its_name in edges.items()
-                    if any(found in edge.twins for found in choices.edges_behind([other], edge))
-                ]
-                if twins:
-                    statements.append(self._script.call(_set_twins, name, f"[{', '.join(twins)}]"))
-        return statements
-
 
 def _position(name: str) -> tuple[int, str]:
     return len(name), name
@@ -201,11 +187,6 @@ def _position(name: str) -> tuple[int, str]:
 
 def _symbols(x: Tensor) -> frozenset[str]:
     return symbols_in(tuple((*step.attributes.values(), step.source) for step in steps_of(x)))
-
-
-def _set_twins(edge: ChosenEdge, twins: Collection[Edge]) -> None:
-    # Weakly, or two results that feed each other would keep their call's memory in a cycle.
-    edge.twins = weakref.WeakSet(twins)
 
 
 def _share_memory(x: Tensor, source: Tensor, steps: ViewSteps, is_linked: bool) -> None:

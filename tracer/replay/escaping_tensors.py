@@ -16,7 +16,6 @@ from oarlock.executor.devices import Device
 from oarlock.ir.graph import TensorType, Value, symbols_in
 from oarlock.ir.sizes import Dim
 from oarlock.ir.specialise import Sizes, substitute, substitute_attributes
-from oarlock.static.recording.choices import ChosenEdge
 from oarlock.tracer.replay.tape_node import SpentNode
 from oarlock.tracer.state.tensor_inputs import OutsideEdge
 from oarlock.tracer.state.trace import Trace
@@ -64,12 +63,7 @@ class EscapingTensors:
         for edge, name in self.edges.items():
             # A `CallNode` takes over those that a backward pass may still enter.
             node = script.constant(None if edge.node is None else _SPENT)
-            type = self._sized(edge.type)
-            if isinstance(edge, ChosenEdge) and edge.feeds:
-                script.do(f"{name} = {script.call(ChosenEdge, type)}; {name}.node = {node}")
-                script.do(f"{name}.retains = False")
-            else:
-                script.do(f"{name} = {script.call(Edge, node, '0', type)}")
+            script.do(f"{name} = {script.call(Edge, node, '0', self._sized(edge.type))}")
         memories = self._trace.tensors.memories
         sharers = Counter(handles.storage(tensor) for tensor, _ in self.tensors)
         storages: dict[Storage, str] = {key: memory.variable for key, memory in memories.items()}
