@@ -6,6 +6,7 @@ the original. So the layer keeps only its traces, and a descriptor on its class 
 
 from __future__ import annotations
 
+import operator
 import types
 from collections.abc import Sequence
 from typing import Any
@@ -63,10 +64,8 @@ class _BoundForward(StaticFunction):
     """A layer's converted ``forward``. Like a bound method, it is made anew for each use."""
 
     def __init__(self, method: types.MethodType, conversion: _Conversion) -> None:
-        self._function = self.__wrapped__ = method
+        self._function = method
         self._input_spec, self._runner = conversion.input_spec, conversion.runner
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("__name__", "__qualname__"):
-            raise AttributeError(f"A converted function has no attribute {name!r}.")
-        return getattr(self._function, name)
+    __wrapped__ = property(operator.attrgetter("_function"))
+    __name__ = property(operator.attrgetter("_function.__name__"))

@@ -92,8 +92,11 @@ class Runner:
             self._warn(str(entry.refusal))
             return result
         cache.add(entry)
-        if entry.capture and type(result := entry.replay(function, args, kwargs)) is not Miss:
-            return result
+        if entry.capture:
+            with signals.relayed():  # The first run compiles, and forgives errors of its cache.
+                result = entry.replay(function, args, kwargs)
+            if type(result) is not Miss:
+                return result
         return self._run_eagerly(entry, function, args, kwargs)
 
     def _run_eagerly(self, entry: Entry, function: Any, args: Args, kwargs: Kwargs) -> Any:

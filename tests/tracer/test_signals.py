@@ -65,3 +65,11 @@ def test_while_tracing(timing_out):
             call_with_signal(f, args, lambda at: "interpreter" in at.f_code.co_filename, moment)
         assert f(*args).tolist() == [6, 6] and len(f.graphs) == 1
     assert set(timing_out) == {2}
+
+
+def test_while_the_graph_runs(timing_out):
+    f, args = paddle.jit.to_static(branching), (paddle.ones([2]), [2.0, 3.0])
+    f(*args)
+    for moment in range(1, 90):
+        with pytest.raises(TimeoutError):
+            call_with_signal(f, args, lambda at: "executor" in at.f_code.co_filename, moment)

@@ -276,3 +276,42 @@ def test_an_inner_function_has_its_annotations(convert):
         return read(functools.wraps(inner)(lambda: None).__annotations__)
 
     return [convert(f)(read) for read in (list, lambda found: found["a"], lambda found: found)]
+
+
+@may_fall_back
+def test_arrays_that_are_more_than_their_elements(convert):
+    masked = np.ma.array([1.0, 2.0], mask=[False, False])
+    total = convert(lambda: float(np.sum(masked)))
+    before = total()
+    masked[0] = np.ma.masked
+    whole, part = convert(lambda: (array := np.zeros(2), array[:1]))()
+    part[0] = 1
+    return before, total(), whole
+
+
+@may_fall_back
+def test_an_enum_finds_missing_values_in_python(convert):
+    usual = [1]
+
+    class Level(enum.Enum):
+        LOW, HIGH = 1, 2
+
+        @classmethod
+        def _missing_(cls, value):
+            return cls(usual[0])
+
+    f = convert(lambda: Level(7).name)
+    before, usual[0] = f(), 2
+    return before, f()
+
+
+@may_fall_back
+def test_a_tensor_decides_the_order_of_a_dict(convert):
+    table = {"a": 1, "b": 2}
+
+    @convert
+    def f(x):
+        if x > 0:
+            table["a"] = table.pop("a")
+
+    return [(f(paddle.to_tensor(x)), list(table)) for x in (-1.0, 1.0)]

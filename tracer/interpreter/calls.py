@@ -63,6 +63,10 @@ def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs | None = None) 
     if isinstance(function, (types.BuiltinMethodType, types.MethodWrapperType)):
         return _bound_native(trace, function, args, kwargs)
     if isinstance(function, enum.EnumMeta):
+        if trust.is_users_module(getattr(function, "_missing_", function).__module__):
+            raise trace.refusal(
+                f"{function.__name__}() may call _missing_, out of the tracer's sight."
+            )
         return direct_calls.call_pure(trace, function, args, kwargs)
     if method := attributes.user_method(trace, function, "__call__"):
         return call(trace, method, args, kwargs)

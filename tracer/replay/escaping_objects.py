@@ -65,7 +65,9 @@ class EscapingObjects:
         if isinstance(item, (tuple, slice, types.MethodType, functools.partial, frozenset)):
             return self._name(item, self._immutable(item))
         if isinstance(item, np.ndarray) and item.flags.writeable and not item.dtype.hasobject:
-            return self._name(item, f"{script.constant(item.copy())}.copy()")
+            arrays = [x for _, x in self._built.values() if isinstance(x, np.ndarray)]
+            if not any(np.may_share_memory(item, other) for other in arrays):
+                return self._name(item, f"{script.constant(item.copy('K'))}.copy('K')")
         if isinstance(item, types.CellType):
             name = self._name(item, f"{script.constant(types.CellType)}()")
             if cell_content(item) is not MISSING:

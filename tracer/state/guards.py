@@ -169,6 +169,11 @@ class Guards:
     def array_copy(self, known: Source) -> np.ndarray:
         """Return a read-only copy of an outside array, and guard all of its content."""
         array, variable = known.real, known.variable
+        if type(array) not in (np.ndarray, np.memmap):
+            raise self._trace.refusal(
+                f"{known.path} is {trust.describe(array)}, which holds more than its elements.",
+                "Pass a plain array.",
+            )
         if array.nbytes > MOST_ARRAY_BYTES or array.dtype.hasobject:
             raise self._trace.refusal(
                 f"NumPy computes with {known.path}, which is too large to check at each call.",

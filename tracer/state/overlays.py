@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,11 @@ if TYPE_CHECKING:
 Express = Callable[[Any], str]
 
 
+def _class_dict(cls: type) -> Any:
+    """Return the dict behind ``vars(cls)``, which a guard reads faster. Never write to it."""
+    return gc.get_referents(vars(cls))[0]
+
+
 class MappingOverlay:
     """The entries of an outside dict, class, cell or object with slots, as the trace sees them."""
 
@@ -29,6 +35,7 @@ class MappingOverlay:
         self._written: dict[Hashable, Slot] = {}
         # Keys that were deleted, and so go to the end if they come back.
         self._moved: set[Hashable] = set()
+        self._may_be_moved = False  # Whether one was deleted under a tensor's control.
         # A dict of the trace's own with the same entries, once all of them were asked for.
         self._mirror: dict[Any, Any] | None = None
 
@@ -54,7 +61,7 @@ class MappingOverlay:
         script, known = self._trace.script, self._known
         is_class = self._access is CLASS_ATTRIBUTES
         if is_class or (type(known.real) is dict and self._access is ITEMS):
-            mapping = script.constant(vars(known.real)) if is_class else known.variable
+            mapping = script.constant(_class_dict(known.real)) if is_class else known.variable
             if real is MISSING:
                 script.require(f"{key} not in {mapping}", path)
                 return MISSING
@@ -92,6 +99,12 @@ class MappingOverlay:
             self._written[key] = Slot(Variable(self.get(key) if is_needed else MISSING), "content")
         if content is MISSING:
             self._moved.add(key)
+            self._may_be_moved |= len(self._trace.scopes) > 1 and self._access is ITEMS
+        elif key in self._moved and self._may_be_moved:
+            raise self._trace.refusal(
+                f"A tensor decides the order of the keys of {self._known.path}.",
+                "Assign to the key without deleting it first.",
+            )
         elif key in self._moved and self._written[key].get() is MISSING:
             self._written[key] = self._written.pop(key)
         self._trace.write(self._written[key], content)
