@@ -57,15 +57,15 @@ class _Forward(trust.Converted):
         method, conversion = types.MethodType(self._function, layer), layer.__dict__.get(_FIELD)
         if conversion is None or conversion.descriptor is not self:
             return method
-        return _BoundForward(method, conversion)
+        # Every call comes through here, and a constructor would cost as much as all the rest.
+        bound = object.__new__(_BoundForward)
+        bound._function, bound._input_spec = method, conversion.input_spec
+        bound._runner = conversion.runner
+        return bound
 
 
 class _BoundForward(StaticFunction):
     """A layer's converted ``forward``. Like a bound method, it is made anew for each use."""
-
-    def __init__(self, method: types.MethodType, conversion: _Conversion) -> None:
-        self._function = method
-        self._input_spec, self._runner = conversion.input_spec, conversion.runner
 
     __wrapped__ = property(operator.attrgetter("_function"))
     __name__ = property(operator.attrgetter("_function.__name__"))
