@@ -144,7 +144,9 @@ class DataLoader:
                 fetch, tasks, self.dataset, self.num_workers, *self._worker_settings
             )
         else:
-            batches = itertools.takewhile(lambda batch: batch is not workers.END, map(fetch, tasks))
+            # A generator, unlike map(), does not take a dataset's StopIteration for its own end.
+            made = (fetch(task) for task in tasks)
+            batches = itertools.takewhile(lambda batch: batch is not workers.END, made)
         for batch in batches:
             # In static mode too, a batch holds data.
             with ModeContext("recorder", None):

@@ -7,10 +7,14 @@ import multiprocessing
 import pickle
 import queue
 import random
+import signal
+import socket
+import threading
 import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
+from multiprocessing import connection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +25,7 @@ from oarlock.eager.core.modes import ModeContext, mode
 # What a stream gives in place of a batch once it has run out.
 END = StopIteration
 _POLL_SECONDS = 0.2
+_STAND_INS = (ValueError, TypeError, KeyError, IndexError, OSError, AssertionError)
 
 
 class WorkerInfo(NamedTuple):
@@ -40,9 +45,31 @@ def get_worker_info() -> WorkerInfo | None:
     return _worker
 
 
+class _WorkerTraceback(Exception):
+    """The cause of a worker's error, which shows where in that process it arose."""
+
+
 class _Failure(NamedTuple):
-    kind: type[Exception]
-    text: str
+    error: BaseException
+    trace: str
+
+
+def _as_failure(error: BaseException) -> _Failure:
+    trace = "".join(traceback.format_exception(error))
+    with contextlib.suppress(Exception):
+        copy = pickle.loads(pickle.dumps(error))
+        if isinstance(error, Exception) and str(copy) == str(error):
+            return _Failure(error, trace)
+    # It cannot travel, so its nearest built-in class stands in.
+    kinds = [kind for kind in type(error).__mro__ if kind in _STAND_INS]
+    return _Failure((*kinds, RuntimeError)[0](f"{type(error).__name__}: {error}"), trace)
+
+
+def _send_all(messages: queue.SimpleQueue[bytes], channel: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        for message in iter(messages.get, None):
+            channel.sendall(len(message).to_bytes(8, "little"))
+            channel.sendall(message)
 
 
 def _serve(
@@ -50,7 +77,7 @@ def _serve(
     fetch: Callable[[Any], Any],
     prepare: Callable[[int], None] | None,
     tasks: Any,
-    results: Any,
+    channel: socket.socket,
 ) -> None:
     global _worker
     _worker, parent = info, multiprocessing.parent_process()
@@ -60,18 +87,23 @@ def _serve(
     # A forked process cannot use its parent's GPU.
     places.set_device("cpu")
     generator.set_counter(places.as_device("cpu"), random.getrandbits(63))
+    # Ctrl-C reaches the whole group of processes, and is the parent's to handle.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    results: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_send_all, args=(results, channel), daemon=True).start()
+    assert parent is not None
     try:
         if prepare is not None:
             prepare(info.id)
-        while parent is not None and parent.is_alive():
-            with contextlib.suppress(queue.Empty):
-                # Pickled here: the queue's own thread would swallow an error.
-                results.put(pickle.dumps(fetch(tasks.get(timeout=_POLL_SECONDS))))
-    except Exception as error:
-        kind = type(error) if type(error).__module__ == "builtins" else RuntimeError
-        results.put(pickle.dumps(_Failure(kind, traceback.format_exc())))
-    except KeyboardInterrupt:
-        pass
+        while parent.is_alive():
+            try:
+                task = tasks.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                continue
+            results.put(pickle.dumps(fetch(pickle.loads(task))))
+    except BaseException as error:
+        results.put(pickle.dumps(_as_failure(error)))
+        parent.join()
 
 
 class _Worker:
@@ -79,35 +111,50 @@ class _Worker:
         # Forking lets a dataset hold lambdas, and spares the script a main guard.
         can_fork = "fork" in multiprocessing.get_all_start_methods()
         context: Any = multiprocessing.get_context("fork" if can_fork else "spawn")
-        self.number, self.tasks, self.results = info.id, context.Queue(), context.Queue()
-        arguments = info, *functions, self.tasks, self.results
-        self.process = context.Process(target=_serve, args=arguments, daemon=True)
-        self.process.start()
+        self.number, self.tasks = info.id, context.Queue()
+        # Not a queue, whose reader waits for ever for the rest of a dead worker's message.
+        self._channel, far_end = socket.socketpair()
+        with far_end:
+            far_end.settimeout(None)
+            arguments = info, *functions, self.tasks, far_end
+            self.process = context.Process(target=_serve, args=arguments, daemon=True)
+            self.process.start()
 
     def next_result(self, timeout: float) -> Any:
         start = time.monotonic()
-        while True:
-            was_alive = self.process.is_alive()
-            try:
-                result = pickle.loads(self.results.get(timeout=_POLL_SECONDS))
-                break
-            except queue.Empty:
-                if not was_alive:
-                    message = f"Worker {self.number} died with status {self.process.exitcode}."
-                    raise RuntimeError(message) from None
-                if timeout and time.monotonic() - start > timeout:
-                    raise RuntimeError(
-                        f"Worker {self.number} gave no batch in {timeout} s."
-                    ) from None
+        length = int.from_bytes(self._receive(8, start, timeout), "little")
+        result = pickle.loads(self._receive(length, start, timeout))
         if isinstance(result, _Failure):
-            raise result.kind(f"In DataLoader worker {self.number}:\n{result.text}")
+            where = f"in DataLoader worker {self.number}:\n{result.trace}"
+            raise result.error from _WorkerTraceback(where)
         return result
+
+    def _receive(self, count: int, start: float, timeout: float) -> bytearray:
+        message = bytearray(count)
+        rest = memoryview(message)
+        while rest:
+            was_alive = self.process.is_alive()
+            is_ready = connection.wait([self._channel], _POLL_SECONDS)
+            if not is_ready and was_alive:
+                if timeout and time.monotonic() - start > timeout:
+                    raise RuntimeError(f"Worker {self.number} gave no batch in {timeout} s.")
+                continue
+            received = self._channel.recv_into(rest) if is_ready else 0
+            if not received:
+                self.process.join(1)
+                raise RuntimeError(
+                    f"Worker {self.number} died with status {self.process.exitcode}. "
+                    "If it ran out of memory, use fewer workers or smaller batches."
+                )
+            rest = rest[received:]
+        return message
 
     def stop(self) -> None:
         self.process.kill()
         self.process.join()
         self.tasks.cancel_join_thread()
         self.tasks.close()
+        self._channel.close()
 
 
 def in_workers(
@@ -129,7 +176,8 @@ def in_workers(
     def give_task(worker: _Worker) -> None:
         task = next(tasks, END)
         if task is not END:
-            worker.tasks.put(task)
+            # Pickled here: the queue's own thread would swallow an error.
+            worker.tasks.put(pickle.dumps(task))
             waiting.append(worker)
 
     try:

@@ -53,7 +53,7 @@ def test_a_stream_is_shared_among_workers(workers, wanted):
 @pytest.mark.parametrize(
     ("on_read", "error", "message"),
     [
-        (lambda index: 1 // (index - 4), ZeroDivisionError, "worker 0"),
+        (lambda index: 1 // (index - 4), ZeroDivisionError, "by zero"),
         (lambda index: os._exit(3), RuntimeError, "died with status 3"),
         (lambda index: time.sleep(60), RuntimeError, "no batch in"),
     ],
