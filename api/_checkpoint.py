@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import json
 import os
+import pathlib
 import pickle
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 
@@ -24,18 +26,24 @@ from oarlock.ir.files.access import FilePath
 
 # Keys with a meaning of their own. The first is Paddle's.
 _PIECES = "UnpackBigParamInfor@@"
-_RANDOM_STATE = "OarlockRandomState@@"
 _KEY_ORDER = "oarlock.keys"
 
 # What a conversion gives for an item that it leaves to `_convert` to take apart.
 _CONTAINER = object()
 
 
-def save(obj: Any, path: FilePath | IO[bytes], protocol: int = 4, **configs: Any) -> None:
+def save(
+    obj: Any,
+    path: FilePath | IO[bytes],
+    protocol: int = 4,
+    *,
+    safetensors: bool = False,
+    **configs: Any,
+) -> None:
     """Write a state dict, a tensor, or nested containers of tensors and plain values.
 
-    `path` may be a binary file object. One that ends in ``.safetensors`` takes a flat dict of
-    tensors. If the save fails, a file that was there stays whole.
+    `path` may be a binary file object. With `safetensors`, or that suffix, the file holds one flat
+    dict of tensors. If the save fails, a file that was there stays whole.
     """
     forbid_tracing("save()")
     if any(configs.values()):
@@ -43,8 +51,10 @@ def save(obj: Any, path: FilePath | IO[bytes], protocol: int = 4, **configs: Any
     if protocol not in (2, 3, 4):
         raise ValueError(f"protocol must be 2, 3 or 4, not {protocol!r}.")
     if not isinstance(path, (str, os.PathLike)):
+        if safetensors:
+            raise ValueError("A safetensors file is written to a path, not to a file object.")
         pickle.dump(_as_stored(obj), path, protocol)
-    elif _is_safetensors(path):
+    elif safetensors or _is_safetensors(path):
         _save_safetensors(obj, path)
     else:
         stored = _as_stored(obj)
@@ -53,25 +63,31 @@ def save(obj: Any, path: FilePath | IO[bytes], protocol: int = 4, **configs: Any
 
 
 def load(
-    path: FilePath | IO[bytes], *, return_numpy: bool = False, keep_name_table: bool = False
+    path: FilePath | IO[bytes],
+    *,
+    return_numpy: bool = False,
+    keep_name_table: bool = False,
+    safetensors: bool = False,
 ) -> Any:
     """Return what `save`, or PaddlePaddle's, wrote. Loading never runs code.
 
     Tensors are on the default device, or are arrays if `return_numpy`. A file that cannot be read
-    raises `FileFormatError`.
+    raises `FileFormatError`. A safetensors file is recognised even without `safetensors`.
     """
     forbid_tracing("load()")
     make = _as_array if return_numpy else _as_tensor
     if not isinstance(path, (str, os.PathLike)):
         with access.reading(getattr(path, "name", "the file object")):
             return _restored(pickles.read_pickle(path), make, keep_name_table)
-    with access.reading(os.fspath(path)):
-        if _is_safetensors(path):
-            arrays, metadata = weights.read_weights(path)
-            order = [key for key in json.loads(metadata.get(_KEY_ORDER, "[]")) if key in arrays]
-            return {key: make(arrays[key], None) for key in dict.fromkeys([*order, *arrays])}
-        with access.open_existing(path) as file:
+    with access.reading(os.fspath(path)), access.open_existing(path) as file:
+        head = cast(io.BufferedReader, file).peek(9)
+        if not (safetensors or _is_safetensors(path) or weights.is_safetensors(head)):
             return _restored(pickles.read_pickle(file), make, keep_name_table)
+        arrays, metadata = weights.read_weights(path)
+        if metadata.get("format") == "oarlock.model":
+            raise access.FileFormatError("it is a saved model. Use jit.load().")
+        order = [key for key in json.loads(metadata.get(_KEY_ORDER, "[]")) if key in arrays]
+        return {key: make(arrays[key], None) for key in dict.fromkeys([*order, *arrays])}
 
 
 def _is_safetensors(path: FilePath) -> bool:
@@ -91,7 +107,7 @@ def _save_safetensors(state: Any, path: FilePath) -> None:
         key: CPU.put(handles.array(x, "save()")) if isinstance(x, Tensor) else x
         for key, x in state.items()
     }
-    # The format sorts its keys, and an optimizer's state is matched by their order.
+    # The format sorts its keys.
     weights.write_weights(path, arrays, {_KEY_ORDER: json.dumps(list(arrays))})
 
 
@@ -118,6 +134,14 @@ def _convert(root: Any, convert: Callable[[Any], Any]) -> Any:
         for kind in (list, tuple, set, frozenset):
             if isinstance(item, kind):
                 return kind([visit(part, depth + 1) for part in item])
+        if type(item) in pickles.NAMESPACES:
+            namespace = type(item)()
+            vars(namespace).update(rebuild(vars(item), depth))
+            return namespace
+        if type(item) is type(pathlib.Path()):
+            return item
+        if type(item) is bytearray:
+            return bytes(item)
         if isinstance(item, ElementCount):
             return int(item)
         is_array = type(item) is np.ndarray or isinstance(item, np.generic)
@@ -138,7 +162,9 @@ def _as_stored(obj: Any) -> Any:
         if isinstance(item, Tensor):
             array = _as_array(np.asarray(CPU.put(handles.array(item, "save()")), order="C"), None)
             return named.setdefault(id(item), (item.name, array))
-        return {_RANDOM_STATE: item.position} if isinstance(item, RandomState) else _CONTAINER
+        return (
+            {pickles.RANDOM_STATE: item.position} if isinstance(item, RandomState) else _CONTAINER
+        )
 
     stored = _convert(obj, convert)
     if not isinstance(obj, dict):
@@ -189,8 +215,8 @@ def _restored(stored: Any, make: Callable[[np.ndarray, Any], Any], keep_names: b
             return make(item[1], item[0])
         if type(item) is np.ndarray and not marks_tensors:
             return make(item, None)
-        if type(item) is dict and item.keys() == {_RANDOM_STATE}:
-            return RandomState(access.typed(item[_RANDOM_STATE], int))
+        if type(item) is dict and item.keys() == {pickles.RANDOM_STATE}:
+            return RandomState(access.typed(item[pickles.RANDOM_STATE], int))
         return _CONTAINER
 
     return _convert(stored, convert)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import threading
+import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -28,7 +29,10 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
     name = hashlib.sha256(key.encode()).hexdigest()
     path = folder() / name
     with contextlib.suppress(OSError):
-        entry = path.read_bytes()
+        _require_own(path.parent.stat())
+        with path.open("rb") as file:
+            _require_own(os.fstat(file.fileno()))
+            entry = file.read()
         if entry[:32] == _checksum(name, entry[32:]):
             with contextlib.suppress(OSError):
                 path.touch()
@@ -36,14 +40,25 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
     content = build()
     with contextlib.suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _require_own(path.parent.stat())
         # Renaming is atomic, so no reader sees half an entry.
-        draft = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
-        draft.write_bytes(_checksum(name, content) + content)
-        draft.replace(path)
+        descriptor, draft = tempfile.mkstemp(".tmp", dir=path.parent)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(_checksum(name, content) + content)
+            os.replace(draft, path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
         # Listing the folder is slow, so about one write in sixteen does it.
         if name.startswith("0"):
             trim()
     return content
+
+
+def _require_own(status: os.stat_result) -> None:
+    """Raise unless only this user can write there: the entries are machine code, and will run."""
+    if os.name == "posix" and (status.st_uid != os.geteuid() or status.st_mode & 0o022):
+        raise PermissionError
 
 
 def trim() -> None:
@@ -52,7 +67,11 @@ def trim() -> None:
     for entry in os.scandir(folder()):
         with contextlib.suppress(OSError):
             status = entry.stat()
-            entries.append((status.st_mtime, status.st_size, entry.path))
+            # Only a kill leaves a draft for long.
+            if entry.name.endswith(".tmp") and time.time() - status.st_mtime > 60:
+                os.remove(entry.path)
+            else:
+                entries.append((status.st_mtime, status.st_size, entry.path))
     total = 0
     for count, (_, size, path) in enumerate(sorted(entries, reverse=True), 1):
         total += size

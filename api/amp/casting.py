@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -68,19 +69,18 @@ def decorate(
             for child in layer.children():
                 convert(child)
 
-    def as_saved(state: dict[str, Any]) -> dict[str, Any]:
-        return {
-            key: x.astype(save_dtype) if x.dtype.kind == "float" else x for key, x in state.items()
-        }
-
     if level == "O2":
         for model in listed(models):
             convert(model)
             if save_dtype is not None:
-                model.register_state_dict_hook(as_saved)
+                model.register_state_dict_hook(functools.partial(_as_saved, save_dtype))
         for optimizer in listed(optimizers):
             optimizer._multi_precision = master_weight is not False
     return models if optimizers is None else (models, optimizers)
+
+
+def _as_saved(dtype: str, state: dict[str, Any]) -> dict[str, Any]:
+    return {key: x.astype(dtype) if x.dtype.kind == "float" else x for key, x in state.items()}
 
 
 def is_autocast_enabled(device_type: str | None = None) -> bool:

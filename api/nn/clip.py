@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from oarlock.eager.core.basic import widen
 from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.ops.norms import joint_norm
 
 __all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
 
@@ -15,8 +15,7 @@ def _is_clipped(parameter: Tensor, gradient: Tensor | None) -> bool:
 
 
 def _scale_to_norm(gradients: list[Tensor], limit: float) -> Tensor:
-    squares = [widen(gradient).square().sum() for gradient in gradients]
-    return limit / sum(squares[1:], squares[0]).sqrt().clip(min=limit)
+    return limit / joint_norm(gradients).clip(min=limit)
 
 
 class ClipGradByValue:

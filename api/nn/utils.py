@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from oarlock.eager.core import basic, recorder
-from oarlock.eager.core.basic import widen
 from oarlock.eager.core.modes import no_grad
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers import parameter_state
 from oarlock.eager.layers.layer import Layer
 from oarlock.eager.layers.parameter import ParamAttr
 from oarlock.eager.ops.creation import zeros
-from oarlock.eager.ops.joining import concat, stack
+from oarlock.eager.ops.joining import concat
+from oarlock.eager.ops.norms import joint_norm
 from oarlock.eager.publishing import publish
 from oarlock.nn import convolution, dense
 from oarlock.nn.normalization import by_spectral_norm, singular_vector_guesses
@@ -47,8 +47,7 @@ def clip_grad_norm_(
     if not found:
         return zeros([])
     with no_grad():
-        norms = [widen(gradient).flatten().norm(norm_type) for _, gradient, _ in found]
-        total = stack(norms).norm(norm_type)
+        total = joint_norm([gradient for _, gradient, _ in found], norm_type)
         if error_if_nonfinite:
             total = basic.check(
                 total, total < math.inf, RuntimeError, "The gradients' norm is not finite."
@@ -100,7 +99,8 @@ class _WeightNorm:
 
     def magnitude(self, weight: Tensor) -> Tensor:
         others = [axis for axis in range(weight.ndim) if axis != self.dim]
-        squares = weight.square().sum(others, keepdim=True) if others else weight.square()
+        squares = basic.widen(weight).square()
+        squares = squares.sum(others, keepdim=True) if others else squares
         return (squares + 1e-12).sqrt()
 
     def __call__(self, layer: Layer, inputs: Any = None) -> None:
@@ -108,7 +108,7 @@ class _WeightNorm:
         length = self.magnitude(direction)
         scale = getattr(layer, f"{self.name}_g").reshape(length.shape) / length
         # Not a buffer: it is made anew for each call.
-        object.__setattr__(layer, self.name, direction * scale)
+        object.__setattr__(layer, self.name, basic.cast(direction * scale, direction.dtype))
 
 
 def weight_norm(layer: Layer, name: str = "weight", dim: int | None = 0) -> Layer:

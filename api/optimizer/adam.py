@@ -7,6 +7,7 @@ from typing import Any
 
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops.arithmetic import select
+from oarlock.eager.ops.norms import joint_norm
 from oarlock.optimizer.descent import running_mean
 from oarlock.optimizer.optimizer import (
     Clip,
@@ -236,7 +237,7 @@ class Lamb(_Moments):
         spread = (new["moment2"] / (1 - state["beta2_pow_acc"])).sqrt() + group["epsilon"]
         step = new["moment1"] / (1 - state["beta1_pow_acc"]) / spread + weight * decay
         if decay > 0 or self._always_adapt:
-            own, proposed = weight.square().sum().sqrt(), step.square().sum().sqrt()
+            own, proposed = joint_norm([weight]), joint_norm([step])
             step = step * select((own > 0) & (proposed > 0), own / proposed, 1)
         return weight - step * rate, new
 

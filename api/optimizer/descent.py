@@ -283,7 +283,10 @@ class Rprop(Optimizer):
         self._multi_precision, self._first_rate = multi_precision, learning_rate
 
     def _new_state(self, parameter: Tensor, group: Settings) -> dict[str, tuple[Any, ...]]:
-        return {"prevs": (0,), "learning_rates": (self._first_rate * group["learning_rate"],)}
+        return {
+            "prevs": (0,),
+            "learning_rates": (self._first_rate * group.get("learning_rate", 1),),
+        }
 
     def _update(
         self,

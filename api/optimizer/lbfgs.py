@@ -89,6 +89,7 @@ class LBFGS(Optimizer):
         # Pairs of a move and the change in the gradient over it, with their product.
         self._history: deque[tuple[Tensor, Tensor, float]] = deque(maxlen=history_size)
         self._last: tuple[Tensor, Tensor] | None = None
+        self._counts = {"n_iter": 0, "func_evals": 0}
 
     def _direction(self, gradient: Tensor) -> Tensor:
         if self._last is not None:
@@ -119,6 +120,7 @@ class LBFGS(Optimizer):
             go_to(point + direction * length)
             with enable_grad():
                 losses.append(closure())
+            self._counts["func_evals"] += 1
             gradient = concat([(x * 0 if x.grad is None else x.grad).flatten() for x in trained])
             return _Trial(length, float(losses[-1]), float(gradient @ direction), gradient)
 
@@ -129,6 +131,7 @@ class LBFGS(Optimizer):
             for _ in range(self.max_iter):
                 if float(abs(now.gradient).max()) <= self.tolerance_grad:
                     break
+                self._counts["n_iter"] += 1
                 length, direction = self.get_lr(), self._direction(now.gradient)
                 if self._last is None:
                     length *= min(1, 1 / float(abs(now.gradient).sum()))
@@ -151,10 +154,11 @@ class LBFGS(Optimizer):
         return losses[0]
 
     def state_dict(self) -> dict[str, Any]:
-        """Return the history of moves."""
-        return {"state": {"history": list(self._history), "last": self._last}}
+        """Return the history of moves, and the counts of iterations and of evaluations."""
+        return {"state": {"history": list(self._history), "last": self._last, **self._counts}}
 
     def set_state_dict(self, state_dict: Any) -> None:
         """Go on from what `state_dict` gave."""
         self._history = deque(state_dict["state"]["history"], self._history.maxlen)
         self._last = state_dict["state"]["last"]
+        self._counts = {name: state_dict["state"].get(name, 0) for name in self._counts}

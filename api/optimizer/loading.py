@@ -30,7 +30,7 @@ def by_owner(entries: Mapping[str, Any], roles: Collection[str]) -> dict[str, Sa
 
 
 def match_names(names: Sequence[str], parameters: Sequence[Tensor]) -> dict[Tensor, str]:
-    """Return the saved name of each parameter that has one: its own, or else by position."""
+    """Return the saved name of each parameter that has one: its own, or else by its number."""
     own = {parameter.name for parameter in parameters}
     if own and own < set(names):
         unused = [name for name in names if name not in own]
@@ -40,7 +40,9 @@ def match_names(names: Sequence[str], parameters: Sequence[Tensor]) -> dict[Tens
     trainable = [parameter for parameter in parameters if not parameter.stop_gradient]
     for candidates in ([], parameters, trainable):
         if len(candidates) == len(names):
-            pairs = dict(zip(candidates, names))
+            # Not in the saved order: Paddle lists last what began to train last.
+            by_age = sorted(candidates, key=lambda parameter: _creation_order(parameter.name))
+            pairs = dict(zip(by_age, sorted(names, key=_creation_order)))
             if all(_are_alike(parameter.name, name) for parameter, name in pairs.items()):
                 return pairs
     raise ValueError(
@@ -50,7 +52,17 @@ def match_names(names: Sequence[str], parameters: Sequence[Tensor]) -> dict[Tens
     )
 
 
+def _stem(name: str) -> str:
+    return re.sub(r"_deepcopy_\d+|\d+", "", name)
+
+
+def _creation_order(name: str) -> tuple[str, list[int], list[int]]:
+    """Return a key that sorts names by their kind, whatever their prefix, and then by age."""
+    original, *copies = name.split("_deepcopy_")
+    own, generations = (re.findall(r"\d+", text) for text in (original, " ".join(copies)))
+    return _stem(name)[::-1], [*map(int, generations)], [*map(int, own)]
+
+
 def _are_alike(first: str, second: str) -> bool:
     """Return whether two names differ only as those in two copies of a model do."""
-    a, b = (re.sub(r"_deepcopy_\d+|\d+", "", name) for name in (first, second))
-    return a.endswith(b) or b.endswith(a)
+    return _stem(first).endswith(_stem(second)) or _stem(second).endswith(_stem(first))

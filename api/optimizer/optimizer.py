@@ -14,6 +14,7 @@ from oarlock.eager.core.basic import widen
 from oarlock.eager.core.modes import enable_grad, forbid_tracing, no_grad
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers import parameter_state
+from oarlock.eager.ops.arithmetic import select
 from oarlock.optimizer import loading
 from oarlock.optimizer.compiling import Job, UpdateCompiler
 from oarlock.optimizer.lr import LRScheduler
@@ -38,10 +39,26 @@ def require_fraction(**values: Any) -> None:
             raise ValueError(f"{name} must lie in [0, 1), but is {value}.")
 
 
+def _setting(name: str) -> Any:
+    """Return the attribute under which Paddle's optimizers keep a setting."""
+
+    def read(self: Optimizer) -> Any:
+        if name not in self._defaults:
+            raise AttributeError(f"{type(self).__name__} has no setting called {name!r}.")
+        return self._defaults[name]
+
+    def write(self: Optimizer, value: Any) -> None:
+        # A subclass may set it before it calls the constructor.
+        vars(self).setdefault("_defaults", {})[name] = value
+
+    return property(read, write)
+
+
 class Optimizer:
     """The base of optimizers. A subclass defines `_new_state` and `_update`.
 
-    A group's "learning_rate" multiplies the optimizer's, as does that of a `ParamAttr`.
+    A group's "learning_rate", or else that of a `ParamAttr`, multiplies the optimizer's. Each step
+    reads `_param_groups` anew: as in Paddle, it lists the groups or, without any, the parameters.
     """
 
     _changing_numbers = ("_learning_rate",)
@@ -51,6 +68,9 @@ class Optimizer:
     _only_if: Tensor | None = None
     # False if `_update` has a sum or a power, whose last bit may change when it is compiled.
     _is_exactly_rounded = True
+    _grad_clip, _momentum = _setting("grad_clip"), _setting("momentum")
+    regularization = _weight_decay = _setting("weight_decay")
+    _beta1, _beta2, _epsilon = _setting("beta1"), _setting("beta2"), _setting("epsilon")
 
     def __init__(
         self,
@@ -71,13 +91,14 @@ class Optimizer:
         if not isinstance(learning_rate, LRScheduler):
             learning_rate = float(learning_rate)
         self._learning_rate = learning_rate
-        self._defaults = {"weight_decay": weight_decay, "grad_clip": grad_clip, **settings}
-        self._param_groups: list[Settings] = []
-        self._parameter_list: list[Tensor] = []
+        settings = {"weight_decay": weight_decay, "grad_clip": grad_clip, **settings}
+        self._defaults: Settings = vars(self).get("_defaults", {}) | settings
         self._states: dict[Tensor, State] = {}
         self._compiler = UpdateCompiler()
         given = [] if parameters is None else list(parameters)
-        for group in given if given and isinstance(given[0], dict) else [{"params": given}]:
+        has_groups = bool(given) and isinstance(given[0], dict)
+        self._param_groups: list[Any] = [] if has_groups else list(dict.fromkeys(given))
+        for group in given if has_groups else ():
             self._add_param_group(group)
 
     def _add_param_group(self, group: Settings) -> None:
@@ -88,10 +109,35 @@ class Optimizer:
         members = [given] if isinstance(given, Tensor) else list(dict.fromkeys(given))
         if not set(members).isdisjoint(self._parameter_list):
             raise ValueError("A parameter is in more than one group.")
-        self._parameter_list += members
-        self._param_groups.append(
-            {**self._defaults, "learning_rate": 1.0, **group, "params": members}
-        )
+        if self._is_flat():
+            self._param_groups = [{"params": self._param_groups}]
+        self._param_groups.append({**self._defaults, **group, "params": members})
+
+    def _is_flat(self) -> bool:
+        return len(self._param_groups) > 0 and not isinstance(self._param_groups[0], dict)
+
+    def _groups(self) -> list[Settings]:
+        """Return each group with all its settings, as they stand now."""
+        groups = [{"params": self._param_groups}] if self._is_flat() else self._param_groups
+        return [{**self._defaults, **group} for group in groups]
+
+    @property
+    def _parameter_list(self) -> list[Tensor]:
+        if self._is_flat():
+            return self._param_groups
+        return [x for group in self._param_groups for x in group["params"]]
+
+    @_parameter_list.setter
+    def _parameter_list(self, parameters: list[Any]) -> None:
+        self._param_groups = parameters
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        # Release 0.1 kept this list, and gave every group a rate.
+        if vars(self).pop("_parameter_list", None) is not None:
+            for group in self._param_groups:
+                if group.get("learning_rate") == 1:
+                    del group["learning_rate"]
 
     def get_lr(self) -> float:
         """Return the current learning rate."""
@@ -119,7 +165,7 @@ class Optimizer:
             with enable_grad():
                 loss = closure()
         jobs = []
-        for group in self._param_groups:
+        for group in self._groups():
             pairs, flags = [], []
             for parameter in group["params"]:
                 gradient, present = parameter_state.gradient_of(parameter)
@@ -132,10 +178,9 @@ class Optimizer:
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Make each trainable parameter's gradient zero, or None."""
-        for group in self._param_groups:
-            for parameter in group["params"]:
-                if not parameter.stop_gradient:
-                    parameter.clear_grad(set_to_zero)
+        for parameter in self._parameter_list:
+            if not parameter.stop_gradient:
+                parameter.clear_grad(set_to_zero)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Like `clear_grad`, but leaves None by default."""
@@ -164,11 +209,10 @@ class Optimizer:
         """Update parameters from (parameter, gradient) pairs."""
         left = {x: gradient for x, gradient in params_grads if gradient is not None}
         jobs = []
-        for group in self._param_groups:
+        for group in self._groups():
             pairs = [(x, left.pop(x)) for x in group["params"] if x in left]
             jobs += self._jobs(pairs, [None] * len(pairs), group)
-        ungrouped = {**self._defaults, "learning_rate": 1.0}
-        self._apply(jobs + self._jobs(list(left.items()), [None] * len(left), ungrouped))
+        self._apply(jobs + self._jobs(list(left.items()), [None] * len(left), self._defaults))
         return []
 
     def minimize(
@@ -214,11 +258,15 @@ class Optimizer:
         group: Settings,
     ) -> None:
         state = self._state_of(parameter, group)
-        weight = state["master"] if "master" in state else widen(parameter)
+        weight = widen(parameter)
+        if "master" in state:
+            # The copy is stale wherever something else, such as loading, wrote to the parameter.
+            is_current = basic.cast(state["master"], parameter.dtype) == parameter
+            weight = select(is_current, state["master"], weight)
         gradient = self._penalised(parameter, weight, widen(gradient), group)
-        factor = group["learning_rate"]
-        if hasattr(parameter, "optimize_attr"):
-            factor = factor * parameter.optimize_attr["learning_rate"]
+        factor = group.get("learning_rate")
+        if factor is None:
+            factor = getattr(parameter, "optimize_attr", {}).get("learning_rate", 1)
         own_rate = rate if factor == 1 else rate * factor
         weight, changed = self._update(parameter, weight, gradient, own_rate, state, group)
         if "master" in state:
@@ -271,7 +319,6 @@ class Optimizer:
     def state_dict(self) -> dict[str, Any]:
         """Return the state, not copied, under Paddle's names, with that of the schedule."""
         result: dict[str, Any] = {}
-        # In the parameters' order, by which a copy of the model finds its own.
         for parameter in dict.fromkeys([*self._parameter_list, *self._states]):
             for role, value in self._states.get(parameter, {}).items():
                 if role == "master":
@@ -286,12 +333,12 @@ class Optimizer:
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Load what `state_dict` gave. If it does not fit, raise `ValueError` and change nothing.
 
-        Parameters are matched by name or, as in a second copy of a model, in order.
+        Parameters are matched by name or, as in a second copy of a model, in order of creation.
         """
         forbid_tracing("Loading an optimizer's state")
         entries = dict(state_dict)
         schedule, masters = entries.pop("LR_Scheduler", None), entries.pop("master_weights", {})
-        groups = {x: group for group in self._param_groups for x in group["params"]}
+        groups = {x: group for group in self._groups() for x in group["params"]}
         roles = {x: self._new_state(x, group) for x, group in groups.items()}
         saved = loading.by_owner(entries, {role for each in roles.values() for role in each})
         for name, master in masters.items() if self._multi_precision else ():

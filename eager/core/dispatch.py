@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from oarlock.ir.primitives import Primitive
 
 __tracer_trusts__ = True
 
+MOST_BYTES = 2**40
 _MISTAKES = (ValueError, TypeError, IndexError, ArithmeticError)
 
 
@@ -104,10 +106,20 @@ def _record(
         values = recorder.record(primitive, [*map(recorder.read, operands)], attributes, device)
     except _MISTAKES as error:
         raise locate(error, user_line()) from None
+    for value in values if primitive.family != "view" else ():
+        _require_possible(value.type)
     results = [Tensor._new(recorder.new_storage(value, device), value.type) for value in values]
     if mode.grad_enabled and any(not x._stop_gradient or x._view is not None for x in operands):
         tape.note(primitive, operands, attributes, results)
     return results
+
+
+def _require_possible(type: TensorType) -> None:
+    # Eager mode fails to allocate it. A graph might instead compile, or compute, for ever.
+    known = [size for size in type.shape if isinstance(size, int)]
+    if math.prod(known) * type.dtype.itemsize > MOST_BYTES:
+        message = f"A tensor of type {type} would take over a terabyte. Check its shape."
+        raise locate(MemoryError(message), user_line())
 
 
 def common_device(operands: Sequence[Tensor]) -> Device:

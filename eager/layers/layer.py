@@ -23,6 +23,7 @@ from oarlock.ir.errors import is_own_module
 
 _Self = TypeVar("_Self", bound="Layer")
 _KINDS = ("_parameters", "_sub_layers", "_buffers")
+_OWN_FIELDS = (*_KINDS, "training", "forward")
 IncompatibleKeys = namedtuple("IncompatibleKeys", ["missing_keys", "unexpected_keys"])
 
 
@@ -42,7 +43,7 @@ class Layer:
 
     def __init__(self, name_scope: str | None = None, dtype: DTypeLike | None = "float32") -> None:
         for kind in _KINDS:
-            object.__setattr__(self, kind, Members(self))
+            object.__setattr__(self, kind, OrderedDict())
         self.training = True
         self._name_scope = name_scope
         self._full_name: str | None = None
@@ -116,11 +117,11 @@ class Layer:
             if value is not None:
                 kind = "Parameter" if members is self._parameters else "Layer"
                 raise TypeError(f"{name!r} takes a {kind} or None, not a {type(value).__name__}.")
-            members[name] = None
+            self._register(members, name, None)
         elif name in self._buffers:
             if value is not None and not isinstance(value, Tensor):
                 raise TypeError(f"{name!r} takes a Tensor or None, not a {type(value).__name__}.")
-            self._buffers[name] = value
+            self._register(self._buffers, name, value)
         elif isinstance(value, Tensor):
             self.register_buffer(name, value, persistable=False)
         else:
@@ -130,21 +131,39 @@ class Layer:
         for members in (self._parameters, self._sub_layers, self._buffers):
             if name in members:
                 del members[name]
-                return
+                if name not in self.__dict__:
+                    return
         object.__delattr__(self, name)
 
     def __getattr__(self, name: str) -> Any:
-        # Members are ordinary attributes. This serves subclasses that call it.
+        if name not in _KINDS:
+            if name in self._parameters:
+                return self._parameters[name]
+            if name in self._sub_layers:
+                return self._sub_layers[name]
+            if name in self._buffers:
+                return self._buffers[name]
+        # This serves subclasses that call it.
         if name in self.__dict__:
             return self.__dict__[name]
         hint = "" if "_buffers" in self.__dict__ else " Was super().__init__() called?"
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}.{hint}")
+
+    def __dir__(self) -> list[str]:
+        members = [name for kind in _KINDS for name in getattr(self, kind) if name.isidentifier()]
+        return [*super().__dir__(), *members]
 
     def _register(self, members: Members, name: str, value: Any) -> None:
         for other in (self._parameters, self._sub_layers, self._buffers):
             if other is not members and name in other:
                 del other[name]
         members[name] = value
+        inherited = getattr(type(self), name, _join)
+        if not callable(inherited) and not isinstance(inherited, property):
+            # A default in the class's body, such as ``bias = None``, would hide the member.
+            object.__setattr__(self, name, value)
+        elif name in self.__dict__ and name not in _OWN_FIELDS:
+            object.__delattr__(self, name)
 
     def _add(self, members: Members, name: str, value: Any, kind: type) -> Any:
         if not isinstance(name, str):
@@ -436,11 +455,14 @@ class Layer:
         body = "".join("\n  " + line.replace("\n", "\n  ") for line in lines) + "\n" * bool(lines)
         return f"{type(self).__name__}({self.extra_repr()}{body})"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), **{kind: dict(getattr(self, kind)) for kind in _KINDS}}
-
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, **{kind: Members(self, state[kind]) for kind in _KINDS})
+        # Release 0.1 kept each member as an attribute too, and its tables as plain dicts.
+        if type(state.get("_buffers")) is dict:
+            tables = {kind: OrderedDict(state[kind]) for kind in _KINDS}
+            members = {name for table in tables.values() for name in table}
+            kept = [name for name in state if name not in members or hasattr(type(self), name)]
+            state = {name: state[name] for name in kept} | tables
+        vars(self).update(state)
 
     float16 = half
     set_dict = load_dict = set_state_dict

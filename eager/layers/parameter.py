@@ -66,14 +66,25 @@ class Parameter(Tensor):
     def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
         # Through `create_state`, so that a layer can be copied in static mode too.
         name = unique_name.generate(f"{self.name}_deepcopy")
-        initial = parameter_state.initial_value(self).clone
-        new = memo[id(self)] = _as_parameter(initial, name, self.trainable, type(self))
+        if isinstance(self._storage, EmptyStorage):
+            new = type(self)._new(EmptyStorage(self._storage.initial, self._device), self._type)
+            new.trainable = self.trainable
+        else:
+            initial = parameter_state.initial_value(self).clone
+            new = _as_parameter(initial, name, self.trainable, type(self))
+        memo[id(self)] = new
         vars(new).update(copy.deepcopy(vars(self), memo))
         new.name = name
         return new
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return type(self), (self.numpy(), self.trainable), vars(self)
+        if not isinstance(self._storage, EmptyStorage):
+            return super().__reduce_ex__(protocol)
+        # An initializer may be any function, so its values travel in its place.
+        drawn = type(self)._new(self._storage.initial()._storage, self._type)
+        drawn.trainable = self.trainable
+        vars(drawn).update(vars(self))
+        return drawn.__reduce_ex__(protocol)
 
 
 @dataclass

@@ -122,7 +122,7 @@ def __reduce_ex__(self: Tensor, protocol: Any) -> tuple[Any, ...]:
 
 @method
 def __setstate__(self: Tensor, state: Any) -> None:
-    # A parameter is made by its constructor, so only its attributes are left to restore.
+    # In older pickles a parameter is made by its constructor, and only its attributes follow.
     if not isinstance(state, dict):
         array, device, stop_gradient, state = state
         Tensor.__init__(self, array, place=device)
@@ -132,7 +132,8 @@ def __setstate__(self: Tensor, state: Any) -> None:
 
 @method
 def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
-    if not self.is_leaf:
+    # As a part of something else, such as a layer that has run, it is copied without its history.
+    if not self.is_leaf and not memo:
         raise RuntimeError("Only a leaf tensor can be deep-copied. Use detach() or clone().")
     values = conversion.to_tensor(self)
     result = memo[id(self)] = type(self)._new(values._storage, values._type)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -12,7 +13,7 @@ from oarlock.eager.core.basic import widen
 from oarlock.eager.core.operands import as_axes, as_axis
 from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
-from oarlock.eager.ops import decompositions, elementwise, reduction, shapes, solving
+from oarlock.eager.ops import decompositions, elementwise, joining, reduction, shapes, solving
 from oarlock.eager.ops.arithmetic import select
 from oarlock.eager.ops.helpers import (
     Axes,
@@ -52,6 +53,21 @@ def vector_norm(
         total = reduction.sum(size**p if p > 1 else _power(size, p), axis, keepdim=keepdim)
         result = _power(total, 1 / p)
     return basic.cast(result, dtypes.real_dtype(x.dtype))
+
+
+def joint_norm(tensors: Sequence[Tensor], p: float = 2.0) -> Tensor:
+    """Return the `p`-norm of all elements together, in at least float32.
+
+    It sums in float64, so that the order of the sum does not show in a float32 result. Replicas
+    then stay equal though one runs compiled and another eagerly.
+    """
+    dtype = functools.reduce(dtypes.promote, [x.dtype for x in tensors], dtypes.float32)
+    wide = [basic.cast(abs(x) if x.is_complex() else x, dtypes.float64) for x in tensors]
+    if p == 2:
+        total = elementwise.sqrt(elementwise.add_n([reduction.sum(x * x) for x in wide]))
+    else:
+        total = vector_norm(joining.stack([vector_norm(x, p) for x in wide]), p)
+    return basic.cast(total, dtypes.real_dtype(dtype))
 
 
 def _power(x: Tensor, exponent: float) -> Tensor:

@@ -3,16 +3,27 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
+import platform
 import secrets
 import shutil
+import sys
+import time
+import zlib
 from collections.abc import Iterator
 from typing import Any, BinaryIO
+
+if sys.platform != "win32":
+    import fcntl
 
 FilePath = str | os.PathLike[str]
 
 # How deeply containers, and size expressions, may nest in a file.
 MOST_NESTING = 100
+# A save looks for the drafts of killed processes, but must stay quick in a huge folder.
+_MOST_ENTRIES_SEARCHED = 4096
+_STALE_SECONDS = 3600
 
 
 class FileFormatError(ValueError):
@@ -74,19 +85,56 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
             yield file
         return
     target = os.path.realpath(file_name(path))
-    os.makedirs(os.path.dirname(target), exist_ok=True)
-    draft = os.path.join(os.path.dirname(target), f".oarlock-{secrets.token_hex(8)}.tmp")
-    try:
+    folder = os.path.dirname(target)
+    os.makedirs(folder, exist_ok=True)
+    if os.path.exists(target):
+        # Renaming asks only for the folder's permission, and would defeat write protection.
+        open(target, "ab").close()
+    _remove_abandoned_drafts(folder)
+    draft = os.path.join(folder, f"{_own_prefix()}{secrets.token_hex(8)}.tmp")
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(_remove, draft)
         with open(draft, "xb") as file:
+            if sys.platform != "win32":
+                # The lock says that the writer lives, and must outlast `file`.
+                cleanup.callback(os.close, holder := os.dup(file.fileno()))
+                with contextlib.suppress(OSError):
+                    fcntl.flock(holder, fcntl.LOCK_EX)
             with contextlib.suppress(OSError):
                 shutil.copymode(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)
-    finally:
-        with contextlib.suppress(OSError):
-            os.remove(draft)
+
+
+def _own_prefix() -> str:
+    return f".oarlock-{zlib.crc32(platform.node().encode()):08x}-"
+
+
+def _remove(path: str) -> None:
+    with contextlib.suppress(OSError):
+        os.remove(path)
+
+
+def _remove_abandoned_drafts(folder: str) -> None:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry in itertools.islice(entries, _MOST_ENTRIES_SEARCHED):
+            if entry.name.startswith(".oarlock-") and entry.name.endswith(".tmp"):
+                with contextlib.suppress(OSError):
+                    _remove_if_abandoned(entry)
+
+
+def _remove_if_abandoned(draft: os.DirEntry[str]) -> None:
+    status = draft.stat()
+    # An empty draft may not have its lock yet, and another host's lock may not show here.
+    lock_tells = status.st_size > 0 and draft.name.startswith(_own_prefix())
+    if not draft.is_file() or not (lock_tells or time.time() - status.st_mtime > _STALE_SECONDS):
+        return
+    if sys.platform != "win32":  # There a file that is open cannot be removed.
+        with open(draft, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    os.remove(draft)
 
 
 PADDLE_PROGRAM = (

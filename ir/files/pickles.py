@@ -6,9 +6,13 @@ this follows the opcodes itself: it imports nothing, and builds arrays from chec
 
 from __future__ import annotations
 
+import argparse
+import hashlib
 import io
+import pathlib
 import pickletools
 import re
+import types
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from typing import IO, Any
@@ -16,14 +20,19 @@ from typing import IO, Any
 import numpy as np
 
 from oarlock.ir.files.access import FileFormatError, recognise, require, typed
+from oarlock.ir.files.weights import is_safetensors
 
 # The key of a state dict's table of tensor names, in Paddle's layout.
 NAMES = "StructuredToParameterName@@"
 PLAIN = (type(None), bool, int, float, complex, str, bytes)
+# Objects that are nothing but their attributes, such as a script's arguments.
+NAMESPACES = (argparse.Namespace, types.SimpleNamespace)
+# The key of a dict that stands for a point in the random stream.
+RANDOM_STATE = "OarlockRandomState@@"
 
 _LITERALS = frozenset(
     "BININT BININT1 BININT2 LONG1 LONG4 BINFLOAT BINSTRING SHORT_BINSTRING BINBYTES "
-    "SHORT_BINBYTES BINBYTES8 BINUNICODE SHORT_BINUNICODE BINUNICODE8".split()
+    "SHORT_BINBYTES BINBYTES8 BINUNICODE SHORT_BINUNICODE BINUNICODE8 BYTEARRAY8".split()
 )
 _FRESH: dict[str, Callable[[], Any]] = {
     "NONE": lambda: None,
@@ -53,10 +62,11 @@ def read_pickle(file: IO[bytes]) -> Any:
     """Return the next object in a file."""
     source = _Source(file if file.seekable() else io.BytesIO(file.read()))
     head = source.peek()
-    other = "it is no checkpoint, which starts as a pickle of protocol 2, 3 or 4."
-    if head[8:9] == b"{" and head[:1] != b"\x80":
-        other = "it is in the safetensors format. Name it *.safetensors, or use jit.load()."
-    require(head[:2] in (b"\x80\x02", b"\x80\x03", b"\x80\x04"), recognise(head) or other)
+    other = "it is no checkpoint, which starts as a pickle of protocol 2 to 5."
+    if is_safetensors(head):
+        other = "it is in the safetensors format, which is read from a path."
+    is_pickle = head[:2] in (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+    require(is_pickle and not is_safetensors(head), recognise(head) or other)
     machine = _Machine(source)
     for opcode, argument, _ in pickletools.genops(source):  # type: ignore[arg-type]
         machine.run(opcode.name, argument)
@@ -120,9 +130,14 @@ class _Machine:
             "numpy.dtype": _dtype,
             "numpy.ndarray": _never_called,
             "numpy.core.multiarray._reconstruct": lambda *_: _Unfinished(self._array),
-            "numpy.core.multiarray.scalar": lambda dtype, data: self._array(
-                1, (), dtype, False, data
-            )[()],
+            "numpy.core.multiarray.scalar": self._scalar,
+            "numpy.core.numeric._frombuffer": self._array_of_buffer,
+            "argparse.Namespace": lambda: argparse.Namespace(),
+            "types.SimpleNamespace": lambda: types.SimpleNamespace(),
+            "pathlib.PosixPath": self._path,
+            "pathlib._local.PosixPath": self._path,
+            "pathlib.WindowsPath": self._path,
+            "paddle.base.libpaddle.GeneratorState": lambda: _Unfinished(self._random_state),
         }
 
     def run(self, name: str, argument: Any) -> None:
@@ -168,10 +183,14 @@ class _Machine:
                 return _fill(typed(self.stack.pop(), dict, OrderedDict), items)
             case "STACK_GLOBAL":
                 return self._global(".".join(items))
-            case "REDUCE":
+            case "REDUCE" | "NEWOBJ":
                 arguments = typed(items[1], tuple)
                 self._spend(sum(len(x) for x in arguments if isinstance(x, (list, tuple))))
                 return self._functions[typed(items[0], _Global)](*arguments)
+            case "BUILD" if type(self.stack[-1]) in NAMESPACES:
+                self._spend(len(typed(items[0], dict)))
+                vars(self.stack[-1]).update({typed(key, str): x for key, x in items[0].items()})
+                return self.stack.pop()
             case "BUILD":
                 unfinished = typed(self.stack.pop(), _Unfinished)
                 unfinished.value = unfinished.finish(*typed(items[0], tuple))
@@ -183,7 +202,7 @@ class _Machine:
         if known not in self._functions:
             raise FileFormatError(
                 f"it asks for {name[:100]!r}, and loading never runs code. A checkpoint may hold "
-                "only tensors, arrays, numbers, text and plain containers."
+                "only tensors, arrays, numbers, text, paths, namespaces and plain containers."
             )
         return _Global(known)
 
@@ -191,8 +210,8 @@ class _Machine:
         self._bytes_left -= count
         require(self._bytes_left >= 0, "it makes more data than it holds.")
 
-    def _bytes(self, data: bytes | str) -> bytes:
-        self._spend(len(typed(data, bytes, str)))
+    def _bytes(self, data: Any) -> bytes:
+        self._spend(len(typed(data, bytes, bytearray, str)))
         return data.encode("latin-1") if isinstance(data, str) else data
 
     def _array(self, _: int, shape: Any, dtype: Any, is_fortran: bool, data: Any) -> np.ndarray:
@@ -200,6 +219,29 @@ class _Machine:
         flat = np.frombuffer(self._bytes(data), dtype)
         array = flat.reshape(typed(shape, tuple), order="F" if is_fortran is True else "C")
         return array.astype(dtype.newbyteorder("="), order="C")
+
+    def _array_of_buffer(
+        self, data: Any, dtype: Any, shape: Any, order: str, axes: Any = None
+    ) -> np.ndarray:
+        array = self._array(1, shape, dtype, order == "F", data)
+        return array if axes is None else array.transpose(typed(axes, tuple)).copy()
+
+    def _scalar(self, dtype: Any, data: Any) -> Any:
+        # No array holds text of length 0.
+        if isinstance(dtype, np.dtype) and not dtype.itemsize:
+            return dtype.type()
+        return self._array(1, (), dtype, False, data)[()]
+
+    def _path(self, *parts: Any) -> pathlib.Path:
+        self._spend(sum(len(typed(part, str)) for part in parts))
+        return pathlib.Path(*parts)
+
+    def _random_state(self, device: int, seed: int, offset: int, engine: Any) -> dict[str, int]:
+        """Paddle's generator is another, so its state only decides a point in our stream."""
+        self._spend(len(typed(engine, list)))
+        numbers = [typed(number, int) for number in (seed, offset, *engine)]
+        digest = hashlib.sha256(repr(numbers).encode()).digest()
+        return {RANDOM_STATE: int.from_bytes(digest[:7], "little")}
 
 
 def _dtype(code: str, *_: object) -> _Unfinished:

@@ -39,6 +39,11 @@ def write_weights(
         file.write(content)
 
 
+def is_safetensors(head: bytes) -> bool:
+    """Return whether a file that starts with `head` has the length of a header, and then JSON."""
+    return head[4:9] == b"\0\0\0\0{"
+
+
 def read_weights(path: FilePath) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     """Return the arrays of a file by name, and its metadata."""
     import safetensors

@@ -152,3 +152,9 @@ def test_importing_leaves_heavy_packages_alone():
     heavy = {"scipy", "opt_einsum", "networkx", "llvmlite", "cupy"}
     script = f"import sys, oarlock; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_an_impossible_size_is_refused_before_anything_is_compiled():
+    f = paddle.jit.to_static(lambda x: paddle.zeros([2**40, 2**40]) + x, full_graph=True)
+    with pytest.raises((MemoryError, ValueError)):
+        f(paddle.ones([1]))

@@ -38,3 +38,22 @@ def test_the_oldest_entries_go(monkeypatch):
     monkeypatch.setattr(disk_cache, "MOST_ENTRIES", 2)
     disk_cache.trim()
     assert [cached(key, lambda: b"new") for key in "543"] == [b"old", b"old", b"new"]
+
+
+@pytest.mark.parametrize("fault", ["writable by all", "another's"])
+def test_a_folder_that_others_control_is_not_used(fault, monkeypatch):
+    cached("key", lambda: b"planted")
+    if fault == "another's":
+        monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    else:
+        disk_cache.folder().chmod(0o777)
+    assert [cached(key, lambda: b"own") for key in ("key", "other")] == [b"own"] * 2
+    assert len(os.listdir(disk_cache.folder())) == 1
+
+
+def test_a_failed_write_leaves_no_draft(monkeypatch):
+    def fail(*_):
+        raise OSError
+
+    monkeypatch.setattr(os, "replace", fail)
+    assert cached("key", lambda: b"code") == b"code" and not os.listdir(disk_cache.folder())
