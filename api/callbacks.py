@@ -12,6 +12,7 @@ import numpy as np
 
 from oarlock.eager.nn_ops.arguments import require_choice
 from oarlock.eager.publishing import publish
+from oarlock.executor.mpi import world
 from oarlock.optimizer import lr
 
 __all__ = [
@@ -85,7 +86,7 @@ class ProgBarLogger(Callback):
     """Prints progress every `log_freq` steps: a bar if `verbose` is 1, and lines if it is 2."""
 
     def __init__(self, log_freq: int = 1, verbose: int = 2) -> None:
-        self.log_freq, self.verbose = log_freq, verbose
+        self.log_freq, self.verbose = log_freq, 0 if world.rank else verbose
 
     def _begin(self, title: str, steps: int | None) -> None:
         self._steps, self._started = steps, time.perf_counter()

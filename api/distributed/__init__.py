@@ -1,31 +1,40 @@
 """Data-parallel training in several processes, through MPI."""
 
+# ruff: noqa: F401
 from oarlock.distributed.collectives import (
     ReduceOp,
     all_gather,
     all_reduce,
+    alltoall,
+    alltoall_single,
     barrier,
     broadcast,
+    gather,
+    reduce,
+    reduce_scatter,
+    scatter,
+)
+from oarlock.distributed.data_parallel import DataParallel
+from oarlock.distributed.groups import (
+    Group,
+    ParallelEnv,
+    destroy_process_group,
+    get_backend,
+    get_group,
     get_rank,
     get_world_size,
     init_parallel_env,
+    is_available,
     is_initialized,
+    new_group,
 )
-from oarlock.distributed.data_parallel import DataParallel
-from oarlock.eager.publishing import publish
+from oarlock.distributed.messages import P2POp, batch_isend_irecv, irecv, isend, recv, send, wait
+from oarlock.distributed.objects import (
+    all_gather_object,
+    broadcast_object_list,
+    scatter_object_list,
+)
+from oarlock.distributed.processes import spawn
+from oarlock.eager.publishing import publish as _publish
 
-__all__ = [
-    "DataParallel",
-    "ReduceOp",
-    "all_gather",
-    "all_reduce",
-    "barrier",
-    "broadcast",
-    "get_rank",
-    "get_world_size",
-    "init_parallel_env",
-    "is_initialized",
-]
-
-
-publish(__name__)
+_publish(__name__, on_first_use=("fleet", "launch", "stream"))

@@ -3,31 +3,59 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from oarlock.distributed.collectives import broadcast, get_world_size
+from oarlock.distributed.collectives import broadcast
+from oarlock.distributed.groups import Group
+from oarlock.eager.core import handles
 from oarlock.eager.core.tape import FinalHook
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers.layer import Layer
-from oarlock.static import collectives
+from oarlock.static.collectives import GradientAverage
+
+# For each group, the labels of the models that its members wrap, in one order.
+_labels: dict[int, Iterator[int]] = {}
+
+
+def sync_params_buffers(model: Layer, comm_group: Group | None = None, src_rank: int = 0) -> None:
+    """Give every rank the parameters and buffers that `model` has on rank `src_rank`."""
+    for tensor in (*model.parameters(), *model.buffers()):
+        broadcast(tensor, src_rank, comm_group)
+
+
+def fused_allreduce_gradients(parameter_list: Sequence[Tensor], hcg: Any = None) -> None:
+    """Average the gradients now, as a script does that ran its backward pass under `no_sync`."""
+    group = Group(0) if hcg is None else hcg.get_data_parallel_group()
+    if group.nranks > 1:
+        GradientAverage(list(parameter_list), (2**27, 2**27), group.id, 0).finish()
 
 
 class _Averager(FinalHook):
-    def __init__(self, parameters: list[Tensor], bucket_bytes: int) -> None:
-        self.parameters, self.bucket_bytes = parameters, bucket_bytes
-        self.is_on = True
+    def __init__(self, parameters: list[Tensor], megabytes: Sequence[float], group: Group) -> None:
+        self.parameters, self.group, self.is_on = parameters, group, True
+        self.bucket_bytes = tuple(int(size * 2**20) for size in megabytes)
+        self.label = next(_labels.setdefault(group.id, itertools.count(1)))
 
-    def __call__(self) -> None:
-        if self.is_on:
-            collectives.average_gradients(self.parameters, self.bucket_bytes)
+    def attach_all(self) -> None:
+        for parameter in (
+            self.parameters if self.group.is_member() and self.group.nranks > 1 else ()
+        ):
+            self.attach(parameter)
+
+    def begin(self) -> GradientAverage | None:
+        if not self.is_on:
+            return None
+        return GradientAverage(self.parameters, self.bucket_bytes, self.group.id, self.label)
 
 
 class DataParallel(Layer):
-    """Starts `layers` from rank 0's state, and averages its gradients after each backward pass.
+    """Starts `layers` from the first rank's state, and averages its gradients in `backward`.
 
-    They travel in buckets of about `comm_buffer_size` MB. Unused parameters are always allowed, so
-    `find_unused_parameters`, like `strategy` and `last_comm_buffer_size`, changes nothing.
+    They travel, while the pass goes on, in buckets of about `comm_buffer_size` MB; the last, which
+    nothing overlaps, has `last_comm_buffer_size`. Unused parameters are always allowed, so
+    `find_unused_parameters`, like `strategy`, changes nothing.
     """
 
     def __init__(
@@ -37,17 +65,32 @@ class DataParallel(Layer):
         comm_buffer_size: float = 25,
         last_comm_buffer_size: float = 1,
         find_unused_parameters: bool = False,
-        group: None = None,
+        group: Group | None = None,
     ) -> None:
         super().__init__()
-        self._layers = layers
-        parameters: list[Tensor] = [*layers.parameters()]
-        self._averager = _Averager(parameters, max(int(comm_buffer_size * 2**20), 1))
-        if get_world_size(group) > 1:
-            for tensor in (*parameters, *layers.buffers()):
-                broadcast(tensor, 0)
-            for parameter in parameters:
-                self._averager.attach(parameter)
+        self._layers, self.group = layers, group or Group(0)
+        self._megabytes = min(last_comm_buffer_size, comm_buffer_size), comm_buffer_size
+        self._averager = _Averager([*layers.parameters()], self._megabytes, self.group)
+        if self.group.nranks > 1:
+            sync_params_buffers(layers, self.group, self.group.ranks[0])
+        self._averager.attach_all()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # A pickle may be loaded in a job of another size, and one of release 0.1 has no group.
+        self.group = Group(state["group"].id if "group" in state else 0)
+        old = self._averager
+        # A shallow copy shares the parameters, and so their hooks.
+        if not any(old in handles.own_edge(x).hooks for x in old.parameters):
+            self._averager = _Averager(old.parameters, state.get("_megabytes", (1, 25)), self.group)
+            self._averager.attach_all()
+
+    def scale_loss(self, loss: Tensor) -> Tensor:
+        """Return `loss`. Older scripts call this, but the gradients are averaged anyway."""
+        return loss
+
+    def apply_collective_grads(self) -> None:
+        """Do nothing. Older scripts call this, but `backward` has averaged the gradients."""
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         return self._layers(*inputs, **kwargs)

@@ -10,34 +10,54 @@ from typing import Any
 
 import numpy as np
 
-from oarlock import amp, io
+from oarlock import amp, distributed, io
 from oarlock._checkpoint import load, save
 from oarlock.callbacks import Callback, LRScheduler, ModelCheckpoint, ProgBarLogger
-from oarlock.eager.core import conversion, recorder
+from oarlock.eager.core import basic, conversion, recorder
 from oarlock.eager.core.modes import no_grad
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers.layer import Layer
 from oarlock.eager.layers.parameter import Parameter
 from oarlock.eager.trees import flatten, listed
 from oarlock.hapi.model_summary import summary
+from oarlock.ir import dtypes
 from oarlock.ir.files.access import FilePath
 from oarlock.metric import Metric
 from oarlock.optimizer import Optimizer
 
 Callbacks = Callback | Sequence[Callback] | None
 Logs = dict[str, Any]
+Arrays = list[np.ndarray]
 
 
 def _tensors(items: Any) -> list[Tensor]:
     return [conversion.as_tensor(item) for item in listed(items)]
 
 
-def _loader(data: Any, batch_size: int, num_workers: int, **options: Any) -> Iterable[Any]:
+def _array(x: Any) -> np.ndarray:
+    """Return values for NumPy, to which bfloat16 would come as bits."""
+    is_bfloat16 = isinstance(x, Tensor) and x.dtype is dtypes.bfloat16
+    return np.asarray(x.astype(dtypes.float32) if is_bfloat16 else x)
+
+
+def _loader(
+    data: Any, batch_size: int, num_workers: int, is_shared_out: bool = True, **options: Any
+) -> Iterable[Any]:
     if not isinstance(data, io.Dataset):
         return data
     if isinstance(data, io.IterableDataset):
         options["shuffle"] = False
+    elif is_shared_out and distributed.get_world_size() > 1:
+        sampler = io.DistributedBatchSampler(data, batch_size, **options)
+        return io.DataLoader(data, batch_sampler=sampler, num_workers=num_workers)
     return io.DataLoader(data, batch_size=batch_size, num_workers=num_workers, **options)
+
+
+def _samples_shared_out(batches: Any) -> int | None:
+    """Return the size of the dataset if each rank has a share of it, and otherwise None."""
+    sampler = getattr(batches, "batch_sampler", None)
+    is_shared = isinstance(sampler, io.DistributedBatchSampler) and distributed.get_world_size() > 1
+    return len(batches.dataset) if is_shared else None
 
 
 def _length(batches: Iterable[Any]) -> int | None:
@@ -69,8 +89,12 @@ class Model:
     """Trains, evaluates and runs `network`, converting each step with `to_static`.
 
     `inputs` and `labels` are `InputSpec`s, which say how a batch's fields are shared out. Without
-    them the last field is the label.
+    them the last field is the label. In a job of several processes they train one model, each on
+    its share of a dataset, and rank 0 prints and saves.
     """
+
+    # While the ranks evaluate their shares of a dataset: how many of its samples are to come.
+    _samples_left: int | None = None
 
     def __init__(self, network: Layer, inputs: Any = None, labels: Any = None) -> None:
         if not recorder.in_dynamic_mode():
@@ -78,6 +102,11 @@ class Model:
         self.network, self.stop_training = network, False
         self._inputs = list(inputs.values()) if isinstance(inputs, dict) else listed(inputs)
         self._labels = listed(labels)
+        self._latest_inputs: list[tuple[list[Any], dtypes.DType]] = []
+        if distributed.get_world_size() > 1 and not isinstance(network, distributed.DataParallel):
+            distributed.init_parallel_env()
+            # Its hooks on the parameters do the work.
+            distributed.DataParallel(network)
         self.prepare()
 
     def prepare(
@@ -110,7 +139,8 @@ class Model:
 
     def _outputs(self, inputs: list[Tensor]) -> list[Tensor]:
         with amp.auto_cast(**self._casting):
-            return listed(self.network(*inputs))
+            outputs = listed(self.network(*inputs))
+        return outputs if self._casting["level"] == "O0" else [basic.widen(x) for x in outputs]
 
     def _eval_step(
         self, inputs: list[Tensor], labels: list[Tensor]
@@ -128,12 +158,34 @@ class Model:
             self._optimizer.clear_grad()
         return [loss.detach() for loss in losses], [output.detach() for output in outputs]
 
+    def _given(self, inputs: Any) -> list[Tensor]:
+        """Return the network's inputs as tensors, and note their types for an export."""
+        tensors = _tensors(inputs)
+        self._latest_inputs = [([None, *x.shape[1:]][: x.ndim], x.dtype) for x in tensors]
+        return tensors
+
     def _measured(self, losses: list[Tensor], outputs: list[Tensor], labels: list[Tensor]) -> Any:
-        values = [
-            x.update(*map(np.asarray, listed(x.compute(*outputs, *labels)))) for x in self._metrics
-        ]
-        arrays = [loss.numpy() for loss in losses]
+        arrays = [_array(loss) for loss in losses]
+        found = [[*map(_array, listed(x.compute(*outputs, *labels)))] for x in self._metrics]
+        if self._samples_left is not None:
+            arrays, found = self._of_all_ranks(arrays, found, len(outputs[0]))
+        values = [metric.update(*each) for metric, each in zip(self._metrics, found)]
         return (arrays, values) if values else arrays
+
+    def _of_all_ranks(self, losses: Arrays, found: list[Arrays], size: int) -> Any:
+        """Return the mean losses, and the rows for each metric, less those that pad the shares."""
+        shares: list[Any] = []
+        distributed.all_gather_object(shares, (losses, found, size))
+        all_losses, all_found, sizes = zip(*shares)
+        left, self._samples_left = self._samples_left, (self._samples_left or 0) - sum(sizes)
+
+        def joined(parts: Any) -> np.ndarray:
+            if not all(part.ndim and len(part) == size for part, size in zip(parts, sizes)):
+                raise ValueError("With several ranks, compute() must give a row for each sample.")
+            return np.concatenate(parts)[:left]
+
+        rows = [[*map(joined, zip(*of_metric))] for of_metric in zip(*all_found)]
+        return [np.mean(each, 0) for each in zip(*all_losses)], rows
 
     def train_batch(self, inputs: Any, labels: Any = None, update: bool = True) -> Any:
         """Take one step, and return the losses; with metrics, also theirs for this batch."""
@@ -141,20 +193,20 @@ class Model:
             raise RuntimeError("Training needs an optimizer and a loss. Give them to prepare().")
         self.network.train()
         labels = _tensors(labels)
-        return self._measured(*self._train(_tensors(inputs), labels, update), labels)
+        return self._measured(*self._train(self._given(inputs), labels, update), labels)
 
     def eval_batch(self, inputs: Any, labels: Any = None) -> Any:
         """Like `train_batch`, in evaluation mode and with no step."""
         self.network.eval()
         labels = _tensors(labels)
         with no_grad():
-            return self._measured(*self._eval(_tensors(inputs), labels), labels)
+            return self._measured(*self._eval(self._given(inputs), labels), labels)
 
     def predict_batch(self, inputs: Any) -> list[np.ndarray]:
         """Return the network's outputs in evaluation mode."""
         self.network.eval()
         with no_grad():
-            return [output.numpy() for output in self._predict(_tensors(inputs))]
+            return [_array(output) for output in self._predict(self._given(inputs))]
 
     def _metric_names(self) -> list[str]:
         return [name for metric in self._metrics for name in listed(metric.name())]
@@ -191,7 +243,11 @@ class Model:
         self, batches: Iterable[Any], audience: _Audience, limit: int | None = None
     ) -> Logs:
         audience.tell("eval_begin", {"steps": _length(batches)})
-        logs = self._run("eval", batches, audience, limit)
+        self._samples_left = _samples_shared_out(batches)
+        try:
+            logs = self._run("eval", batches, audience, limit)
+        finally:
+            self._samples_left = None
         audience.tell("eval_end", logs)
         return {name: logs[name] for name in ("loss", *self._metric_names()) if name in logs}
 
@@ -230,6 +286,7 @@ class Model:
         for epoch in range(epochs):
             audience.tell("epoch_begin", epoch, {})
             logs = self._run("train", batches, audience, num_iters, accumulate_grad_batches)
+            self._align_statistics()
             audience.tell("epoch_end", epoch, logs)
             if held_out is not None and epoch % eval_freq == 0:
                 self._evaluate(held_out, audience)
@@ -238,6 +295,14 @@ class Model:
             if self.stop_training or num_iters == 0:
                 break
         audience.tell("train_end", logs)
+        # So that any rank can load what rank 0 has saved.
+        distributed.barrier()
+
+    def _align_statistics(self) -> None:
+        """Give every rank what rank 0 keeps beside the trained weights, such as running means."""
+        for tensor in Layer.state_dict(self.network, use_hook=False).values():
+            if tensor.stop_gradient and distributed.get_world_size() > 1:
+                distributed.broadcast(tensor, 0)
 
     def evaluate(
         self,
@@ -263,7 +328,7 @@ class Model:
         callbacks: Callbacks = None,
     ) -> list[Any]:
         """Return, for each output, its arrays batch by batch, or with `stack_outputs` joined."""
-        batches, results = _loader(test_data, batch_size, num_workers), []
+        batches, results = _loader(test_data, batch_size, num_workers, is_shared_out=False), []
         audience = _Audience(self, callbacks, ProgBarLogger(1, verbose))
         audience.tell("predict_begin", {"steps": _length(batches)})
         for step, batch in enumerate(batches):
@@ -283,15 +348,22 @@ class Model:
         )
 
     def save(self, path: FilePath, training: bool = True) -> None:
-        """Write ``path.pdparams`` and ``path.pdopt``; unless `training`, export with `jit.save`."""
+        """Write ``path.pdparams``, ``.pdopt`` and ``.pdscaler``; or export with `jit.save`."""
+        if distributed.get_rank():
+            return
         if not training:
-            from oarlock import jit
+            from oarlock import jit, static
 
-            jit.save(self.network, path, self._inputs or None)
+            seen = [static.InputSpec(*each) for each in self._latest_inputs]
+            network = self.network
+            inner = network._layers if isinstance(network, distributed.DataParallel) else network
+            jit.save(inner, path, self._inputs or seen or None)
             return
         save(self.network.state_dict(), f"{path}.pdparams")
         if self._optimizer is not None:
             save(self._optimizer.state_dict(), f"{path}.pdopt")
+        if self._scaler.is_enable():
+            save(self._scaler.state_dict(), f"{path}.pdscaler")
 
     def load(
         self, path: FilePath, skip_mismatch: bool = False, reset_optimizer: bool = False
@@ -305,6 +377,8 @@ class Model:
         self.network.set_state_dict(state)
         if self._optimizer is not None and not reset_optimizer and os.path.exists(f"{path}.pdopt"):
             self._optimizer.set_state_dict(load(f"{path}.pdopt"))
+        if not reset_optimizer and os.path.exists(f"{path}.pdscaler"):
+            self._scaler.load_state_dict(load(f"{path}.pdscaler", return_numpy=True))
 
     def parameters(self) -> list[Parameter]:
         """Return the network's parameters."""

@@ -20,6 +20,7 @@ from oarlock.nn.padding import *
 from oarlock.nn.pooling import *
 from oarlock.nn.recurrent import *
 from oarlock.nn.recurrent_cells import *
+from oarlock.nn.sync_normalization import *
 from oarlock.nn.transformer import *
 
 # Paddle also takes PyTorch's spellings.

@@ -42,16 +42,16 @@ def require_fraction(**values: Any) -> None:
 def _setting(name: str) -> Any:
     """Return the attribute under which Paddle's optimizers keep a setting."""
 
-    def read(self: Optimizer) -> Any:
+    def _read(self: Optimizer) -> Any:
         if name not in self._defaults:
             raise AttributeError(f"{type(self).__name__} has no setting called {name!r}.")
         return self._defaults[name]
 
-    def write(self: Optimizer, value: Any) -> None:
+    def _write(self: Optimizer, value: Any) -> None:
         # A subclass may set it before it calls the constructor.
         vars(self).setdefault("_defaults", {})[name] = value
 
-    return property(read, write)
+    return property(_read, _write, doc=f"The setting {name!r}, unless a group has its own.")
 
 
 class Optimizer:

@@ -50,7 +50,7 @@ def propagate(
 
     arrived: dict[TapeNode | None, dict[Edge, Gradient]] = defaultdict(dict)
     found: dict[Edge, Gradient] = {}
-    final_hooks: dict[int, Any] = {}
+    final = _FinalHooks(order, roots) if FinalHook.is_in_use and targets is None else None
 
     def send(edge: Edge, gradient: Gradient) -> None:
         inbox = found if edge in boundary else arrived[edge.node]
@@ -58,9 +58,7 @@ def propagate(
 
     def settle(edge: Edge, gradient: Gradient) -> Gradient:
         for hook in edge.hooks:
-            if isinstance(hook, FinalHook):
-                final_hooks[id(hook)] = hook
-            else:
+            if not isinstance(hook, FinalHook):
                 gradient = _hooked(hook, gradient)
         if targets is None and edge.retains:
             _accumulate(edge, gradient)
@@ -93,11 +91,43 @@ def propagate(
                         send(source, part)
                 if not retain_graph:
                     node.release(results)
+            if final is not None and node in final.completed_by:
+                for edge in final.completed_by[node]:
+                    if edge in arrived[None]:
+                        settle(edge, arrived[None].pop(edge))
+                final.advance(node)
         for edge, gradient in arrived.pop(None, _NOTHING).items():
             settle(edge, gradient)
-        for hook in final_hooks.values() if targets is None else ():
-            call_user_code(hook)
+        for work in final.work if final else ():
+            work.finish()
     return found
+
+
+class _FinalHooks:
+    """The final hooks that a backward pass reaches, and when their leaves are complete."""
+
+    def __init__(self, order: list[TapeNode], roots: Sequence[tuple[Edge, Gradient]]) -> None:
+        uses: list[tuple[Edge | None, TapeNode | None]] = [(edge, None) for edge, _ in roots]
+        uses += [(edge, node) for node in order for edge in node.edges]
+        hooks: dict[int, FinalHook] = {}
+        self._unfinished: set[Edge] = set()
+        self.completed_by: dict[TapeNode | None, list[Edge]] = {}
+        for edge, node in uses:
+            if edge is not None and edge.node is None and edge not in self._unfinished:
+                if own := {id(hook): hook for hook in edge.hooks if isinstance(hook, FinalHook)}:
+                    hooks.update(own)
+                    self._unfinished.add(edge)
+                    self.completed_by.setdefault(node, []).append(edge)
+        if any(node.runs_user_code for node in order):
+            # It may run a backward pass of its own, to any leaf.
+            self.completed_by = {}
+        begun = [call_user_code(hook.begin) for hook in hooks.values()]
+        self.work = [work for work in begun if work is not None]
+
+    def advance(self, node: TapeNode) -> None:
+        self._unfinished.difference_update(self.completed_by[node])
+        for work in self.work:
+            work.advance(self._unfinished)
 
 
 def tape_order(

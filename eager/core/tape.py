@@ -71,12 +71,32 @@ class Edge:
         """Hear that a backward pass, for `targets` or for every leaf, ends at this edge."""
 
 
-class FinalHook:
-    """A hook on leaves that is called once, with no arguments, when all have their gradients."""
+class FinalWork(abc.ABC):
+    """What a `FinalHook` does in one backward pass."""
+
+    @abc.abstractmethod
+    def advance(self, unfinished: Container[Edge]) -> None:
+        """Hear that all its leaves but these have their gradients."""
+
+    @abc.abstractmethod
+    def finish(self) -> None:
+        """Hear that the pass has ended."""
+
+
+class FinalHook(abc.ABC):
+    """A hook on several leaves, which works on their gradients as they become complete."""
+
+    # Until one is attached, a backward pass need not look for them.
+    is_in_use = False
 
     def attach(self, leaf: Tensor) -> None:
-        """Have each `backward()` that reaches `leaf` end by calling this."""
+        """Have each `backward()` that reaches `leaf` call `begin`."""
         leaf._own_edge().hooks += (self,)
+        FinalHook.is_in_use = True
+
+    @abc.abstractmethod
+    def begin(self) -> FinalWork | None:
+        """Return the work for a pass that starts now, if there is any."""
 
 
 class Translation(NamedTuple):

@@ -13,6 +13,7 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.nn_ops import arguments
 from oarlock.eager.nn_ops.arguments import Ints
 from oarlock.eager.nn_ops.padding import pad_constant
+from oarlock.eager.ops.joining import stack
 from oarlock.ir import primitives as p
 from oarlock.ir.sizes import Shape, differ, numel, show_shape
 
@@ -87,10 +88,8 @@ def batch_norm(
         if 0 in x.sizes:
             # An empty batch has no statistics, and must not turn the running ones into NaN.
             return y
-        with no_grad():
-            for running, new in ((running_mean, mean), (running_var, variance)):
-                new = basic.reshape(new, running.sizes)
-                basic.store(running, running * momentum + new * (1 - momentum))
+        _follow(running_mean, mean, momentum)
+        _follow(running_var, variance, momentum)
         return y
 
     def by_running() -> Tensor:
@@ -101,6 +100,41 @@ def batch_norm(
         y = recorder.by_training(training, by_batch, by_running)
     else:
         y = by_running() if use_global_stats else by_batch()
+    return _scale_and_shift(y, weight, bias, shape, x)
+
+
+def _follow(running: Tensor, new: Tensor, momentum: float) -> None:
+    with no_grad():
+        moved = widen(running) * momentum + basic.reshape(new, running.sizes) * (1 - momentum)
+        basic.store(running, moved)
+
+
+def channel_totals(x: Tensor, data_format: str) -> Tensor:
+    """Return each channel's count, sum and sum of squares, as three rows of float64."""
+    channel, _ = _channel_axis(x, data_format)
+    axes, wide = [axis for axis in range(x.ndim) if axis != channel], x.astype("float64")
+    sums, squares = wide.sum(axes), (wide * wide).sum(axes)
+    return stack([basic.full_like(sums, numel(x.sizes[axis] for axis in axes)), sums, squares])
+
+
+def batch_norm_by_totals(
+    x: Tensor,
+    totals: Tensor,
+    running_mean: Tensor,
+    running_var: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    momentum: float,
+    epsilon: float,
+    data_format: str,
+) -> Tensor:
+    """Do `batch_norm` in training, for a batch whose `channel_totals` are given."""
+    shape, wide, mean = _channel_axis(x, data_format)[1], widen(x), totals[1] / totals[0]
+    variance = (totals[2] / totals[0] - mean * mean).clip(min=0)
+    mean, variance = (_fitted(basic.cast(each, wide.dtype), shape) for each in (mean, variance))
+    _follow(running_mean, mean, momentum)
+    _follow(running_var, variance, momentum)
+    y = (wide - mean) * _inverse_root(variance, epsilon)
     return _scale_and_shift(y, weight, bias, shape, x)
 
 

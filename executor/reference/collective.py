@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.executor.devices import CPU, Array
-from oarlock.executor.mpi import world
+from oarlock.executor.mpi import Route, world
 from oarlock.executor.reference.table import kernel
 from oarlock.ir import primitives as p
 
@@ -32,8 +32,9 @@ _served: dict[Any, _Served] = {}
 
 @kernel(p.collective)
 def _collective(
-    xp: Any, x: Array, ticket: Array, *, kind: str, root: int, ranks: int, starts_run: bool
+    xp: Any, x: Array, ticket: Array, *, kind: str, root: Route, ranks: int, starts_run: bool
 ) -> list[Array]:
+    # The attribute `root` also names the group.
     number, sent = int(ticket), CPU.put(x)
     served = _served.setdefault(xp, _Served())
     sample = sent.reshape(-1)[:: sent.size // _SAMPLE_SIZE + 1].astype(np.complex128)

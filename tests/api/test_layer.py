@@ -174,8 +174,8 @@ def test_the_global_initializer_yields_only_to_an_attr():
 
 
 def test_a_missing_name_points_to_the_page_that_lists_them():
-    with pytest.raises(AttributeError, match=r"paddle.nn.SyncBatchNorm.*compatibility.md"):
-        nn.SyncBatchNorm(3)
+    with pytest.raises(AttributeError, match=r"paddle.nn.BatchNorm9D.*compatibility.md"):
+        nn.BatchNorm9D(3)
 
 
 def test_lazy_parameters_have_no_values_until_they_are_given_some():

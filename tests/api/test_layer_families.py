@@ -38,7 +38,7 @@ entries("Unflatten", (1, [2, 2]), X)
 entries("Linear SimpleRNNCell LSTMCell GRUCell", (4, 3), X)
 entries("Bilinear", (4, 4, 3), X, Y)
 entries("Embedding", (4, 3, 0), LABELS)
-entries("BatchNorm LayerNorm", (4,), IMAGES)
+entries("BatchNorm SyncBatchNorm LayerNorm", (4,), IMAGES)
 entries("GroupNorm", (2, 4), IMAGES)
 entries("SpectralNorm", ([2, 4],), X)
 POOLS = ["MaxPool", "AvgPool", "AdaptiveAvgPool", "AdaptiveMaxPool"]

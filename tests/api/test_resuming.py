@@ -82,6 +82,7 @@ def test_without_groups_the_optimizer_lists_its_parameters():
     a, b = (paddle.create_parameter([], "float32", is_bias=True) for _ in range(2))
     optimizer = paddle.optimizer.SGD(1.0, [a])
     optimizer._parameter_list.append(b)
+    assert optimizer.regularization is None
     (a + b).backward()
     optimizer.step()
     assert [x.item() for x in optimizer._param_groups] == [-1, -1]
@@ -206,3 +207,34 @@ def test_a_save_removes_the_drafts_of_the_dead_but_not_of_the_living(tmp_path):
         file.flush()
         paddle.save(2, tmp_path / "b")
     assert sorted(os.listdir(tmp_path)) == ["b", "slow"]
+
+
+def model_in(dtype):
+    net = nn.Linear(8, 1)
+    model, optimizer = paddle.Model(net), paddle.optimizer.Adam(0.01, parameters=net.parameters())
+    model.prepare(optimizer, nn.MSELoss(), amp_configs={"level": "O1", "dtype": dtype})
+    return model
+
+
+def test_a_model_resumes_with_its_loss_scale(tmp_path):
+    x, y = tensor(16, 8) * 10, tensor(16, 1) * 300
+    original, resumed = model_in("float16"), model_in("float16")
+    for _ in range(20):
+        original.train_batch([x], [y])
+    original.save(tmp_path / "run")
+    resumed.load(tmp_path / "run")
+    for model in (original, resumed):
+        model.train_batch([x], [y])
+    assert_same(resumed.network.weight, original.network.weight)
+
+
+def test_a_model_in_bfloat16_reports_numbers_and_exports_after_fit(tmp_path):
+    model, x, y = model_in("bfloat16"), tensor(4, 8), tensor(4, 1)
+    data = paddle.io.TensorDataset([x, y])
+    model.fit(data, batch_size=2, verbose=0)
+    wanted = model.network(x).numpy()
+    np.testing.assert_allclose(model.predict_batch([x])[0], wanted, atol=0.05)
+    (loss,) = model.evaluate(data, 4, verbose=0)["loss"]
+    assert loss == pytest.approx(((wanted - y.numpy()) ** 2).mean(), rel=0.05)
+    model.save(tmp_path / "served", training=False)
+    assert_same(paddle.jit.load(tmp_path / "served")(x[:3]).numpy(), wanted[:3])

@@ -124,9 +124,8 @@ def test_an_impossible_allocation_raises_memory_error(mode):
 
 
 def test_working_memory_beyond_any_address_raises_memory_error():
-    run = in_mode("program", lambda a: (a.expand([2**31] * 2) + 1).cumsum(0).cumsum(1).max(), ONES)
     with pytest.raises(MemoryError):
-        run(ONES)
+        in_mode("program", lambda a: (a.expand([2**31] * 2) + 1).cumsum(0).cumsum(1).max(), ONES)
 
 
 def endless(x):
