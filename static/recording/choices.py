@@ -67,6 +67,12 @@ class Choices:
         number = len(self._plain) + 1
         return self.of(x) or self._plain.setdefault(id(x), Choice(x, number, {number: x}))
 
+    def may_be_strided(self, storage: Storage) -> bool:
+        """Return whether a merged storage stands, in some run, for a view with gaps."""
+        choice = self._by_storage.get(storage)
+        views = [handles.of(x).view for x in choice.all.values()] if choice else []
+        return any(view is not None and not view.is_contiguous for view in views)
+
     def has_two_names(self, item: object) -> bool:
         """Return whether `item` was merged into another tensor, or is the result of a merge."""
         return id(item) in self._plain or self.of(item) is not None

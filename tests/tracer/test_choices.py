@@ -48,6 +48,11 @@ def one_tensor_in_one_arm(x):
     return first, second
 
 
+def view_of_a_twin(x):
+    first, second = one_tensor_in_one_arm(x)
+    return first[:1], second
+
+
 def older_tensor_and_its_view(x):
     older = x + 1
     return (older if x.sum() > 0 else x * 3), older[1:]
@@ -67,6 +72,7 @@ def view_of_a_tensor_of_the_arm(x):
         (view_in_one_arm, True),
         (view_of_a_choice, True),
         (one_tensor_in_one_arm, True),
+        (view_of_a_twin, True),
         (older_tensor_and_its_view, True),
         (view_of_a_tensor_of_the_arm, False),
     ],
@@ -294,3 +300,22 @@ def test_a_chosen_list_is_that_list(convert):
         return (older if x.sum() > 0 else [x * 3]) is older
 
     return [((pair := f(x))[0] is pair[1], compare(x)) for x in both_signs()]
+
+
+@falls_back
+@may_fall_back
+def test_a_chosen_number_meets_a_numpy_scalar(convert):
+    f = convert(lambda x: (1 if x.sum() > 0 else 3) * np.float32(0.1))
+    return [f(x) for x in both_signs()]
+
+
+@falls_back
+@may_fall_back
+def test_a_reshape_of_a_chosen_transpose_is_a_copy(convert):
+    @convert
+    def f(x):
+        chosen = paddle.stack([x, x * 2]).T if x.sum() > 0 else paddle.stack([x, x * 3])
+        chosen.reshape([4]).zero_()
+        return chosen
+
+    return [f(x) for x in both_signs()]

@@ -84,6 +84,8 @@ def binary(trace: Trace, name: str, left: Any, right: Any, *, in_place: bool = F
     function = divmod if name == "divmod" else getattr(operator, f"__{name}__")
     if all(numbers.number_kind(side) for side in sides) and not _is_custom(trace, name, *sides):
         if any(type(side) in (GraphNumber, numbers.UnknownSize) for side in sides):
+            if GraphNumber in map(type, sides) and name not in numbers.COMPARISONS:
+                _require_python_numbers(trace, sides)
             return _within_64_bits(name, function, left, right)
         return direct_calls.call_pure(trace, function, sides, {})
     if in_place:
@@ -108,6 +110,16 @@ def binary(trace: Trace, name: str, left: Any, right: Any, *, in_place: bool = F
     if name in ("eq", "ne"):
         return identical(trace, left, right) == (name == "eq")
     raise TypeError(f"{name} does not take {trust.describe(left)} and {trust.describe(right)}.")
+
+
+def _require_python_numbers(trace: Trace, sides: tuple[Any, Any]) -> None:
+    for cls in map(attributes.type_of, sides):
+        if issubclass(cls, np.generic):
+            raise trace.refusal(
+                f"A number that a tensor decides meets a NumPy {cls.__name__}, and would take its "
+                "type.",
+                "Convert that with float() or int().",
+            )
 
 
 def _within_64_bits(name: str, function: Any, left: Any, right: Any) -> Any:

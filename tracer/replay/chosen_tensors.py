@@ -23,6 +23,9 @@ from oarlock.tracer.replay.escaping_tensors import EscapingTensors
 from oarlock.tracer.replay.unfolding import FoldedEdge
 from oarlock.tracer.state.trace import Trace
 
+# The runs in which each of these choices is the number beside it.
+_Cases = list[tuple[Choice, int]]
+
 
 class ChosenTensors:
     """Writes the statements that follow the definitions of the escaping tensors."""
@@ -96,7 +99,7 @@ class ChosenTensors:
             is_special = is_whole and self._has_state(x)
             if self._is_at_hand(x):
                 if is_shared or is_special:
-                    self._hand_out(tensor, name, choice, number)
+                    self._hand_out(tensor, name, self._express(x), [(choice, number)])
             elif is_special or (is_shared and self._is_derived(x)):
                 self._rule_out([(choice, number)])
             elif is_shared:
@@ -138,22 +141,28 @@ class ChosenTensors:
             return has_gradient or not handle.stop_gradient
         return handle.edge.retains or handle.stop_gradient
 
-    def _hand_out(self, tensor: Tensor, name: str, choice: Choice, number: int) -> None:
-        source = self._express(choice.all[number])
-        action = f"{name} = {source}"
-        if choice.tensor is not tensor:
-            view = handles.of(tensor).view
-            if _symbols(tensor) and view is not None:
-                return self._rule_out([(choice, number)])
+    def _hand_out(self, tensor: Tensor, name: str, source: str, cases: _Cases) -> None:
+        """In the runs that `cases` describe, let `source` stand for the merged tensor."""
+        action, view = f"{name} = {source}", handles.of(tensor).view
+        if not self._trace.choices.of(tensor):
+            if _symbols(tensor):
+                return self._rule_out(cases)
             is_linked = view is not None and view.base is not None
             layout = self._script.constant(steps_of(tensor)), str(is_linked)
             action = self._script.call(_share_memory, name, source, *layout)
-        self._add(name, f"if {self._express(choice.chosen)} == {number}: {action}", source)
+        tests = [f"{self._express(choice.chosen)} == {number}" for choice, number in cases]
+        if (statement := f"if {' and '.join(tests)}: {action}") not in self._statements[name]:
+            self._statements[name].append(statement)
+            self._sources[name].append(source)
 
     def _pair(self, tensor: Tensor, name: str, number: int, other: Tensor, its_name: str) -> None:
         """Deal with a candidate, made in an arm or a trip, whose memory `other` may have too."""
         mine, theirs = map(self._trace.choices.behind, (tensor, other))
-        if mine is None or theirs is None or _position(its_name) > _position(name):
+        if mine is None or theirs is None:
+            return
+        # Of the two, a view gives way to a whole tensor, and otherwise the later to the earlier.
+        rank = mine.tensor is not tensor, len(name), name
+        if rank < (theirs.tensor is not other, len(its_name), its_name):
             return
         x = mine.all[number]
         for its_number, y in theirs.all.items():
@@ -161,28 +170,19 @@ class ChosenTensors:
             both_earlier = number in mine.earlier and its_number in theirs.earlier
             if handles.storage(x) is not handles.storage(y) or not (both_last or both_earlier):
                 continue
+            cases = [(mine, number), (theirs, its_number)]
             is_one_trip = number not in mine.earlier and its_number not in theirs.earlier
-            if x is y and is_one_trip and mine.tensor is tensor and theirs.tensor is other:
-                test = f"{self._express(mine.chosen)} == {self._express(theirs.chosen)} == {number}"
-                self._add(name, f"if {test}: {name} = {its_name}", its_name)
+            if x is y and is_one_trip and theirs.tensor is other:
+                self._hand_out(tensor, name, its_name, cases)
             else:
-                self._rule_out([(mine, number), (theirs, its_number)])
+                self._rule_out(cases)
 
-    def _add(self, name: str, statement: str, source: str) -> None:
-        if statement not in self._statements[name]:
-            self._statements[name].append(statement)
-            self._sources[name].append(source)
-
-    def _rule_out(self, cases: list[tuple[Choice, int]]) -> None:
-        """Make the runs fail in which each of these choices is its number."""
+    def _rule_out(self, cases: _Cases) -> None:
+        """Make the runs fail that `cases` describe."""
         differs: Any = False
         for choice, number in cases:
             differs = (choice.chosen != number) | differs
         basic.check(differs.tensor, differs.tensor, RuntimeError, "Two results share memory.")
-
-
-def _position(name: str) -> tuple[int, str]:
-    return len(name), name
 
 
 def _symbols(x: Tensor) -> frozenset[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oarlock.eager.core.storage import Data
+from oarlock.eager.core.storage import Data, Storage
 from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.devices import Device
 from oarlock.ir.errors import SourceLine, TraceError
@@ -86,6 +86,15 @@ class Trace(GraphRecorder):
                 "chose.",
                 "Do this inside each arm.",
             )
+
+    def will_set(self, owner: object, field: str) -> None:
+        if isinstance(owner, Storage) and self.choices.may_be_strided(owner):
+            raise self.refusal(
+                "A tensor is changed in place after a branch or a loop on a tensor chose it, and "
+                "that choice decides whether its reshaped forms are views or copies.",
+                "Change a clone().",
+            )
+        super().will_set(owner, field)
 
     def record(
         self,
