@@ -16,6 +16,7 @@ from oarlock.ir.passes.dead_code import used_values
 from oarlock.ir.sizes import Dim, Size
 from oarlock.onnx import reductions  # noqa: F401
 from oarlock.onnx.builder import Builder, describe
+from oarlock.onnx.complex_parts import in_real_numbers
 from oarlock.onnx.rules import RULES
 
 # Protocol buffers hold no more.
@@ -26,7 +27,8 @@ _FLAG, _COUNT = TensorType((), dtypes.bool_), TensorType((), dtypes.int64)
 
 def build_model(model: SavedModel, opset: int) -> onnx.ModelProto:
     """Return the evaluation graph, with inputs named as in `input_spec`, and ``output_0``, ..."""
-    graph, names = model.evaluation.graph, [str(value.name) for value in model.inputs]
+    graph = in_real_numbers(model.evaluation.graph)
+    names = [str(value.name) for value in model.inputs]
     if not graph.outputs:
         raise ValueError("The model returns no tensor, and an ONNX model needs an output.")
     op, used = Builder(taken=names), used_values(graph)

@@ -99,3 +99,19 @@ def test_short_time_transforms(is_complex):
     sides = {"onesided": not is_complex, "return_complex": is_complex}
     assert_same(signal.istft(spectra, length=30, **options, **sides).numpy(), x)
     check_gradients(lambda x: [signal.stft(x, 4, win_length=3) ** 2], [x[0, :6]])
+
+
+def test_onnx_export_computes_with_the_two_parts(tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+
+    def spectral(x):
+        z = fft.rfft2(x, norm="ortho")[..., :3]
+        z = (z * z.conj() / (z + 9) @ paddle.complex(x[0, :3, :3], x[1, :3, :3]) * 0.1j).exp()
+        return fft.irfft2(z, x.shape[1:]), fft.ifft(x, axis=1).abs(), fft.ihfft(x).imag()
+
+    paddle.onnx.export(
+        spectral, str(tmp_path / "f"), [paddle.static.InputSpec([2, 3, None], name="x")]
+    )
+    for x in (tensor(2, 3, 4), tensor(2, 3, 7)):
+        got = runtime.InferenceSession(tmp_path / "f.onnx").run(None, {"x": x.numpy()})
+        assert_same(got, [y.numpy() for y in spectral(x)], 1e-4, 1e-5)
