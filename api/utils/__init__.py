@@ -2,8 +2,12 @@
 
 from oarlock.eager.publishing import publish
 from oarlock.eager.trees import flatten, map_structure
-from oarlock.utils import unique_name
+from oarlock.utils import dlpack, download, unique_name
+from oarlock.utils.requirements import deprecated, require_version, run_check, try_import
 
-__all__ = ["flatten", "map_structure", "unique_name"]
+__all__ = [
+    "deprecated", "dlpack", "download", "flatten", "map_structure", "require_version", "run_check",
+    "try_import", "unique_name",
+]  # fmt: skip
 
 publish(__name__)
