@@ -14,15 +14,20 @@ from math import e as e, inf as inf, nan as nan, pi as pi
 from oarlock import _importing, _old_pickles, framework as framework
 from oarlock._batching import batch as batch
 from oarlock._checkpoint import load as load, save as save
+from oarlock._flops import flops as flops
 from oarlock._importing import install_as_paddle as install_as_paddle
 from oarlock.amp import (
     get_autocast_dtype as get_autocast_dtype,
     is_autocast_enabled as is_autocast_enabled,
 )
 from oarlock.device import (
+    get_cuda_rng_state as get_cuda_rng_state,
+    get_cudnn_version as get_cudnn_version,
     is_compiled_with_cuda as is_compiled_with_cuda,
+    is_compiled_with_custom_device as is_compiled_with_custom_device,
     is_compiled_with_rocm as is_compiled_with_rocm,
     is_compiled_with_xpu as is_compiled_with_xpu,
+    set_cuda_rng_state as set_cuda_rng_state,
 )
 from oarlock.distributed import DataParallel as DataParallel
 from oarlock.eager.autodiff.interface import grad as grad
@@ -103,7 +108,11 @@ if _typing.TYPE_CHECKING:
         callbacks as callbacks,
         device as device,
         distributed as distributed,
+        distribution as distribution,
+        fft as fft,
+        geometric as geometric,
         hapi as hapi,
+        incubate as incubate,
         io as io,
         jit as jit,
         linalg as linalg,
@@ -113,10 +122,12 @@ if _typing.TYPE_CHECKING:
         optimizer as optimizer,
         profiler as profiler,
         regularizer as regularizer,
+        signal as signal,
         static as static,
         tensor as tensor,
         utils as utils,
         version as version,
+        vision as vision,
     )  # fmt: skip
 
 __version__ = "0.1.0"

@@ -12,9 +12,14 @@ from oarlock.ir.errors import is_own_module
 
 # For the names that programs most often ask for: why not, and what to do.
 _REMEDIES = {
+    "paddle.audio": "Compute spectra with paddle.signal and paddle.fft.",
+    "paddle.dataset": "The data sets of images are in paddle.vision.datasets.",
+    "paddle.distributed.auto_parallel": "Only data parallelism is offered: see DataParallel.",
     "paddle.fluid": "Paddle 3 has none either. Use paddle.nn, paddle.static and paddle.base.",
     "paddle.jit.set_code_level": "No source is rewritten. jit.show() gives the graph and its code.",
     "paddle.jit.set_verbosity": "jit.explain() says what was captured, and what was not.",
+    "paddle.sparse": "Use dense tensors or, for graphs, paddle.geometric.",
+    "paddle.utils.cpp_extension": "Write the operation with tensor functions, or as a PyLayer.",
     "paddle.optim": "The optimizers are in paddle.optimizer.",
     "paddle.utils.data": "Datasets and loaders are in paddle.io.",
 }
@@ -26,7 +31,9 @@ look_up: Callable[[str, str], list[Any]] = lambda module, name: []  # noqa: E731
 def message(name: str) -> str:
     """Return the text of the error for a dotted name that starts with ``oarlock`` or ``paddle``."""
     theirs = name.replace("oarlock", "paddle", 1)
-    remedy = f" {_REMEDIES[theirs]}" if theirs in _REMEDIES else ""
+    remedy = "".join(
+        f" {text}" for key, text in _REMEDIES.items() if f"{theirs}.".startswith(f"{key}.")
+    )
     # With no full stop, because Python may go on: ". Did you mean ...?"
     return f"Oarlock does not have {theirs}.{remedy} See docs/missing.md and docs/compatibility.md"
 

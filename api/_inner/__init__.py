@@ -45,7 +45,7 @@ def _members(path: str) -> dict[str, Any]:
 def member(path: str, name: str) -> list[Any]:
     """Return a list of what the tables give a module under this name: one thing, or none."""
     if name in import_only.NAMES.get(path, "").split():
-        return [import_only.stand_in(f"{path}.{name}")]
+        return [import_only.stand_in(f"{path}.{name}".lstrip("."))]
     members = _members(path)
     return [members[name]] if name in members else []
 

@@ -1,16 +1,25 @@
 """Choosing a device, and asking which there are."""
 
+from collections.abc import Sequence
+
 from oarlock.device import cuda
 from oarlock.eager.core.places import PlaceLike, as_device, get_device, set_device
 from oarlock.eager.publishing import publish
+from oarlock.eager.settings import RandomState, get_rng_state, set_rng_state
 
 __all__ = [
     "cuda",
+    "get_all_custom_device_type",
+    "get_all_device_type",
     "get_available_device",
+    "get_cuda_rng_state",
+    "get_cudnn_version",
     "get_device",
     "is_compiled_with_cuda",
+    "is_compiled_with_custom_device",
     "is_compiled_with_rocm",
     "is_compiled_with_xpu",
+    "set_cuda_rng_state",
     "set_device",
     "synchronize",
 ]
@@ -31,9 +40,41 @@ def is_compiled_with_xpu() -> bool:
     return False
 
 
+def is_compiled_with_custom_device(device_type: str) -> bool:
+    """Return False: Oarlock takes no plug-in devices."""
+    return False
+
+
+def get_all_custom_device_type() -> list[str]:
+    """Return no names: Oarlock takes no plug-in devices."""
+    return []
+
+
+def get_all_device_type() -> list[str]:
+    """Return the kinds of device that can be used."""
+    return ["cpu", "gpu"] if is_compiled_with_cuda() else ["cpu"]
+
+
+def get_cudnn_version() -> None:
+    """Return None: Oarlock does not use cuDNN."""
+
+
 def get_available_device() -> list[str]:
     """Return the names of the GPUs or, if there are none, of the CPU."""
     return [f"gpu:{index}" for index in range(cuda.device_count())] or ["cpu"]
+
+
+def get_cuda_rng_state() -> list[RandomState]:
+    """Return the point that each GPU's random stream has reached."""
+    return [get_rng_state(f"gpu:{index}")[0] for index in range(cuda.device_count())]
+
+
+def set_cuda_rng_state(state_list: Sequence[RandomState]) -> None:
+    """Put each GPU's random stream back to what `get_cuda_rng_state` gave."""
+    if len(state_list) != cuda.device_count():
+        raise ValueError(f"There are {cuda.device_count()} GPUs, but {len(state_list)} states.")
+    for index, state in enumerate(state_list):
+        set_rng_state([state], f"gpu:{index}")
 
 
 def synchronize(device: PlaceLike = None) -> None:

@@ -14,10 +14,14 @@ __all__ = [
     "empty_cache",
     "get_device_capability",
     "get_device_name",
+    "max_memory_allocated",
+    "max_memory_reserved",
     "memory_allocated",
     "memory_reserved",
     "synchronize",
 ]
+
+_peaks: dict[object, int] = {}
 
 
 def device_count() -> int:
@@ -71,9 +75,22 @@ def memory_reserved(device: int | PlaceLike = None) -> int:
     return _ask_pool(device, "total_bytes")
 
 
+def max_memory_reserved(device: int | PlaceLike = None) -> int:
+    """Return the most that `memory_reserved` has been."""
+    found = _gpu(device)
+    _peaks[found] = max(_peaks.get(found, 0), memory_reserved(found))
+    return _peaks[found]
+
+
+def max_memory_allocated(device: int | PlaceLike = None) -> int:
+    """Return `max_memory_reserved`, as a bound: CuPy does not note the peak of what is in use."""
+    return max_memory_reserved(device)
+
+
 def empty_cache() -> None:
     """Give the default GPU's unused memory back to the driver, if there is a GPU."""
     if device_count():
+        max_memory_reserved()
         _ask_pool(None, "free_all_blocks")
 
 

@@ -11,6 +11,8 @@ from oarlock.eager.layers.layer import Layer
 class FunctionLayer(Layer):
     """Calls ``function(*inputs, **settings)``. Each setting is also an attribute."""
 
+    _name = name = None  # Paddle's layers keep this hint, and their subclasses pass it on.
+
     def __init__(self, function: Callable[..., Any], /, **settings: Any) -> None:
         super().__init__()
         self._function, self._settings = function, tuple(settings)
@@ -24,6 +26,16 @@ class FunctionLayer(Layer):
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={getattr(self, name)}" for name in self._settings)
+
+
+def _other_name(setting: str) -> property:
+    return property(lambda self: getattr(self, setting), lambda self, x: setattr(self, setting, x))
+
+
+# Subclasses in other projects use the settings under the names that Paddle keeps them by.
+for _setting in """alpha approximate axis beta data_format groups max min mode negative_slope
+    output_size return_mask scale threshold upscale_factor downscale_factor value""".split():
+    setattr(FunctionLayer, f"_{_setting}", _other_name(_setting))
 
 
 class RandomFunctionLayer(FunctionLayer):

@@ -1,0 +1,36 @@
+"""What projects ask of Paddle's C++ core."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import Any
+
+import oarlock as paddle
+from oarlock.device.cuda import device_count as get_cuda_device_count
+from oarlock.ir import dtypes
+
+__all__ = [
+    "DataType", "VarDesc", "_set_prim_all_enabled", "eager", "get_cuda_device_count",
+    "set_prim_eager_enabled",
+]  # fmt: skip
+
+
+class _OfDtypes(type):
+    def __instancecheck__(cls, item: object) -> bool:
+        return isinstance(item, dtypes.DType)
+
+
+_names = {dtype.name.upper(): dtype for dtype in dtypes.ALL}
+_names |= {name.replace("BFLOAT", "BF").replace("FLOAT", "FP"): x for name, x in _names.items()}
+# Paddle's two enumerations of dtypes. The older also names kinds of variable, of which ours is one.
+DataType = _OfDtypes("DataType", (), _names)
+_kinds = dict.fromkeys(["DENSE_TENSOR", "LOD_TENSOR"], "a dense tensor")
+VarDesc = SimpleNamespace(VarType=_OfDtypes("VarType", (), _names | _kinds))
+eager = SimpleNamespace(Tensor=paddle.Tensor)
+
+
+def set_prim_eager_enabled(enabled: Any) -> None:
+    """Do nothing: gradients are always made of primitives, and so exist to any order."""
+
+
+_set_prim_all_enabled = set_prim_eager_enabled
