@@ -24,7 +24,7 @@ class finfo:
     def __init__(self, dtype: DTypeLike) -> None:
         limits = dtypes.float_limits(dtypes.real_dtype(dtypes.as_dtype(dtype)))
         self.min, self.max, self.eps = float(limits.min), float(limits.max), float(limits.eps)
-        self.resolution = float(limits.resolution)
+        self.resolution = 10.0**-limits.precision
         self.tiny = self.smallest_normal = float(limits.tiny)
         self.bits, self.dtype = int(limits.bits), limits.dtype.name
 

@@ -6,6 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock.eager.layers.layer import Layer
+from oarlock.eager.nn_ops.arguments import require_choice
+
+_REDUCTIONS = ("mean", "sum", "none", "batchmean")
 
 
 class FunctionLayer(Layer):
@@ -15,6 +18,8 @@ class FunctionLayer(Layer):
 
     def __init__(self, function: Callable[..., Any], /, **settings: Any) -> None:
         super().__init__()
+        if "reduction" in settings:
+            require_choice("reduction", settings["reduction"], _REDUCTIONS)
         self._function, self._settings = function, tuple(settings)
         for name, value in settings.items():
             setattr(self, name, value)

@@ -69,6 +69,8 @@ class CosineEmbeddingLoss(FunctionLayer):
     """Applies `functional.cosine_embedding_loss`."""
 
     def __init__(self, margin: float = 0, reduction: str = "mean", name: str | None = None) -> None:
+        if not -1 <= margin <= 1:
+            raise ValueError(f"margin must lie in [-1, 1], like a cosine, but is {margin}.")
         super().__init__(F.cosine_embedding_loss, margin=margin, reduction=reduction)
 
 
@@ -356,7 +358,9 @@ class AdaptiveLogSoftmaxWithLoss(Layer):
         self.cutoffs = [*cutoffs, n_classes]
         if not cutoffs or cutoffs[0] <= 0 or self.cutoffs != sorted(set(self.cutoffs)):
             raise ValueError(f"cutoffs must rise strictly, between 1 and {n_classes - 1}.")
-        outputs = cutoffs[0] + len(cutoffs)
+        self.in_features, self.n_classes, self.div_value = in_features, n_classes, div_value
+        self.shortlist_size, self.n_clusters = cutoffs[0], len(cutoffs)
+        outputs = self.head_size = cutoffs[0] + len(cutoffs)
         self.head_weight = self.create_parameter([in_features, outputs], weight_attr)
         self.head_bias = self.create_parameter([outputs], head_bias and bias_attr, is_bias=True)
         self.tail_weights = []

@@ -34,6 +34,9 @@ class _Moments(Optimizer):
         **settings: Any,
     ) -> None:
         require_fraction(beta1=beta1, beta2=beta2)
+        for name, value in (("learning_rate", learning_rate), ("epsilon", epsilon)):
+            if isinstance(value, (int, float)) and value < 0:
+                raise ValueError(f"{name} cannot be negative, but is {value}.")
         for name, value in (("beta1", beta1), ("beta2", beta2), ("epsilon", epsilon)):
             settings[name] = value.reshape([]) if isinstance(value, Tensor) else value
         super().__init__(learning_rate, *common, **settings)

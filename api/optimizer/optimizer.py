@@ -11,6 +11,7 @@ from typing import Any
 
 from oarlock.eager.core import basic, conversion, recorder
 from oarlock.eager.core.basic import widen
+from oarlock.eager.core.call_errors import ArgumentError
 from oarlock.eager.core.modes import enable_grad, forbid_tracing, no_grad
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers import parameter_state
@@ -57,8 +58,9 @@ def _setting(name: str) -> Any:
 class Optimizer:
     """The base of optimizers. A subclass defines `_new_state` and `_update`.
 
-    A group's "learning_rate", or else that of a `ParamAttr`, multiplies the optimizer's. Each step
-    reads `_param_groups` anew: as in Paddle, it lists the groups or, without any, the parameters.
+    The rate of a `ParamAttr` multiplies the optimizer's. As in Paddle, a group's "learning_rate",
+    by default 1, takes its place. Each step reads `_param_groups` anew, which lists the groups or,
+    without any, the parameters.
     """
 
     _changing_numbers = ("_learning_rate",)
@@ -88,12 +90,15 @@ class Optimizer:
             )
         if parameters is None and recorder.in_dynamic_mode():
             raise AttributeError("In eager mode an optimizer needs parameters=model.parameters().")
+        if learning_rate is None:
+            raise ArgumentError("learning_rate must be a number or an LRScheduler, not None.")
         if not isinstance(learning_rate, LRScheduler):
             learning_rate = float(learning_rate)
         self._learning_rate = learning_rate
         settings = {"weight_decay": weight_decay, "grad_clip": grad_clip, **settings}
         self._defaults: Settings = vars(self).get("_defaults", {}) | settings
         self._states: dict[Tensor, State] = {}
+        self._given_rates: dict[Tensor, float] = {}
         self._compiler = UpdateCompiler()
         given = [] if parameters is None else list(parameters)
         has_groups = bool(given) and isinstance(given[0], dict)
@@ -109,6 +114,10 @@ class Optimizer:
         members = [given] if isinstance(given, Tensor) else list(dict.fromkeys(given))
         if not set(members).isdisjoint(self._parameter_list):
             raise ValueError("A parameter is in more than one group.")
+        for parameter in members:
+            if hasattr(parameter, "optimize_attr"):
+                rate = self._given_rates[parameter] = group.get("learning_rate", 1.0)
+                parameter.optimize_attr["learning_rate"] = rate
         if self._is_flat():
             self._param_groups = [{"params": self._param_groups}]
         self._param_groups.append({**self._defaults, **group, "params": members})
@@ -132,7 +141,7 @@ class Optimizer:
         self._param_groups = parameters
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({"_given_rates": {}} | state)
         # Release 0.1 kept this list, and gave every group a rate.
         if vars(self).pop("_parameter_list", None) is not None:
             for group in self._param_groups:
@@ -264,9 +273,10 @@ class Optimizer:
             is_current = basic.cast(state["master"], parameter.dtype) == parameter
             weight = select(is_current, state["master"], weight)
         gradient = self._penalised(parameter, weight, widen(gradient), group)
-        factor = group.get("learning_rate")
-        if factor is None:
-            factor = getattr(parameter, "optimize_attr", {}).get("learning_rate", 1)
+        factor = getattr(parameter, "optimize_attr", {}).get("learning_rate", 1)
+        # The group gave the parameter its rate. Whichever of the two was changed since counts.
+        if "learning_rate" in group and self._given_rates.get(parameter, factor) == factor:
+            factor = group["learning_rate"]
         own_rate = rate if factor == 1 else rate * factor
         weight, changed = self._update(parameter, weight, gradient, own_rate, state, group)
         if "master" in state:

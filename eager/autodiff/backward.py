@@ -57,10 +57,14 @@ def propagate(
         inbox[edge] = add_gradients(inbox[edge], gradient) if edge in inbox else gradient
 
     def settle(edge: Edge, gradient: Gradient) -> Gradient:
-        for hook in edge.hooks:
+        retains = targets is None and edge.retains
+        for number, hook in enumerate(edge.hooks, 1):
+            if retains is not True and retains == number:
+                _accumulate(edge, gradient)
+                retains = False
             if not isinstance(hook, FinalHook):
                 gradient = _hooked(hook, gradient)
-        if targets is None and edge.retains:
+        if retains:
             _accumulate(edge, gradient)
         elif targets is not None and edge in targets:
             found[edge] = gradient
@@ -220,6 +224,10 @@ def _accumulate(edge: Edge, gradient: Gradient) -> None:
             gradient = gradient_value(gradient)
         elif old is not None:
             gradient = add_gradients(old, gradient)
+        if isinstance(old, Tensor):
+            # In place, for whoever has kept it.
+            views.assign(old, gradient_value(gradient))
+            return
     # One tensor may reach several leaves, and each may then be changed in place.
     value = basic.copy(gradient_value(gradient))
     if isinstance(gradient, MaybeGradient):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from oarlock.eager.autodiff import backward as engine
 from oarlock.eager.core import basic, tape, views
@@ -133,22 +134,40 @@ def _read_gradient(x: Tensor) -> Tensor | None:
 def _write_gradient(x: Tensor, gradient: Tensor | None) -> None:
     if gradient is not None:
         _require_shape(gradient, x)
-        gradient = views.alias(basic.cast(gradient, x.dtype))
+        gradient = basic.copy(basic.cast(gradient.detach(), x.dtype))
     assign_field(x._own_edge(), "grad", gradient)
 
 
 @method
 def clear_grad(self: Tensor, set_to_zero: bool = True) -> None:
-    """Make `grad` zero if there is one, or None. A tensor read from it keeps its values."""
+    """Make `grad` zero if there is one, or None."""
     edge = self._edge
     if edge is None or (set_to_zero and edge.grad is None):
         return
-    cleared: tape.Cleared | tape.MaybeGradient | None = None
+    cleared: tape.Cleared | tape.Gradient | None = None
     if set_to_zero and isinstance(edge.grad, tape.MaybeGradient):
         cleared = edge.grad._replace(value=basic.full_like(self, 0))
     elif set_to_zero:
-        cleared = tape.Cleared.ZERO
+        cleared = _zeroed(edge) if isinstance(edge.grad, Tensor) else tape.Cleared.ZERO
     assign_field(edge, "grad", cleared)
+
+
+def _zeroed(edge: tape.Edge) -> Tensor | tape.Cleared:
+    """Return a gradient cleared: in place if someone may hold it, and otherwise at no cost."""
+    gradient: Any = edge.grad
+    if mode.recorder is not None:
+        views.assign(gradient, basic.full_like(gradient, 0))
+        return gradient if cast(Any, mode.recorder).is_outside(gradient) else tape.Cleared.ZERO
+    tensor, memory, type = weakref.ref(gradient), weakref.ref(gradient._storage), gradient._type
+    is_whole = gradient._view is None
+    gradient = edge.grad = None
+    gradient, storage = tensor(), memory()
+    if gradient is None and storage is not None and is_whole:
+        gradient = Tensor._new(storage, type)  # A view of it, or its detach(), lives on.
+    if gradient is None:
+        return tape.Cleared.ZERO
+    views.assign(gradient, basic.full_like(gradient, 0))
+    return gradient
 
 
 class GradientHookHandle:
@@ -168,6 +187,9 @@ class GradientHookHandle:
         hooks = list(self._edge.hooks)
         if self._hook not in hooks:
             return False
+        retains = self._edge.retains
+        if retains is not True and retains > hooks.index(self._hook) + 1:
+            assign_field(self._edge, "retains", retains - 1)
         hooks.remove(self._hook)
         assign_field(self._edge, "hooks", tuple(hooks))
         return True
@@ -175,9 +197,11 @@ class GradientHookHandle:
 
 @method
 def retain_grads(self: Tensor) -> None:
-    """Have `backward` fill `grad` even though this tensor is no leaf."""
+    """Have `backward` fill `grad` though this tensor is no leaf, before any hook added later."""
     self._history()
-    assign_field(self._own_edge(), "retains", True)
+    edge = self._own_edge()
+    if not edge.retains:
+        assign_field(edge, "retains", len(edge.hooks) + 1)
 
 
 @method

@@ -14,6 +14,7 @@ from oarlock.eager.ops.helpers import ShapeLike
 from oarlock.ir.dtypes import DTypeLike
 import oarlock.eager.autodiff.interface as _interface
 import oarlock.eager.core.conversion as _conversion
+import oarlock.eager.exports.memory_methods as _memory_methods
 import oarlock.eager.exports.methods as _methods
 import oarlock.eager.nn_ops.activations as _activations
 import oarlock.eager.ops.arithmetic as _arithmetic
@@ -115,6 +116,8 @@ class AddedMethods:
     amin = _reduction.min
     angle = _complex_numbers.angle
     any = _reduction.any
+    apply = _methods.apply
+    apply_ = _methods.apply_
     argmax = _reduction.argmax
     argmin = _reduction.argmin
     argsort = _ordering.argsort
@@ -227,6 +230,7 @@ class AddedMethods:
         """This tensor's memory, without its history."""
     @data.setter
     def data(self, new: Tensor) -> None: ...
+    data_ptr = _memory_methods.data_ptr
     deg2rad = _trigonometry.deg2rad
     det = _solving.det
     detach = _methods.detach
@@ -317,6 +321,8 @@ class AddedMethods:
     ge = _logic.greater_equal
     geometric_ = _in_place.geometric_
     ger = _products.outer
+    get_device = _memory_methods.get_device
+    get_strides = _memory_methods.stride
     get_tensor = _interchange.get_tensor
     @property
     def grad(self) -> Tensor | None:
@@ -373,9 +379,15 @@ class AddedMethods:
     @property
     def is_cuda(self) -> builtins.bool:
         """Whether the data is on a GPU."""
+    is_dense = _memory_methods.is_dense
+    is_dist = _memory_methods.is_sparse
     is_empty = _logic.is_empty
     is_floating_point = _logic.is_floating_point
     is_integer = _logic.is_integer
+    is_selected_rows = _memory_methods.is_sparse
+    is_sparse = _memory_methods.is_sparse
+    is_sparse_coo = _memory_methods.is_sparse
+    is_sparse_csr = _memory_methods.is_sparse
     is_tensor = _logic.is_tensor
     isclose = _logic.isclose
     isfinite = _logic.isfinite
@@ -503,6 +515,9 @@ class AddedMethods:
     not_equal = _arithmetic.not_equal
     not_equal_ = _arithmetic.not_equal
     numel = _shapes.numel
+    @property
+    def offset(self) -> builtins.int:
+        """How many bytes into the memory of its base this tensor starts."""
     ones_like = _creation.ones_like
     ormqr = _decompositions.ormqr
     outer = _products.outer
@@ -530,6 +545,7 @@ class AddedMethods:
     rand_like = _sampling.rand_like
     randint_like = _sampling.randint_like
     randn_like = _sampling.randn_like
+    random_ = _methods.random_
     rank = _shapes.rank
     ravel = _shapes.ravel
     real = _complex_numbers.real
@@ -563,6 +579,7 @@ class AddedMethods:
         """Do `reshape` in place, and return the first argument."""
     @overload
     def reshape_(self, *shape: builtins.int, name: str | None = None) -> Tensor: ...
+    resize_ = _memory_methods.resize_
     retain_grads = _interface.retain_grads
     reverse = _shapes.flip
     roll = _shapes.roll
@@ -582,6 +599,7 @@ class AddedMethods:
     scatter_reduce = _scattering.scatter_reduce
     searchsorted = _ordering.searchsorted
     select_scatter = _scattering.select_scatter
+    set_ = _memory_methods.set_
     set_value = _conversion.set_value
     sgn = _elementwise.sign
     @property
@@ -610,6 +628,7 @@ class AddedMethods:
     solve = _solving.solve
     sort = _ordering.sort
     split = _joining.split
+    split_with_sizes = _joining.split
     sqrt = _elementwise.sqrt
     sqrt_ = _elementwise.sqrt
     square = _elementwise.square
@@ -619,7 +638,11 @@ class AddedMethods:
     standard_gamma = _special.standard_gamma
     stanh = _elementwise.stanh
     std = _reduction.std
+    stride = _memory_methods.stride
     strided_slice = _shapes.strided_slice
+    @property
+    def strides(self) -> list[builtins.int]:
+        """How many elements apart neighbours lie in memory, along each axis."""
     sub = _arithmetic.subtract
     sub_ = _arithmetic.subtract
     subtract = _arithmetic.subtract
@@ -647,6 +670,7 @@ class AddedMethods:
     @overload
     def tile(self, *repeat_times: builtins.int, name: str | None = None) -> Tensor: ...
     to = _methods.to
+    top_p_sampling = _sampling.top_p_sampling
     topk = _ordering.topk
     trace = _matrices.trace
     transpose = _shapes.transpose

@@ -22,7 +22,11 @@ __tracer_trusts__ = True
 MISTAKES = (ValueError, TypeError, IndexError, AttributeError)
 
 
-class NotATensorError(TypeError, ValueError):
+class ArgumentError(ValueError, TypeError, AssertionError):
+    """A wrong argument, for which Paddle's exception class depends on the function or the mode."""
+
+
+class NotATensorError(TypeError, ValueError, AttributeError):
     """Something else was given where a tensor, or a list of them, belongs."""
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.eager.core import basic, dispatch, numbers, operands, places, tape, views
+from oarlock.eager.core.call_errors import ArgumentError
 from oarlock.eager.core.marks import takes_changing_numbers
 from oarlock.eager.core.modes import ModeContext, mode
 from oarlock.eager.core.tensor import Tensor, method
@@ -55,7 +56,9 @@ def as_tensor(data: Any, device: Device | None = None, dtype: DType | None = Non
         rows = [basic.reshape(item, (1, *item.sizes)) for item in operands.promote(*items)]
         result = dispatch.apply(p.concat, *rows, axis=0)
     elif hasattr(data, "__cuda_array_interface__"):
-        result = dispatch.from_array(device.put(data).copy(), device)
+        array = device.put(data)
+        with device.activate():
+            result = dispatch.from_array(array.copy(), device)
     else:
         array = _as_array(data, dtype)
         if mode.recorder is None:
@@ -77,7 +80,7 @@ def _as_array(data: Any, dtype: DType | None) -> np.ndarray:
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
     if array.dtype.kind not in "biufc" and array.dtype.name != "bfloat16":
-        raise TypeError(
+        raise ArgumentError(
             f"A tensor cannot be made from this {type(data).__name__}, which holds {array.dtype}. "
             "Give numbers, nested lists of equal length, or a numeric array."
         )

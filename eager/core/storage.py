@@ -20,7 +20,7 @@ class Storage:
     the next write replaces it. So a backward pass always sees the values of its forward pass.
     """
 
-    __slots__ = ("data", "device", "shared", "exported")
+    __slots__ = ("data", "device", "shared", "exported", "__weakref__")
 
     def __init__(self, data: Data, device: Device, shared: bool = False) -> None:
         self.data = data

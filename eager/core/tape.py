@@ -52,7 +52,8 @@ class Edge:
         self.type = type
         self.grad: Gradient | Cleared | None = None
         self.hooks: tuple[Callable[[Tensor], Tensor | None] | FinalHook, ...] = ()
-        self.retains = node is None  # Whether `backward()` accumulates into `grad`.
+        # Whether `backward()` accumulates into `grad`. A number n says: before hook n, from 1.
+        self.retains: Any = node is None
 
     @property
     def is_leaf(self) -> bool:
@@ -177,6 +178,10 @@ class GradientRule(Protocol):
 GRADIENT_RULES: dict[Primitive, GradientRule | None] = {}
 
 
+_MOVING = ("view", "movement", "indexing")
+_EXACT_FOR_INTEGERS = ("add", "subtract", "negative", "multiply", "reduce_sum", "where", "cast")
+
+
 def released_error() -> RuntimeError:
     """Return the error for a second backward pass through the same operations."""
     return RuntimeError(
@@ -263,8 +268,12 @@ def note(
     rule, first, keeper = GRADIENT_RULES[primitive], results[0], mode.keeper
     if keeper is not None:
         keeper.see(primitive, operands, attributes, results)
-    if rule is None or (len(results) == 1 and not first._type.dtype.is_differentiable):
+    if rule is None:
         return
+    if not first._type.dtype.is_differentiable:
+        is_linear = primitive.family in _MOVING or primitive.name in _EXACT_FOR_INTEGERS
+        if not (is_linear and first.dtype.kind == operands[-1].dtype.kind == "int"):
+            return
     # Every tracked operation comes through here, and a loop costs less than a comprehension.
     edges, kept = [], []
     for x in operands:
@@ -282,7 +291,9 @@ def note(
     if len(results) == 1:
         first._edge, first._stop_gradient = Edge(node, 0, first._type), False
     else:
-        attach(node, results)
+        for index, result in enumerate(results):
+            if result._type.dtype.is_differentiable:
+                result._edge, result._stop_gradient = Edge(node, index, result._type), False
 
 
 def link(
@@ -301,5 +312,5 @@ def link(
 def attach(node: TapeNode, results: Sequence[Tensor]) -> None:
     """Make `node` the history of new tensors."""
     for index, result in enumerate(results):
-        if result._type.dtype.is_differentiable:
+        if result._type.dtype.kind != "bool":
             result._edge, result._stop_gradient = Edge(node, index, result._type), False

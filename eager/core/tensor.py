@@ -86,12 +86,22 @@ class Tensor(AddedMethods):
         with ModeContext("recorder", None):
             return cast(Array, self._read())
 
+    def _on_host(self, request: str) -> np.ndarray:
+        array = self._array(request)
+        # On the stream that computed it, whichever the caller has made current.
+        with self._storage.device.activate():
+            return CPU.put(array)
+
     def _history(self) -> tape.Edge | None:
         """Return where a gradient of this tensor goes, or None if it wants none."""
         view = self._view
         if view is not None and view.base is not None and view.base._edge is not view.base_edge:
             refresh_history(self, view, view.base)
-        if self._stop_gradient or not self._type.dtype.is_differentiable:
+        if self._stop_gradient:
+            return None
+        # As in Paddle, integers pass a gradient on if asked to. No optimizer should see one.
+        dtype = self._type.dtype
+        if not dtype.is_differentiable and (dtype.kind == "bool" or self.persistable):
             return None
         return self._edge or self._own_edge()
 
@@ -155,20 +165,20 @@ class Tensor(AddedMethods):
         self._history()
         return self._edge is None or self._edge.is_leaf
 
-    def numpy(self) -> np.ndarray:
+    def numpy(self, force: bool = True) -> np.ndarray:
         """Return a copy as a NumPy array. As in Paddle, bfloat16 comes as uint16 bits."""
-        array = CPU.put(self._array("numpy()")).copy()
+        array = self._on_host("numpy()").copy()
         return array.view(np.uint16) if self.dtype is dtypes.bfloat16 else array
 
     def item(self, *index: int) -> Any:
         """Return the only element, or the one at `index`, as a Python number."""
         if index:
-            return CPU.put(self._array("item()")).item(*index)
+            return self._on_host("item()").item(*index)
         return self._number("item()")
 
     def tolist(self) -> Any:
         """Return the values as nested lists of Python numbers."""
-        return CPU.put(self._array("tolist()")).tolist()
+        return self._on_host("tolist()").tolist()
 
     def _number(self, request: str) -> Any:
         array = self._storage.data
@@ -202,7 +212,7 @@ class Tensor(AddedMethods):
         return int(self._number("Using a tensor as a Python integer"))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return self.numpy() if dtype is None else CPU.put(self._array("NumPy")).astype(dtype)
+        return self.numpy() if dtype is None else self._on_host("NumPy").astype(dtype)
 
     def __len__(self) -> int:
         if not self._type.shape:

@@ -188,6 +188,8 @@ def overwrite(x: Tensor, new: Tensor) -> Tensor:
         return become(x, new)
     base = _base_of(x)
     old, edge = (base._history(), new._history()) if mode.grad_enabled else (None, None)
+    if old is not None and old.is_leaf and not x.dtype.is_differentiable:
+        old = edge = None  # A counter may well have stop_gradient=False.
     _refuse_leaf(old)
     assign(x, new)
     if old is not None or edge is not None:
@@ -220,7 +222,7 @@ def become(x: Tensor, new: Tensor) -> Tensor:
 
 
 def _refuse_leaf(edge: tape.Edge | None) -> None:
-    if edge is not None and edge.is_leaf:
+    if edge is not None and edge.is_leaf and edge.type.dtype.is_differentiable:
         message = (
             "A leaf tensor that wants gradients cannot be changed in place. "
             "Change it under no_grad(), or change a clone()."

@@ -20,9 +20,9 @@ from oarlock.eager.core import (
 from oarlock.eager.core.marks import takes_changing_numbers
 from oarlock.eager.core.modes import ModeContext
 from oarlock.eager.core.places import Place, PlaceLike, as_device
-from oarlock.eager.core.recorder import assign_field
+from oarlock.eager.core.recorder import assign_field, call_user_code
 from oarlock.eager.core.tensor import Tensor, attribute, method
-from oarlock.eager.exports import functions, linalg
+from oarlock.eager.exports import functions, linalg, memory_methods  # noqa: F401
 from oarlock.eager.ops import (
     creation,
     in_place,
@@ -202,6 +202,8 @@ def new_ones(self: Tensor, size: ShapeLike, **like: Any) -> Tensor:
 @takes_changing_numbers
 def fill_(self: Tensor, value: Any) -> Tensor:
     """Set every element to `value`."""
+    if isinstance(value, (list, tuple)):
+        raise TypeError("fill_() takes one number. For several values, use copy_().")
     return in_place.fill(self, creation.full_like(self, value))
 
 
@@ -271,6 +273,30 @@ def gradient(self: Tensor) -> np.ndarray | None:
     return None if grad is None else grad.numpy()
 
 
+@method
+def apply(self: Tensor, func: Callable[[Tensor], Tensor]) -> Tensor:
+    """Return ``func(self)``, for a tensor that wants no gradient."""
+    if not self.stop_gradient:
+        raise RuntimeError("apply() is for a tensor that wants no gradient. Call the function.")
+    return call_user_code(func, self)
+
+
+@method
+def apply_(self: Tensor, func: Callable[[Tensor], Tensor]) -> Tensor:
+    """Like `apply`, but writes the result to this tensor."""
+    return views.overwrite(self, apply(self, func))
+
+
+@method
+def random_(self: Tensor, low: int = 0, to: int | None = None) -> Tensor:
+    """Fill this tensor with integers from ``[low, to)``; by default, up to what its dtype holds."""
+    if to is None and self.dtype.kind == "float":
+        to = 2 ** (dtypes.float_limits(self.dtype).nmant + 1)
+    elif to is None:
+        to = 2 if self.dtype is dtypes.bool_ else min(np.iinfo(self.dtype.numpy).max + 1, 2**62)
+    return in_place.fill(self, functions.randint_like(self, low, to, dtypes.int64))
+
+
 def _set_data(self: Tensor, new: Tensor) -> None:
     with ModeContext("grad_enabled", False):
         views.become(self, views.alias(new))
@@ -300,6 +326,7 @@ _OTHERS: dict[str, Any] = {
     "itemsize": property(element_size, doc="The number of bytes in one element."),
     "ndimension": dim,
     "new_empty": new_zeros,
+    "split_with_sizes": functions.split,
     "repeat": functions.tile,
 }
 for _name, _function in (vars(linalg) | vars(functions) | _OTHERS).items():

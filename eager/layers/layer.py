@@ -420,7 +420,11 @@ class Layer:
 
     def astype(self: _Self, dtype: DTypeLike | None = None) -> _Self:
         """Convert floating-point parameters and buffers to `dtype`."""
-        return self.to(dtype=dtype)
+        try:
+            element = None if dtype is None else dtypes.as_dtype(dtype)
+        except TypeError as error:
+            raise call_errors.ArgumentError(*error.args) from None
+        return self.to(dtype=element and dtype)
 
     def cpu(self: _Self) -> _Self:
         """Move parameters and buffers to the CPU."""

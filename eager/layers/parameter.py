@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from oarlock.eager.core import basic, operands, places, recorder
+from oarlock.eager.core.call_errors import ArgumentError
 from oarlock.eager.core.modes import defaults, forbid_tracing, mode, no_grad
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers import initializers, parameter_state, unique_name
@@ -146,7 +147,7 @@ def new_parameter(
     """Return a new parameter, named after `owner` unless `attr` names it."""
     sizes, device = operands.as_shape(shape), places.as_device(place)
     if any(isinstance(size, Dim) or size < 0 for size in sizes):
-        raise ValueError(f"A parameter needs known sizes that are not negative, not {shape}.")
+        raise ArgumentError(f"A parameter needs known sizes that are not negative, not {shape}.")
     element = defaults.dtype if dtype is None else dtypes.as_dtype(dtype)
     initializer = attr.initializer or initializers.choose(default_initializer, is_bias, element)
 

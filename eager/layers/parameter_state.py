@@ -24,6 +24,10 @@ def gradient_of(x: Tensor) -> tuple[Tensor | None, Tensor | None]:
 def replace_gradient(x: Tensor, value: Tensor, present: Tensor | None) -> None:
     """Set the gradient of `x`, with the flag that `gradient_of` gave."""
     value = basic.cast(value, x.dtype)
+    old = x._own_edge().grad
+    if present is None and isinstance(old, Tensor):
+        views.assign(old, value)
+        return
     gradient = value if present is None else tape.MaybeGradient(value, present)
     recorder.assign_field(x._own_edge(), "grad", gradient)
 

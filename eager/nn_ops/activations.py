@@ -9,11 +9,13 @@ from typing import Any
 
 from oarlock.eager.core import basic, generator, operands, recorder, views
 from oarlock.eager.core.basic import widen
+from oarlock.eager.core.call_errors import ArgumentError
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
-from oarlock.eager.nn_ops.arguments import along, is_channels_last
+from oarlock.eager.nn_ops.arguments import along, is_channels_last, require_float
 from oarlock.eager.ops.arithmetic import select
+from oarlock.eager.ops.complex_numbers import real
 from oarlock.eager.ops.helpers import as_dtype_or
 from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DTypeLike
@@ -66,8 +68,9 @@ def rrelu(
     name: str | None = None,
 ) -> Tensor:
     """Like `leaky_relu`, with slopes drawn from ``[lower, upper)``; in evaluation, their mean."""
+    require_float(x)
     if not 0 <= lower <= upper <= 1:
-        raise ValueError(f"rrelu needs 0 <= lower <= upper <= 1, not {lower} and {upper}.")
+        raise ArgumentError(f"rrelu needs 0 <= lower <= upper <= 1, not {lower} and {upper}.")
 
     def drawn() -> Tensor:
         slopes = generator.random_uniform(x.sizes, x.dtype, x._device) * (upper - lower) + lower
@@ -150,7 +153,7 @@ def softplus(x: Tensor, beta: float = 1, threshold: float = 20, name: str | None
 @rounds_once
 def log_sigmoid(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``log(sigmoid(x))``, without overflow."""
-    is_negative = x < 0
+    is_negative = (real(x) if x.is_complex() else x) < 0
     tail = apply(p.log1p, apply(p.exp, select(is_negative, x, -x)))
     return select(is_negative, x, 0) - tail
 
@@ -201,7 +204,10 @@ def softshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Te
 
 def maxout(x: Tensor, groups: int, axis: int = 1, name: str | None = None) -> Tensor:
     """Return the largest of each run of `groups` channels."""
+    require_float(x)
     axis = operands.as_axis(axis, x.ndim)
+    if axis not in (1, x.ndim - 1):
+        raise ValueError(f"The channels lie along axis 1 or the last, not along {axis}.")
     runs = (*x.sizes[:axis], x.sizes[axis] // groups, groups, *x.sizes[axis + 1 :])
     return basic.reshape(x, runs).max(axis + 1)
 
@@ -217,6 +223,7 @@ def _halves(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
 @rounds_once
 def glu(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     """Return the first half of `x` times the sigmoid of the second."""
+    require_float(x)
     values, gates = _halves(x, axis)
     return values * apply(p.sigmoid, gates)
 

@@ -102,7 +102,7 @@ def _fractional_maximum(
     return_mask: bool,
 ) -> Any:
     arguments.require_rank(x, rank + 2)
-    if not random_u:
+    if random_u is None:
         draw = generator.random_uniform((), dtypes.float32, x._device)
     elif 0 < random_u < 1:
         draw = basic.full((), random_u, dtypes.float32, x._device)

@@ -38,6 +38,12 @@ def require_rank(x: Tensor, *ranks: int) -> None:
         )
 
 
+def require_float(x: Tensor) -> None:
+    """Raise if `x` holds integers or bools."""
+    if not x.dtype.is_differentiable:
+        raise TypeError(f"Expected floating-point values, not {x.dtype.name}. Use astype().")
+
+
 def is_channels_last(data_format: str) -> bool:
     """Return whether a layout such as "NHWC" puts the channels last."""
     require_choice("data_format", data_format.upper(), _CHANNELS_FIRST + _CHANNELS_LAST)
@@ -75,7 +81,7 @@ def listed(value: Any, count: int) -> list[Any]:
 
 def per_axis(what: str, value: Any, rank: int, least: int = 1) -> tuple[int, ...]:
     """Return one integer, or a list of them, as a tuple with one for each axis."""
-    values = tuple(map(operator.index, listed(value, rank)))
+    values = () if isinstance(value, str) else tuple(map(operator.index, listed(value, rank)))
     if len(values) != rank or min(values) < least:
         raise ValueError(f"{what} must be one or {rank} integers of at least {least}, not {value}.")
     return values

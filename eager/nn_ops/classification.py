@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.eager.core import basic, operands
+from oarlock.eager.core import basic, generator, operands
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
@@ -20,9 +20,9 @@ from oarlock.ir.sizes import differ, shapes_differ, show_shape
 
 __tracer_trusts__ = True
 __all__ = [
-    "adaptive_log_softmax_with_loss", "cross_entropy", "dice_loss", "hsigmoid_loss",
-    "margin_cross_entropy", "multi_label_margin_loss", "multi_margin_loss", "nll_loss",
-    "npair_loss", "softmax_with_cross_entropy",
+    "adaptive_log_softmax_with_loss", "class_center_sample", "cross_entropy", "dice_loss",
+    "hsigmoid_loss", "margin_cross_entropy", "multi_label_margin_loss", "multi_margin_loss",
+    "nll_loss", "npair_loss", "softmax_with_cross_entropy",
 ]  # fmt: skip
 
 
@@ -206,6 +206,32 @@ def margin_cross_entropy(
     return (loss, softmax(scores)) if return_softmax else loss
 
 
+def class_center_sample(
+    label: Tensor, num_classes: int, num_samples: int, group: Any = None
+) -> tuple[Tensor, Tensor]:
+    """Return the labels as positions among some classes, and those classes.
+
+    They are the ones in `label`, in order, and then random others, up to `num_samples` in all.
+    """
+    if group:
+        raise NotImplementedError("class_center_sample cannot split classes over a group.")
+    require_rank(label, 1)
+    if label.sizes == (0,) or not 0 < num_samples <= num_classes:
+        raise ValueError(f"This needs labels, and from 1 to {num_classes} samples.")
+    ids, classes = (
+        checked_class(label, num_classes, "label"),
+        basic.iota(num_classes, label._device),
+    )
+    is_used = apply(p.scatter, classes * 0, ids * 0 + 1, ids, combine="set")
+    draws = generator.random_bits((num_classes,), label._device) & (2**62 - 1)
+    order = select(is_used == 1, classes - num_classes, draws).argsort()
+    count = operands.as_size(is_used.sum().clip(min=num_samples))
+    positions = apply(p.gather, is_used.cumsum() - 1, ids)
+    return basic.cast(positions, label.dtype), basic.cast(
+        basic.narrow(order, 0, 0, count), label.dtype
+    )
+
+
 @rounds_once
 def multi_margin_loss(
     input: Tensor,
@@ -320,6 +346,7 @@ def adaptive_log_softmax_with_loss(
     name: str | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Return each label's log-probability under an adaptive softmax, and minus their mean."""
+    require_rank(label, input.ndim - 1)
     if differ(head_weight.sizes[1], cutoffs[0] + len(tail_weights)):
         raise ValueError(f"The head needs {cutoffs[0]} outputs, and one more for each tail.")
     scores = adaptive_log_probabilities(input, head_weight, tail_weights, head_bias)

@@ -74,6 +74,7 @@ def convolve_transposed(
     x = arguments.channels_first(x, data_format, rank)
     arguments.require_rank(weight, rank + 2)
     strides, dilations = per_axis("stride", stride, rank), per_axis("dilation", dilation, rank)
+    (groups,) = per_axis("groups", groups, 1)
     extras: Sequence[Size] = per_axis("output_padding", output_padding, rank, least=0)
     spans = _spans(weight.sizes[2:], dilations)
     pairs = arguments.padding_pairs(padding, x.sizes[2:], spans, strides, data_format)

@@ -7,7 +7,13 @@ from typing import Any
 from oarlock.eager.core import basic, generator, numbers, operands, recorder, views
 from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
-from oarlock.eager.nn_ops.arguments import Ints, is_channels_last, require_choice, require_rank
+from oarlock.eager.nn_ops.arguments import (
+    Ints,
+    is_channels_last,
+    require_choice,
+    require_float,
+    require_rank,
+)
 from oarlock.eager.ops.arithmetic import select
 from oarlock.ir import dtypes
 
@@ -98,6 +104,7 @@ def dropout3d(
 @rounds_once
 def _alpha_dropout(x: Tensor, p: float, axis: Ints | None, training: bool) -> Tensor:
     _checked_probability(p)
+    require_float(x)
     saturated = -1.7580993408473766  # The limit of selu towards minus infinity.
     scale = 0 if p == 1 else ((1 - p) * (1 + p * saturated**2)) ** -0.5
     return recorder.by_training(

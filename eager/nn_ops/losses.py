@@ -174,6 +174,8 @@ def poisson_nll_loss(
     name: str | None = None,
 ) -> Tensor:
     """Return the negative log-likelihood of counts; `full` adds Stirling's term."""
+    if not epsilon > 0:
+        raise ValueError(f"epsilon must be positive, not {epsilon}.")
     loss = input.exp() - label * input if log_input else input - label * (input + epsilon).log()
     if full:
         count = select(label > 1, label, 1)
@@ -261,6 +263,8 @@ def cosine_embedding_loss(
     name: str | None = None,
 ) -> Tensor:
     """Return ``1 - cosine`` for a label of 1, and ``max(0, cosine - margin)`` for one of -1."""
+    if input1.ndim != input2.ndim or label.ndim > 1:
+        raise ValueError("The inputs need the same number of axes, and the label at most one.")
     first, second = (x.square().sum(-1) + 1e-11 for x in (input1, input2))
     cosine = (input1 * input2).sum(-1) / (first * second).sqrt()
     return reduce(

@@ -54,8 +54,8 @@ def _resize_axis(
     size = x.sizes[axis]
     steps = basic.cast(basic.iota(count, x._device), dtypes.float64)
     steps = steps + 0.5 if is_centred else steps
-    if count == 1:
-        # As in Paddle, a single output lies at the first pixel.
+    if count == 1 and mode != "linear":
+        # As in Paddle, a single output of an image lies at the first pixel.
         points = steps * 0
     elif align_corners:
         points = steps * (size - 1) / size_max(count - 1, 1)

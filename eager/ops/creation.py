@@ -9,6 +9,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from oarlock.eager.core import basic, conversion, numbers, operands
+from oarlock.eager.core.call_errors import ArgumentError
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.marks import takes_changing_numbers
 from oarlock.eager.core.modes import defaults
@@ -237,6 +238,8 @@ def eye(
     """Return a matrix with ones on its diagonal and zeros elsewhere."""
     rows = as_size(num_rows)
     shape = (rows, rows if num_columns is None else as_size(num_columns))
+    if any(isinstance(size, int) and size < 0 for size in shape):
+        raise ArgumentError(f"A matrix cannot have the shape {list(shape)}.")
     row, column = (coordinates(shape, axis, as_device(device)) for axis in (0, 1))
     return basic.cast(row == column, as_dtype_or(dtype, defaults.dtype))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock.eager.core import basic, dispatch
+from oarlock.eager.core.call_errors import ArgumentError
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
@@ -12,7 +13,7 @@ from oarlock.eager.ops import creation, matrices, reduction, sampling
 from oarlock.eager.ops.arithmetic import select
 from oarlock.eager.ops.complex_numbers import adjoint
 from oarlock.ir import primitives as p
-from oarlock.ir.sizes import Size, size_min
+from oarlock.ir.sizes import Size, shapes_differ, size_min
 
 __tracer_trusts__ = True
 __all__ = [
@@ -129,6 +130,8 @@ def _reflected(x: Tensor, tau: Tensor, columns: Size) -> Tensor:
 @rounds_once
 def householder_product(x: Tensor, tau: Tensor, name: str | None = None) -> Tensor:
     """Return the leading columns of the product of the reflectors in `x` and `tau`."""
+    if x.ndim < 2 or tau.ndim != x.ndim - 1 or shapes_differ(x.sizes[:-2], tau.sizes[:-1]):
+        raise ArgumentError(f"tau {tau.shape} needs a vector for each matrix of x {x.shape}.")
     return _reflected(x, tau, x.sizes[-1])
 
 

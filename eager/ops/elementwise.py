@@ -45,6 +45,8 @@ mod = floor_mod = remainder
 
 def positive(x: Tensor, name: str | None = None) -> Tensor:
     """Return a copy of `x`."""
+    if x.dtype is dtypes.bool_:
+        raise TypeError("positive takes numbers, not bools. Use clone().")
     return basic.copy(x)
 
 
@@ -150,12 +152,14 @@ def signbit(x: Tensor, name: str | None = None) -> Tensor:
 
 def copysign(x: Tensor, y: Operand, name: str | None = None) -> Tensor:
     """Return the magnitude of `x` with the sign of `y`."""
-    return select(signbit(conversion.as_tensor(y, x._device)), -abs(x), abs(x))
+    y = conversion.as_tensor(y, x._device)
+    result = select(signbit(y), -abs(x), abs(x))
+    return result if y.stop_gradient else result - basic.cast(helpers.constant_in(y, 0), x.dtype)
 
 
 def heaviside(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """Return 0 where `x` is negative, `y` where it is zero and 1 where it is positive."""
-    return select(x == 0, y, select(x > 0, 1, basic.full_like(x, 0)))
+    return select(x == 0, y, select(x > 0, 1, helpers.constant_in(x, 0)))
 
 
 def nan_to_num(

@@ -103,6 +103,11 @@ def filler(x: Tensor, shape: Sequence[Size], value: complex = 0) -> Tensor:
     return basic.full(shape, value, x.dtype, x._device)
 
 
+def constant_in(x: Tensor, value: complex) -> Tensor:
+    """Return `value` in the type of `x`, as a function of `x`: its gradient is zero, not absent."""
+    return apply(p.where, basic.full((), True, dtypes.bool_, x._device), filler(x, (), value), x)
+
+
 def coordinates(shape: Shape, axis: int, device: Device) -> Tensor:
     """Return each element's position along `axis`, as a tensor that broadcasts to `shape`."""
     return basic.reshape(

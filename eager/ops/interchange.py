@@ -13,13 +13,16 @@ from oarlock.eager.core import conversion, dispatch, views
 from oarlock.eager.core.modes import ModeContext, forbid_tracing
 from oarlock.eager.core.places import PlaceLike
 from oarlock.eager.core.tensor import Tensor, method
+from oarlock.eager.core.view_steps import TensorView
 from oarlock.eager.ops import creation
 from oarlock.executor.devices import CPU, Array, Device, gpu
 from oarlock.ir import dtypes
 
 __tracer_trusts__ = True
 
-_DLPACK_CPU = 1
+# Device types: plain and pinned host memory; a GPU's own and managed memory. Then two type codes.
+_DLPACK_HOST, _DLPACK_CUDA = (1, 3), (2, 13)
+_DLPACK_UNSIGNED, _DLPACK_BFLOAT = 1, 4
 
 
 def _exported(x: Tensor, request: str) -> Any:
@@ -35,7 +38,15 @@ def _exported(x: Tensor, request: str) -> Any:
 def __dlpack__(self: Tensor, **options: Any) -> Any:
     if not self.stop_gradient:
         raise BufferError("A tensor that wants gradients cannot be exported. Export its detach().")
-    return _exported(self, "DLPack").__dlpack__(**options)
+    array = _exported(self, "DLPack")
+    if self._device is CPU and self.dtype is dtypes.bfloat16:
+        # NumPy cannot name this dtype, so its bits go, and the capsule is relabelled.
+        capsule = array.view(np.uint16).__dlpack__(**options)
+        _Capsule(capsule).type_code().value = _DLPACK_BFLOAT
+        return capsule
+    # The consumer must wait for our stream, and not for the caller's.
+    with self._device.activate():
+        return array.__dlpack__(**options)
 
 
 @method
@@ -46,7 +57,9 @@ def __dlpack_device__(self: Tensor) -> tuple[int, int]:
 def _cuda_array_interface(self: Tensor) -> dict[str, Any]:
     if self._device is CPU:
         raise AttributeError("A tensor on the CPU has no __cuda_array_interface__.")
-    return _exported(self, "__cuda_array_interface__").__cuda_array_interface__
+    array = _exported(self, "__cuda_array_interface__")
+    with self._device.activate():
+        return array.__cuda_array_interface__
 
 
 method(property(_cuda_array_interface), "__cuda_array_interface__")
@@ -65,14 +78,21 @@ class _Capsule(NamedTuple):
     def __dlpack__(self, **_: Any) -> Any:
         return self.capsule
 
-    def __dlpack_device__(self) -> tuple[int, int]:
+    def _address(self) -> int:
+        """Return the address of the device, which the rank and the dtype follow."""
         is_versioned = "versioned" in repr(self.capsule)
         signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
         content = signature(("PyCapsule_GetPointer", ctypes.pythonapi))
         start = content(self.capsule, b"dltensor_versioned" if is_versioned else b"dltensor")
         # The device follows the data's address, and that follows a header if there is a version.
-        kind, number = (ctypes.c_int32 * 2).from_address(start + (40 if is_versioned else 8))
+        return start + (40 if is_versioned else 8)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        kind, number = (ctypes.c_int32 * 2).from_address(self._address())
         return kind, number
+
+    def type_code(self) -> ctypes.c_uint8:
+        return ctypes.c_uint8.from_address(self._address() + 12)
 
 
 class _Writable:
@@ -88,7 +108,25 @@ def _sharing(array: Array, device: Device) -> Tensor:
     is_writable = device is not CPU or array.flags.writeable
     result = dispatch.from_array(array, device, shared=not is_writable)
     result._storage.exported = is_writable
+    if is_writable and not array.flags.c_contiguous:
+        # So that a reshape that cannot share the memory is known to be a copy.
+        result._view = TensorView((), is_contiguous=False)
     return result
+
+
+def _host_array(source: Any) -> np.ndarray:
+    try:
+        capsule = _Capsule(source.__dlpack__(max_version=(1, 0)))
+    except TypeError:
+        capsule = _Capsule(source.__dlpack__())
+    is_bfloat16 = capsule.type_code().value == _DLPACK_BFLOAT
+    if is_bfloat16:
+        capsule.type_code().value = _DLPACK_UNSIGNED
+    is_versioned = "versioned" in repr(capsule.capsule)
+    array = np.from_dlpack(cast(Any, capsule))
+    # An unversioned capsule cannot say that it is writable, so NumPy assumes that it is not.
+    array = array if is_versioned else np.asarray(_Writable(array))
+    return array.view(dtypes.bfloat16.numpy) if is_bfloat16 else array
 
 
 def from_dlpack(dlpack: Any, *, device: PlaceLike = None, copy: bool | None = None) -> Tensor:
@@ -99,12 +137,12 @@ def from_dlpack(dlpack: Any, *, device: PlaceLike = None, copy: bool | None = No
     else:
         source = dlpack if hasattr(dlpack, "__dlpack__") else _Capsule(dlpack)
         kind, number = source.__dlpack_device__()
-        home = CPU if kind == _DLPACK_CPU else gpu(number)
-        is_unversioned = home is CPU and source is not dlpack and "versioned" not in repr(dlpack)
+        if kind not in _DLPACK_HOST + _DLPACK_CUDA:
+            raise BufferError(f"DLPack's device type {kind} is neither a CPU nor a CUDA GPU.")
+        home = CPU if kind in _DLPACK_HOST else gpu(number)
         with home.activate():
-            array = home.xp.from_dlpack(source)
-        # An unversioned capsule cannot say that it is writable, so NumPy assumes that it is not.
-        result = _sharing(np.asarray(_Writable(array)) if is_unversioned else array, home)
+            array = _host_array(source) if home is CPU else home.xp.from_dlpack(source)
+        result = _sharing(array, home)
     return creation.asarray(result, device=device, copy=copy)
 
 

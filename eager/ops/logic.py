@@ -171,14 +171,14 @@ def is_tensor(x: object) -> bool:
 
 def is_complex(x: Tensor) -> bool:
     """Return whether the dtype is a complex one."""
-    return x.dtype.kind == "complex"
+    return x._type.dtype.kind == "complex"
 
 
 def is_floating_point(x: Tensor) -> bool:
     """Return whether the dtype is a real floating-point one."""
-    return x.dtype.kind == "float"
+    return x._type.dtype.kind == "float"
 
 
 def is_integer(x: Tensor) -> bool:
     """Return whether the dtype is an integer one."""
-    return x.dtype.kind == "int"
+    return x._type.dtype.kind == "int"

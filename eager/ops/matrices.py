@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from oarlock.eager.core import basic, conversion, views
+from oarlock.eager.core.call_errors import ArgumentError
 from oarlock.eager.core.dispatch import apply
+from oarlock.eager.core.operands import as_axis
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops import creation, joining, reduction, shapes
 from oarlock.eager.ops.arithmetic import select
@@ -42,24 +45,33 @@ def triu(x: Tensor, diagonal: int = 0, name: str | None = None) -> Tensor:
     return select(_diagonal_number(x) >= diagonal, x, filler(x, ()))
 
 
+def _triangle(find: Any, row: int, col: int | None, offset: int, dtype: DTypeLike) -> Tensor:
+    rows, columns = operator.index(row), operator.index(row if col is None else col)
+    if min(rows, columns) < 0:
+        raise ArgumentError(f"A matrix cannot have {rows} rows and {columns} columns.")
+    return conversion.to_tensor(np.array(find(rows, operator.index(offset), columns)), dtype)
+
+
 def tril_indices(
     row: int, col: int | None = None, offset: int = 0, dtype: DTypeLike = "int64"
 ) -> Tensor:
     """Return the rows and the columns of a lower triangle, as a matrix of two rows."""
-    return conversion.to_tensor(np.array(np.tril_indices(row, offset, col)), dtype)
+    return _triangle(np.tril_indices, row, col, offset, dtype)
 
 
 def triu_indices(
     row: int, col: int | None = None, offset: int = 0, dtype: DTypeLike = "int64"
 ) -> Tensor:
     """Return the rows and the columns of an upper triangle, as a matrix of two rows."""
-    return conversion.to_tensor(np.array(np.triu_indices(row, offset, col)), dtype)
+    return _triangle(np.triu_indices, row, col, offset, dtype)
 
 
 def diagonal(
     x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None
 ) -> Tensor:
     """Return a view of a diagonal of two axes, along a new last axis."""
+    if as_axis(axis1, x.ndim) == as_axis(axis2, x.ndim):
+        raise ArgumentError(f"A diagonal needs two different axes, not {axis1} and {axis2}.")
     x = shapes.moveaxis(x, (axis1, axis2), (0, 1))
     row, column = max(-offset, 0), max(offset, 0)
     count = size_max(size_min(x.sizes[0] - row, x.sizes[1] - column), 0)

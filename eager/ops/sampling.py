@@ -13,7 +13,8 @@ from oarlock.eager.core.operands import Operand, as_shape, as_size
 from oarlock.eager.core.places import PlaceLike, as_device
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops import elementwise, ordering, reduction, trigonometry
-from oarlock.eager.ops.helpers import ShapeLike, as_dtype_or, loose_sizes
+from oarlock.eager.ops.arithmetic import select
+from oarlock.eager.ops.helpers import ShapeLike, as_dtype_or, loose_sizes, pick
 from oarlock.executor.devices import Device
 from oarlock.ir import dtypes, primitives as p, shape_rules
 from oarlock.ir.dtypes import DType, DTypeLike
@@ -22,7 +23,8 @@ from oarlock.ir.sizes import Shape
 __tracer_trusts__ = True
 __all__ = [
     "bernoulli", "log_normal", "multinomial", "normal", "rand", "rand_like", "randint",
-    "randint_like", "randn", "randn_like", "randperm", "standard_normal", "uniform",
+    "randint_like", "randn", "randn_like", "randperm", "standard_normal", "top_p_sampling",
+    "uniform",
 ]  # fmt: skip
 
 
@@ -202,3 +204,35 @@ def multinomial(
     if num_samples == 1:
         return reduction.argmax(speeds, -1, keepdim=True)
     return ordering.topk(speeds, num_samples).indices
+
+
+def top_p_sampling(
+    x: Tensor,
+    ps: Tensor,
+    threshold: Tensor | None = None,
+    topp_seed: Tensor | None = None,
+    seed: int = -1,
+    k: int = 0,
+    mode: str = "truncated",
+    return_top: bool = False,
+    name: str | None = None,
+) -> tuple[Tensor, ...]:
+    """Draw from each row of probabilities, among the likeliest that together reach its `ps`.
+
+    Those below `threshold` are left out too. Return the chosen probabilities and positions, as
+    columns; with `return_top`, also the `k` largest and theirs.
+    """
+    if topp_seed is not None or mode != "truncated":
+        raise NotImplementedError("top_p_sampling takes one `seed`, and only mode='truncated'.")
+    order = apply(p.argsort, x, axis=1, descending=True)
+    ranked = pick(widen(x.detach()), order, 1)
+    is_kept = apply(p.cumsum, ranked, axis=1) - ranked < ps.reshape([-1, 1])
+    if threshold is not None:
+        is_kept = is_kept & (ranked >= threshold.reshape([-1, 1]))
+    is_kept = is_kept | (basic.iota(x.sizes[1], x._device) == 0)
+    totals = apply(p.cumsum, select(is_kept, ranked, 0), axis=1)
+    draws = generator.random_uniform((x.sizes[0], 1), totals.dtype, x._device, seed + 1)
+    passed = (is_kept & (totals <= draws * totals[:, -1:])).sum(1, keepdim=True)
+    ids = pick(order, passed.minimum(is_kept.sum(1, keepdim=True) - 1), 1)
+    top = (pick(x, order[:, :k], 1), order[:, :k]) if return_top else ()
+    return pick(x, ids, 1), ids, *top

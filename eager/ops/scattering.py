@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.eager.core import basic, conversion
+from oarlock.eager.core.call_errors import ArgumentError
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.marks import takes_changing_numbers
 from oarlock.eager.core.operands import Operand, as_axis, as_shape
@@ -42,7 +43,12 @@ def masked_fill(x: Tensor, mask: Tensor, value: Operand, name: str | None = None
 
 def masked_scatter(x: Tensor, mask: Tensor, value: Tensor, name: str | None = None) -> Tensor:
     """Return `x` with the elements of `value`, in order, where `mask` is true."""
-    mask = shapes.flatten(basic.broadcast(mask, x.sizes))
+    if value.dtype is not x.dtype:
+        raise ArgumentError(
+            f"value must be {x.dtype.name} like x, not {value.dtype.name}. Use astype()."
+        )
+    x, mask = shapes.broadcast_tensors([x, mask])
+    mask = shapes.flatten(mask)
     turn = select(mask, apply(p.cumsum, basic.cast(mask, dtypes.int64), axis=0), 0)
     supply = joining.concat([filler(x, (1,)), shapes.flatten(value)])
     turn = basic.checked_index(

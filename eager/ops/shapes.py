@@ -46,8 +46,11 @@ def numel(x: Tensor, name: str | None = None) -> Tensor:
 
 
 def broadcast_shapes(*shapes: ShapeLike) -> list[Any]:
-    """Return the shape that `shapes` broadcast to."""
-    return list(map(numbers.show_size, shape_rules.broadcast_shapes(*map(as_shape, shapes))))
+    """Return the shape that `shapes` broadcast to. A size of -1 is one that is not known."""
+    given = [*map(as_shape, shapes)]
+    common = shape_rules.broadcast_shapes(*(tuple(1 if n == -1 else n for n in s) for s in given))
+    unknown = {axis for s in given for axis, n in enumerate(s, len(common) - len(s)) if n == -1}
+    return [-1 if n == 1 and i in unknown else numbers.show_size(n) for i, n in enumerate(common)]
 
 
 def broadcast_shape(x_shape: ShapeLike, y_shape: ShapeLike) -> list[Any]:

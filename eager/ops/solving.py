@@ -19,7 +19,7 @@ from oarlock.eager.ops.arithmetic import select
 from oarlock.eager.ops.complex_numbers import adjoint
 from oarlock.eager.ops.decompositions import identity
 from oarlock.eager.ops.einsum import einsum
-from oarlock.eager.ops.helpers import as_float, filler
+from oarlock.eager.ops.helpers import as_float, constant_in, filler
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.sizes import differ, show_shape, size_max
 
@@ -204,7 +204,7 @@ def matrix_power(x: Tensor, n: int, name: str | None = None) -> Tensor:
     if n < 0:
         return matrix_power(inv(x), -n)
     if n < 2:
-        return basic.copy(x) if n else identity(x, x.sizes[-1])
+        return basic.copy(x) if n else identity(x, x.sizes[-1]) + constant_in(x, 0)
     half = matrix_power(x, n // 2)
     return half @ half @ x if n % 2 else half @ half
 

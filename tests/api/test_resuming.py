@@ -76,6 +76,9 @@ def test_groups_are_read_at_each_step(convert):
     optimizer._grad_clip = nn.ClipGradByValue(0.25)
     step()
     assert [a.item(), b.item(), c.item()] == [-2.5, -2, -0.25]
+    a.optimize_attr["learning_rate"] = 4.0
+    step()
+    assert a.item() == -6.5
 
 
 def test_without_groups_the_optimizer_lists_its_parameters():

@@ -53,7 +53,7 @@ def test_in_place_form(case):
 
 
 def test_every_public_functional_has_an_entry():
-    names = [*(case.name for case in CASES), *DROPOUTS, "gumbel_softmax"]
+    names = [*(case.name for case in CASES), *DROPOUTS, "gumbel_softmax", "class_center_sample"]
     # Aliases and derived in-place forms unwrap to the function that they stand for.
     tested = {inspect.unwrap(getattr(F, name)) for name in names}
     assert [name for name in F.__all__ if inspect.unwrap(getattr(F, name)) not in tested] == []

@@ -61,7 +61,7 @@ DRAWS = {
         scipy.stats.binom(2, 0.5),
     ),
 }
-TESTED_BY_NAME = ["where_", "tolist", "linalg.svd_lowrank", "linalg.pca_lowrank"]
+TESTED_BY_NAME = ["top_p_sampling", "where_", "tolist", "linalg.svd_lowrank", "linalg.pca_lowrank"]
 
 
 def lookup(name):
