@@ -228,7 +228,7 @@ class ASGD(Optimizer):
         multi_precision: bool = False,
         name: str | None = None,
     ) -> None:
-        if batch_num < 1:
+        if batch_num is None or batch_num < 1:
             raise ValueError(f"batch_num must be at least 1, not {batch_num}.")
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, batch_num=batch_num)
         self._multi_precision = multi_precision

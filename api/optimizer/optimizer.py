@@ -83,6 +83,8 @@ class Optimizer:
         name: str | None = None,
         **settings: Any,
     ) -> None:
+        if learning_rate is None:
+            raise ArgumentError("learning_rate must be a number or an LRScheduler, not None.")
         if isinstance(parameters, (Tensor, dict)) or callable(parameters):
             raise TypeError(
                 "parameters must be a list of tensors, such as model.parameters(), "
@@ -90,8 +92,6 @@ class Optimizer:
             )
         if parameters is None and recorder.in_dynamic_mode():
             raise AttributeError("In eager mode an optimizer needs parameters=model.parameters().")
-        if learning_rate is None:
-            raise ArgumentError("learning_rate must be a number or an LRScheduler, not None.")
         if not isinstance(learning_rate, LRScheduler):
             learning_rate = float(learning_rate)
         self._learning_rate = learning_rate

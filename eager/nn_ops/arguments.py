@@ -117,6 +117,6 @@ def padding_pairs(
 def output_sizes(value: Any, sizes: Shape) -> Shape:
     """Return one size, or a list in which None keeps a size, as a size for each axis."""
     given = listed(value, len(sizes))
-    if len(given) != len(sizes):
-        raise ValueError(f"Expected one or {len(sizes)} output sizes, but got {len(given)}.")
+    if len(given) != len(sizes) or isinstance(value, str):
+        raise ValueError(f"Expected one or {len(sizes)} output sizes, but got {value!r}.")
     return tuple(old if new is None else operands.as_size(new) for new, old in zip(given, sizes))

@@ -213,6 +213,8 @@ def class_center_sample(
 
     They are the ones in `label`, in order, and then random others, up to `num_samples` in all.
     """
+    if group is True:
+        raise ValueError("group is a Group, None or False, not True.")
     if group:
         raise NotImplementedError("class_center_sample cannot split classes over a group.")
     require_rank(label, 1)

@@ -140,7 +140,8 @@ def test_groups_and_attrs_scale_the_rate_and_choose_the_penalty():
     loss.backward()
     frozen.stop_gradient = True
     method.minimize(loss)
-    assert [x.item() for x in (plain, slow, own, frozen, unused)] == [1.75, 1.9375, 1, 2, 2]
+    # As in Paddle, a group's rate, by default 1, replaces that of a ParamAttr.
+    assert [x.item() for x in (plain, slow, own, frozen, unused)] == [1.75, 1.9375, 1.5, 2, 2]
 
 
 @pytest.mark.parametrize(
