@@ -1,6 +1,5 @@
 """Data-parallel training in several processes, through MPI."""
 
-# ruff: noqa: F401
 from oarlock.distributed.collectives import (
     ReduceOp,
     all_gather,
@@ -35,6 +34,15 @@ from oarlock.distributed.objects import (
     scatter_object_list,
 )
 from oarlock.distributed.processes import spawn
-from oarlock.eager.publishing import publish as _publish
+from oarlock.eager.publishing import publish
 
-_publish(__name__, on_first_use=("fleet", "launch", "stream"))
+__all__ = [
+    "DataParallel", "Group", "P2POp", "ParallelEnv", "ReduceOp", "all_gather", "all_gather_object",
+    "all_reduce", "alltoall", "alltoall_single", "barrier", "batch_isend_irecv", "broadcast",
+    "broadcast_object_list", "destroy_process_group", "gather", "get_backend", "get_group",
+    "get_rank", "get_world_size", "init_parallel_env", "irecv", "is_available", "is_initialized",
+    "isend", "new_group", "recv", "reduce", "reduce_scatter", "scatter", "scatter_object_list",
+    "send", "spawn", "wait",
+]  # fmt: skip
+
+publish(__name__, on_first_use=("fleet", "launch", "stream"))

@@ -42,7 +42,7 @@ __tracer_trusts__ = True
 _NOT_METHODS = """
     add_n arange as_tensor asarray block_diag broadcast_shape broadcast_shapes broadcast_tensors
     cartesian_prod cat column_stack complex concat concatenate dstack einsum empty eye
-    full hstack linspace log_normal logspace meshgrid multi_dot multiplex normal ones
+    full gaussian hstack linspace log_normal logspace meshgrid multi_dot multiplex normal ones
     rand randint randn randperm range row_stack stack standard_normal to_tensor tril_indices
     triu_indices uniform vstack zeros
 """
@@ -234,17 +234,9 @@ def fill_diagonal_(
 
 
 @method
-def fill_diagonal_tensor(
-    self: Tensor, y: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1, name: str | None = None
-) -> Tensor:
-    """Return a copy with `y` in place of a diagonal."""
-    return matrices.diagonal_scatter(self, y, offset, dim1, dim2)
-
-
-@method
 def fill_diagonal_tensor_(self: Tensor, y: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """Put `y` in place of a diagonal."""
-    return views.overwrite(self, fill_diagonal_tensor(self, y, *args, **kwargs))
+    return views.overwrite(self, matrices.fill_diagonal_tensor(self, y, *args, **kwargs))
 
 
 @method

@@ -24,7 +24,8 @@ from oarlock.ir.sizes import show_shape, size_max, size_min
 __tracer_trusts__ = True
 __all__ = [
     "block_diag", "cartesian_prod", "combinations", "diag", "diag_embed", "diagflat", "diagonal",
-    "diagonal_scatter", "trace", "tril", "tril_indices", "triu", "triu_indices", "vander",
+    "diagonal_scatter", "fill_diagonal_tensor", "trace", "tril", "tril_indices", "triu",
+    "triu_indices", "vander",
 ]  # fmt: skip
 
 
@@ -85,6 +86,13 @@ def diagonal_scatter(
     result = basic.copy(x)
     diagonal(result, offset, axis1, axis2)[...] = y
     return result
+
+
+def fill_diagonal_tensor(
+    x: Tensor, y: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1, name: str | None = None
+) -> Tensor:
+    """Like `diagonal_scatter`, with other names for the axes."""
+    return diagonal_scatter(x, y, offset, dim1, dim2)
 
 
 def trace(

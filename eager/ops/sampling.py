@@ -22,7 +22,7 @@ from oarlock.ir.sizes import Shape
 
 __tracer_trusts__ = True
 __all__ = [
-    "bernoulli", "log_normal", "multinomial", "normal", "rand", "rand_like", "randint",
+    "bernoulli", "gaussian", "log_normal", "multinomial", "normal", "rand", "rand_like", "randint",
     "randint_like", "randn", "randn_like", "randperm", "standard_normal", "top_p_sampling",
     "uniform",
 ]  # fmt: skip
@@ -204,6 +204,21 @@ def multinomial(
     if num_samples == 1:
         return reduction.argmax(speeds, -1, keepdim=True)
     return ordering.topk(speeds, num_samples).indices
+
+
+def gaussian(
+    shape: ShapeLike,
+    mean: Operand = 0.0,
+    std: Operand = 1.0,
+    seed: int = 0,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Return normal draws of a chosen dtype."""
+    if seed:
+        raise NotImplementedError("gaussian has no seed of its own. Call seed() before it.")
+    draws = randn(shape, dtype)
+    return basic.cast(widen(draws) * std + mean, draws.dtype)
 
 
 def top_p_sampling(
