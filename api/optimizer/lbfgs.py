@@ -40,7 +40,7 @@ def _wolfe_search(
     attempt: Callable[[float], _Trial], start: _Trial, length: float, least: float
 ) -> _Trial:
     """Return a step that lowers the loss and flattens the slope (Nocedal and Wright, 3.5, 3.6)."""
-    best, other = start, None
+    best, other, was_near_end = start, None, False
     for _ in range(25):
         trial, previous = attempt(length), best
         if not trial.loss <= min(start.loss + 1e-4 * length * start.slope, best.loss):
@@ -56,7 +56,11 @@ def _wolfe_search(
         low, high = sorted((best.length, other.length))
         if high - low <= least:
             break
-        length = _cubic_minimum(best, other, low + (high - low) / 10, high - (high - low) / 10)
+        length, margin = _cubic_minimum(best, other, low, high), (high - low) / 10
+        inner = min(max(length, low + margin), high - margin)
+        # A trial near an end hardly narrows the bracket, so two in a row are not allowed.
+        was_near_end = inner != length and not was_near_end and low < length < high
+        length = length if was_near_end else inner
     return best
 
 

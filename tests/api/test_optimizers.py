@@ -186,6 +186,22 @@ def test_a_parameter_of_an_untaken_branch_is_left_alone():
     assert_same(*results)
 
 
+def test_the_line_search_of_lbfgs_takes_a_minimum_near_the_end_of_its_bracket():
+    # The first trial, of length 1, is twenty times too long, and the cubic is exact.
+    x, points = paddle.create_parameter([1], "float64"), []
+    x.set_value(np.array([0.05]))
+    method = optimizer.LBFGS(max_iter=1, max_eval=9, line_search_fn="strong_wolfe", parameters=[x])
+
+    def closure():
+        points.append(float(x))
+        method.clear_grad()
+        (loss := 10 * (x * x).sum()).backward()
+        return loss
+
+    method.step(closure)
+    np.testing.assert_allclose(points, [0.05, -0.95, 0], atol=1e-12)
+
+
 def test_lbfgs_finds_the_bottom_of_rosenbrocks_valley():
     w = new_weight([-1.2, 1.0], "float64")
     method = optimizer.LBFGS(max_iter=100, line_search_fn="strong_wolfe", parameters=[w])
