@@ -8,18 +8,30 @@ from typing import Any
 
 import oarlock as paddle
 from oarlock import Tensor as Value, Tensor as Variable
+from oarlock._inner import import_only
 from oarlock.eager.core import places
 from oarlock.ir.dtypes import as_dtype as convert_np_dtype_to_dtype_
 from oarlock.nn import Parameter, Parameter as EagerParamBase
 
 __all__ = [
-    "EagerParamBase", "Parameter", "Value", "Variable",
+    "EagerParamBase", "LayerHelper",
+    "Parameter", "Value", "Variable",
     "_current_expected_place", "_current_expected_place_",
     "_no_check_dy2st_diff", "_stride_in_no_check_dy2st_diff", "check_dtype", "check_type",
     "check_variable_and_dtype", "convert_dtype", "convert_np_dtype_to_dtype_",
     "in_declarative_mode",
     "in_dygraph_mode", "in_dynamic_or_pir_mode", "in_pir_mode", "in_to_static_mode", "use_pir_api",
 ]  # fmt: skip
+
+
+class LayerHelper:
+    """Projects make one before they ask which mode they are in. Using it raises."""
+
+    def __init__(self, layer_type: str, **kwargs: Any) -> None:
+        self.layer_type, self.kwargs = layer_type, kwargs
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_only.stand_in("common_ops_import.LayerHelper"), name)
 
 
 def use_pir_api() -> bool:

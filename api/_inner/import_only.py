@@ -15,8 +15,6 @@ _OPTIMIZERS = f"{_FLEET}.meta_optimizers.dygraph_optimizer"
 NAMES: dict[str, str] = {
     "": "CUDAPinnedPlace float8_e4m3fn float8_e5m2",
     "amp.auto_cast": "amp_global_state",
-    "common_ops_import": "LayerHelper",
-    "distributed": "Partial Replicate Shard",
     "distributed.auto_parallel.intermediate.parallelize": "parallelize_model parallelize_optimizer",
     "distributed.checkpoint.load_state_dict": "_load_state_dict get_rank_to_read_files",
     "distributed.checkpoint.metadata": "LocalTensorIndex LocalTensorMetadata Metadata",
@@ -44,7 +42,8 @@ NAMES: dict[str, str] = {
     "incubate.nn.functional": """fused_bias_act fused_layer_norm fused_moe fused_rms_norm
         masked_multihead_attention variable_length_memory_efficient_attention""",
     "incubate.optimizer": "LBFGS",
-    "inference": "Config PrecisionType create_predictor",
+    "inference": "Config PrecisionType create_predictor get_trt_runtime_version",
+    "io.dataloader.dataloader_iter": "_DataLoaderIterBase",
     "nn.quant": "weight_dequantize weight_only_linear weight_quantize",
     "nn.quant.format": "ConvertibleQuantedLayer",
     "profiler.utils": "switch_job_schedule_profiler",
@@ -58,18 +57,38 @@ class UnimplementedAttributeError(NotImplementedError, AttributeError):
     """Also an `AttributeError`, so that `hasattr` and tools that inspect classes are answered."""
 
 
-class _Unimplemented(type):
-    _message: str
+class _StandIn:
+    """No class itself, because a metaclass would clash with those of a subclass's other bases."""
 
-    def __call__(cls, *args: Any, **kwargs: Any) -> NoReturn:
-        raise NotImplementedError(cls._message)
+    def __init__(self, path: str) -> None:
+        self.__name__ = path.rpartition(".")[2]
+        self.__doc__ = self._message = (
+            f"Oarlock does not implement paddle.{path}, which only imports. See docs/missing.md."
+        )
+        self._base = type(self.__name__, (), {"__new__": self.__call__})
 
-    def __getattr__(cls, name: str) -> NoReturn:
-        raise UnimplementedAttributeError(cls._message)
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(self._message)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise UnimplementedAttributeError(self._message)
+
+    def __mro_entries__(self, bases: tuple[object, ...]) -> tuple[type]:
+        return (self._base,)
+
+    def __instancecheck__(self, item: object) -> bool:
+        return False
+
+    def __subclasscheck__(self, cls: type) -> bool:
+        return issubclass(cls, self._base)
+
+    def __or__(self, other: Any) -> Any:  # For annotations.
+        return self._base | other
+
+    __ror__ = __or__
+
+    def __deepcopy__(self, memo: object) -> _StandIn:
+        return self
 
 
-@functools.cache
-def stand_in(path: str) -> type:
-    """Return the class that stands for a name of the table."""
-    message = f"Oarlock does not implement paddle.{path}, which only imports. See docs/missing.md."
-    return _Unimplemented(path.rpartition(".")[2], (), {"_message": message, "__doc__": message})
+stand_in = functools.cache(_StandIn)

@@ -28,6 +28,7 @@ class Parameter(Tensor):
     regularizer: Any = None
     need_clip = True
     is_distributed = False
+    block = None  # Projects pass Paddle's on to initializers, which need none.
 
     def __init__(self, data: Any = None, requires_grad: bool = True) -> None:
         super().__init__(() if data is None else data)

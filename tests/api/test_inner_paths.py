@@ -1,8 +1,10 @@
 """Paddle's inner paths and private names, and the small modules that projects reach for."""
 
+import abc
 import ast
 import importlib
 import re
+import types
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +46,8 @@ def test_a_name_that_only_imports_never_pretends():
         for name in names.split():
             stand_in = getattr(module(path), name)
             assert name in page and not isinstance(1, stand_in)
-            subclass = type(stand_in)("Subclass", (stand_in, nn.Layer), {})
+            subclass = types.new_class("Subclass", (nn.Layer, stand_in, abc.ABC))
+            assert issubclass(subclass, stand_in)
             for use in (stand_in, subclass, lambda cls=stand_in: cls.apply):
                 with pytest.raises(NotImplementedError, match=f"{name}, which only imports"):
                     use()
@@ -67,6 +70,8 @@ def test_a_subclass_uses_private_settings(convert):
 
 
 def test_private_functions():
+    with pytest.raises(NotImplementedError, match="LayerHelper, which only imports"):
+        paddle.common_ops_import.LayerHelper("nms", x=1).append_op()
     kinds = paddle.framework.core.VarDesc.VarType
     assert kinds.BF16 is paddle.bfloat16 and isinstance(tensor(1).dtype, kinds)
     assert paddle.common_ops_import.convert_dtype(kinds.FP32) == "float32"
