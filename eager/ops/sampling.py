@@ -35,9 +35,11 @@ def _float_dtype(dtype: DTypeLike | None) -> DType:
     return dtype
 
 
-def _open_uniform(shape: Shape, device: Device, dtype: DType = dtypes.float64) -> Tensor:
+def _open_uniform(
+    shape: Shape, device: Device, dtype: DType = dtypes.float64, seed: int = 0
+) -> Tensor:
     """Return draws from (0, 1], whose logarithm is finite."""
-    return 1 - generator.random_uniform(shape, dtype, device)
+    return 1 - generator.random_uniform(shape, dtype, device, seed)
 
 
 @loose_sizes(0)
@@ -87,14 +89,18 @@ def randn(
     device: PlaceLike = None,
 ) -> Tensor:
     """Return draws from the standard normal distribution."""
-    dtype, shape, device = as_dtype_or(dtype, defaults.dtype), as_shape(shape), as_device(device)
+    return _normal(as_shape(shape), as_dtype_or(dtype, defaults.dtype), as_device(device))
+
+
+def _normal(shape: Shape, dtype: DType, device: Device, seed: int = 0) -> Tensor:
     if dtype.kind == "complex":
-        real, imag = (randn(shape, dtypes.real_dtype(dtype), device=device) for _ in range(2))
+        part = dtypes.real_dtype(dtype)
+        real, imag = (_normal(shape, part, device, seed and 2 * seed + i) for i in range(2))
         return (real + imag * 1j) * math.sqrt(0.5)
     # The Box-Muller transform.
     wide = dtypes.promote(_float_dtype(dtype), dtypes.float32)
-    radius = elementwise.sqrt(elementwise.log(_open_uniform(shape, device, wide)) * -2)
-    angle = generator.random_uniform(shape, wide, device) * math.tau
+    radius = elementwise.sqrt(elementwise.log(_open_uniform(shape, device, wide, seed)) * -2)
+    angle = generator.random_uniform(shape, wide, device, -seed) * math.tau
     return basic.cast(radius * trigonometry.cos(angle), dtype)
 
 
@@ -214,10 +220,8 @@ def gaussian(
     dtype: DTypeLike | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """Return normal draws of a chosen dtype."""
-    if seed:
-        raise NotImplementedError("gaussian has no seed of its own. Call seed() before it.")
-    draws = randn(shape, dtype)
+    """Return normal draws of a chosen dtype. A nonzero `seed` always gives the same."""
+    draws = _normal(as_shape(shape), as_dtype_or(dtype, defaults.dtype), defaults.device, seed)
     return basic.cast(widen(draws) * std + mean, draws.dtype)
 
 

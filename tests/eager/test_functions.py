@@ -37,7 +37,7 @@ DRAWS = {
     "randn": (lambda f: f([COUNT]), scipy.stats.norm()),
     "randn_like": (lambda f: f(filled(0)), scipy.stats.norm()),
     "normal": (lambda f: f(filled(2), 3.0), scipy.stats.norm(2, 3)),
-    "gaussian": (lambda f: f([COUNT], 2, 3, dtype="float64"), scipy.stats.norm(2, 3)),
+    "gaussian": (lambda f: f([COUNT], 2, 3, 7, "float64"), scipy.stats.norm(2, 3)),
     "normal_": (lambda f: f(filled(0), 2, 3), scipy.stats.norm(2, 3)),
     "log_normal": (lambda f: f(0.0, 0.5, [COUNT]), scipy.stats.lognorm(0.5)),
     "log_normal_": (lambda f: f(filled(0), 0, 0.5), scipy.stats.lognorm(0.5)),

@@ -89,3 +89,46 @@ def test_as_strided_counts_from_the_start_of_the_memory_and_stays_inside():
         assert inside(x[3:]).tolist() == [0, 2]
     with pytest.raises(IndexError, match="position in memory 6"):
         x.as_strided([4], [2])
+
+
+def random_view(random, shape):
+    """Return one more step for a view of this shape: for a tensor, and for an array."""
+    axis, order = int(random.integers(len(shape))), random.permutation(len(shape)).tolist()
+    index = (slice(None),) * axis + (
+        slice(int(random.integers(2)), None, int(random.choice([1, 2, -1]))),
+    )
+    steps = [
+        (lambda x: x[index],) * 2,
+        (lambda x: x.transpose(order),) * 2,
+        (lambda x: x[None],) * 2,
+    ]
+    if len(shape) > 1:
+        steps.append((lambda x: x.diagonal(1), lambda a: a.diagonal(1)))
+    if shape[axis] > 1:
+        windows = lambda a: sliding_window_view(a, 2, axis)[index[:-1] + (slice(0, None, 2),)]  # noqa: E731
+        steps.append((lambda x: x.unfold(axis, 2, 2), windows))
+    return steps[random.integers(len(steps))]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_chains_of_views(seed, monkeypatch):
+    monkeypatch.setenv("OARLOCK_COMPILE", "never" if seed % 8 else "always")
+    random = np.random.default_rng(seed)
+    array, steps = random.normal(size=(4, 5, 6)), []
+    places = np.arange(array.size).reshape(array.shape)
+    for _ in range(4):
+        step, oracle = random_view(random, places.shape)
+        steps, places = [*steps, step], oracle(places)
+
+    def write(x):
+        x = part = x * 1
+        for step in steps:
+            part = step(part)
+        part.scale_(3.0)
+        return x
+
+    wanted = array.copy()
+    wanted.ravel()[places] *= 3
+    assert_same(write(paddle.to_tensor(array)), wanted)
+    check_gradients(write, [array], order=1)
+    check_converted(write, [array])

@@ -25,7 +25,3 @@ def main() -> None:
     except RuntimeError as error:
         parser.error(str(error))
     os.execv(command[0], command)
-
-
-if __name__ == "__main__":
-    main()
