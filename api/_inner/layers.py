@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock import Tensor, nn
-from oarlock.eager.layers.parameter import as_attr
+from oarlock import ParamAttr, Tensor, nn
 from oarlock.nn.normalization import _BatchNorm as _BatchNormBase
 from oarlock.nn.transformer import _attr_of_each
 
@@ -26,7 +25,7 @@ def _convert_attention_mask(attn_mask: Tensor | None, dtype: Any) -> Tensor | No
 
 def _convert_param_attr_to_list(param_attr: Any, n: int) -> list[Any]:
     """Return an attribute, or False, for each of `n` parameters."""
-    return [each is not False and as_attr(each) for each in _attr_of_each(param_attr, n)]
+    return ParamAttr._to_attr(_attr_of_each(param_attr, n))
 
 
 def flash_attention(

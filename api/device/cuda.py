@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock.eager.core.modes import defaults
+from oarlock.eager.core.modes import defaults, forbid_tracing
 from oarlock.eager.core.places import PlaceLike, as_device
 from oarlock.eager.publishing import publish
 from oarlock.executor.devices import CPU, gpu
 
+__tracer_trusts__ = True
 __all__ = [
     "device_count",
     "empty_cache",
@@ -35,6 +36,7 @@ def device_count() -> int:
 
 
 def _gpu(device: int | PlaceLike) -> Any:
+    forbid_tracing("Asking about a GPU")
     if device is None:
         return gpu(0) if defaults.device is CPU else defaults.device
     found = gpu(device) if isinstance(device, int) else as_device(device)

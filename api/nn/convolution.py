@@ -79,6 +79,7 @@ class _Forward(_Convolution):
         self._padding_mode = padding_mode
         shape = [out_channels, in_channels // groups, *self._kernel_size]
         normal = initializers.Normal(0, math.sqrt(2 / (in_channels * math.prod(self._kernel_size))))
+        self._param_attr, self._bias_attr = weight_attr, bias_attr
         self.weight = self.create_parameter(shape, weight_attr, dtype, False, normal, device)
         self.bias = self.create_parameter(
             [out_channels], bias and bias_attr, dtype, True, None, device
@@ -128,6 +129,7 @@ class _Transposed(_Convolution):
         super().__init__(in_channels, out_channels, *geometry, data_format)
         self.output_padding = output_padding
         shape = [in_channels, out_channels // groups, *self._kernel_size]
+        self._param_attr, self._bias_attr = weight_attr, bias_attr
         self.weight = self.create_parameter(shape, weight_attr)
         self.bias = self.create_parameter([out_channels], bias_attr, is_bias=True)
 

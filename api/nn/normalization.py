@@ -67,6 +67,7 @@ class _BatchNorm(Layer):
         self._data_format, self._use_global_stats = data_format or self._layout, use_global_stats
         arguments.is_channels_last(self._data_format)
         dtype = "float64" if get_default_dtype() == "float64" else "float32"
+        self._weight_attr, self._bias_attr = weight_attr, bias_attr
         self.weight, self.bias = _scale_and_shift(self, num_features, weight_attr, bias_attr, dtype)
         # As in Paddle, the statistics are parameters that are not trained.
         for role, start in (("mean", 0.0), ("variance", 1.0)):
@@ -162,6 +163,7 @@ class LayerNorm(Layer):
         super().__init__()
         self._normalized_shape = arguments.listed(normalized_shape, 1)
         self._epsilon = epsilon if eps is None else eps
+        self._weight_attr, self._bias_attr = weight_attr, bias_attr
         attrs = elementwise_affine and weight_attr, elementwise_affine and bias and bias_attr
         size = math.prod(self._normalized_shape)
         self.weight, self.bias = _scale_and_shift(self, size, *attrs, dtype, device)
@@ -195,6 +197,7 @@ class GroupNorm(Layer):
         super().__init__()
         self._num_groups, self._num_channels = num_groups, num_channels
         self._epsilon, self._data_format = epsilon, data_format
+        self._weight_attr, self._bias_attr = weight_attr, bias_attr
         attrs = affine and weight_attr, affine and bias_attr
         self.weight, self.bias = _scale_and_shift(self, num_channels, *attrs, dtype, device)
 

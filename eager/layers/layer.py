@@ -11,7 +11,7 @@ from collections import OrderedDict, namedtuple
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from oarlock.eager.core import call_errors, conversion
+from oarlock.eager.core import call_errors, conversion, modes
 from oarlock.eager.core.places import PlaceLike
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers import parameter, parameter_state, unique_name
@@ -40,6 +40,7 @@ class Layer:
     _parameters: Members
     _sub_layers: Members
     _buffers: Members
+    _helper = modes  # Projects' layers ask Paddle's helper for `get_default_dtype()`.
 
     def __init__(self, name_scope: str | None = None, dtype: DTypeLike | None = "float32") -> None:
         for kind in _KINDS:

@@ -101,6 +101,13 @@ class ParamAttr:
     do_model_average: bool = True
     need_clip: bool = True
 
+    @staticmethod
+    def _to_attr(attr: Any) -> Any:
+        """Return `as_attr` of one or several, but False for False. Projects' layers call this."""
+        if isinstance(attr, (list, tuple)):
+            return [ParamAttr._to_attr(each) for each in attr]
+        return attr is not False and as_attr(attr)
+
 
 # A name, an initializer or a regulariser stands for a `ParamAttr`; False means "no parameter".
 ParamAttrLike = Any

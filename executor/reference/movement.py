@@ -120,7 +120,10 @@ def _scatter(xp: Any, x: Array, updates: Array, *indices: Array, combine: str) -
     if combine in ("add", "multiply") and rows.size > LONGEST_RUN:
         dtype = total_dtype(x, int(xp.bincount(rows.reshape(-1)).max()))
         result, updates = result.astype(dtype, copy=False), updates.astype(dtype, copy=False)
-    # One flat index takes NumPy's fast path.
-    positions = (rows.reshape(-1, 1) * width + xp.arange(width)).reshape(-1)
-    getattr(xp, _COMBINERS[combine]).at(result.reshape(-1), positions, updates.reshape(-1))
+    # One flat index takes NumPy's fast path. It is larger than the updates, so it comes in pieces.
+    rows, updates, step = rows.reshape(-1, 1), updates.reshape(-1, width), 2**22 // width + 1
+    for start in range(0, len(rows), step):
+        positions = (rows[start : start + step] * width + xp.arange(width)).reshape(-1)
+        piece = updates[start : start + step].reshape(-1)
+        getattr(xp, _COMBINERS[combine]).at(result.reshape(-1), positions, piece)
     return result.astype(x.dtype, copy=False)

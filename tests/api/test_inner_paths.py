@@ -69,6 +69,18 @@ def test_a_subclass_uses_private_settings(convert):
     return own
 
 
+def test_private_members_of_layers():
+    assert nn.Conv2D(1, 1, 1, bias_attr=False)._bias_attr is False
+    assert nn.Linear(1, 1, "w")._weight_attr == "w"
+    assert nn.Layer()._helper.get_default_dtype() == "float32"
+    assert paddle.ParamAttr._to_attr(["w", False]) == [paddle.ParamAttr("w"), False]
+
+
+@captured
+def test_a_converted_function_may_ask_for_a_gpu(convert):
+    return convert(lambda x: x + paddle.is_compiled_with_cuda())(tensor(1))
+
+
 def test_private_functions():
     with pytest.raises(NotImplementedError, match="LayerHelper, which only imports"):
         paddle.common_ops_import.LayerHelper("nms", x=1).append_op()

@@ -66,3 +66,9 @@ def test_gradient_sums(name):
 def test_weighted_counts():
     found = paddle.bincount(zeros(COUNT), paddle.to_tensor(TENTHS[:, 0]))
     np.testing.assert_allclose(found, [COUNT / 10], 1e-6)
+
+
+def test_a_scatter_of_many_wide_rows():
+    index = np.arange(5000) % 3
+    got = paddle.zeros([3, 1000]).index_add(paddle.to_tensor(index), 0, paddle.ones([5000, 1000]))
+    assert got[:, -1].tolist() == np.bincount(index).tolist()

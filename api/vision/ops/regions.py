@@ -44,6 +44,12 @@ def _read(x: Tensor, images: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     return x.transpose([0, 2, 3, 1])[images.reshape([-1, 1, 1, 1, 1]), rows, columns]
 
 
+def _weighted(values: Tensor, down: Tensor, across: Tensor) -> Tensor:
+    """Return the sums over the taps of what `_read` gives. Products need no copy of it."""
+    rows = (down[:, :, None] @ values.flatten(3)).reshape([*down.shape[:2], *values.shape[3:]])
+    return (across[:, None, :, None] @ rows)[:, :, :, 0].transpose([0, 3, 1, 2])
+
+
 def _blend(start: Tensor, side: Tensor, bins: int, size: int, ratio: int) -> tuple[Tensor, Tensor]:
     """Return the taps of each bin, and the weights that give the mean of its linear samples."""
     count = paddle.full_like(side, ratio) if ratio > 0 else (side / bins).ceil().clip(0)
@@ -84,8 +90,7 @@ def roi_align(
         found.append(_blend(start, side if aligned else side.clip(1), bins, size, sampling_ratio))
     (rows, down), (columns, across) = found
     values = _read(x, image_numbers(boxes_num, boxes), rows, columns)
-    weights = down[..., None, None] * across[:, None, None]
-    return (values * weights[..., None]).sum([2, 4]).transpose([0, 3, 1, 2])
+    return _weighted(values, down, across)
 
 
 def _rounded(x: Tensor) -> Tensor:
@@ -155,8 +160,7 @@ def psroi_pool(
         positions(width, rows)[:, None],
     )
     values = planes[images, bins_down, bins_across, rows[..., None, None], columns[:, None, None]]
-    weights = down[..., None, None] * across[:, None, None]
-    return (values * weights[..., None]).sum([2, 4]).transpose([0, 3, 1, 2])
+    return _weighted(values, down, across)
 
 
 class _RegionLayer(nn.Layer):
