@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+from typing import Protocol
+
 from oarlock.executor.devices import CPU, Device
-from oarlock.executor.executable import Run
+from oarlock.executor.interpreter import Run
 from oarlock.ir.graph import Graph
 
 
-def compile_graph(graph: Graph, device: Device) -> Run:
-    """Return generated code for a graph with known sizes, with the contract of `Executable`."""
+class Compiled(Protocol):
+    """Generated code for a graph."""
+
+    def bind(self, *sizes: int) -> Run:
+        """Return what runs the graph for these values of its symbols. This compiles nothing."""
+
+
+def compile_graph(graph: Graph, device: Device) -> Compiled:
+    """Compile a graph from `specialise.generalise`, under the assumptions that came with it."""
     if device is CPU:
         from oarlock.executor.cpu import CompiledGraph
 

@@ -64,7 +64,7 @@ def generated_code(graph: Graph, size: int, *, for_gpu: bool) -> str:
     """Return the LLVM IR or the CUDA C of a graph's kernels, if unknown sizes are `size`."""
     schedule = _lowered(graph, size, for_gpu)
     if for_gpu:
-        from oarlock.executor.cuda.compiled import calls_of
+        from oarlock.executor.cuda.launches import calls_of
 
         calls = [call for wave in calls_of(schedule).values() for call in wave]
         return "\n\n".join(dict.fromkeys(call.source for call in calls))

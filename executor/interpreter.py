@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from oarlock.executor.devices import CPU, Array, Device
 from oarlock.executor.reference import ReferenceKernel, bind_kernel
@@ -21,8 +21,21 @@ _Instruction = tuple[ReferenceKernel, _Picker, int, list[int], SourceLine | None
 Receipt = list[list[Array]] | None
 
 
+class Run(Protocol):
+    """What runs a graph whose sizes are known.
+
+    It takes an array for each input, of its type and with any strides; on a GPU, one that is not
+    updated may also be a NumPy array. An updated input must be C-contiguous, writable and overlap
+    no other input: it is overwritten in place, and only if the run does not fail. The outputs are
+    new C-contiguous arrays. A failed check raises what the interpreter raises. An interrupted run
+    writes all its updates or none, and a `Receipt` tells which.
+    """
+
+    def __call__(self, arrays: Sequence[Array], receipt: Receipt = None) -> list[Array]: ...
+
+
 class Interpreter:
-    """Runs a graph whose sizes are known, with the contract of `Executable`."""
+    """Runs a graph whose sizes are known, with the contract of `Run`."""
 
     def __init__(self, graph: Graph, device: Device = CPU) -> None:
         self._graph = graph
@@ -109,13 +122,15 @@ def node_kernel(node: Node, device: Device) -> ReferenceKernel:
     """Return a function of the node's operands that gives an array, or a list of them."""
     subgraphs = [Interpreter(graph, device).evaluate for graph in node.subgraphs]
     if node.subgraphs:
-        return control_kernel(node, subgraphs)
+        return control_kernel(node, subgraphs, device)
     operands, results = ([value.type for value in side] for side in (node.inputs, node.outputs))
     return bind_kernel(node.primitive, operands, node.attributes, results, device)
 
 
-def control_kernel(node: Node, subgraphs: Sequence[ReferenceKernel]) -> ReferenceKernel:
-    """Return a `cond` or a `while` that decides in Python, and calls `subgraphs` for the work."""
+def control_kernel(
+    node: Node, subgraphs: Sequence[ReferenceKernel], device: Device
+) -> ReferenceKernel:
+    """Return a branch or a loop that decides in Python, and calls `subgraphs` for the work."""
 
     def branch(test: Array, *operands: Array) -> list[Array]:
         return subgraphs[bool(test)](operands)
@@ -126,4 +141,18 @@ def control_kernel(node: Node, subgraphs: Sequence[ReferenceKernel]) -> Referenc
             carried = subgraphs[0]([*carried, *captured])
         return carried
 
-    return branch if node.primitive is p.cond else loop
+    def scan(*operands: Array) -> list[Array]:
+        count = node.attributes["carried"]
+        end, trips = count + node.attributes["sequences"], range(node.attributes["length"])
+        carried = list(operands[:count])
+        types = [value.type for value in node.outputs[count:]]
+        stacked = [device.xp.empty(shape, dtype.numpy) for shape, dtype in types]
+        for trip in reversed(trips) if node.attributes["reverse"] else trips:
+            rows = [sequence[trip, ...] for sequence in operands[count:end]]
+            results = subgraphs[0]([*carried, *rows, *operands[end:]])
+            carried = results[:count]
+            for whole, row in zip(stacked, results[count:]):
+                whole[trip] = row
+        return carried + stacked
+
+    return branch if node.primitive is p.cond else loop if node.primitive is p.while_ else scan

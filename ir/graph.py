@@ -117,9 +117,14 @@ class Graph:
         return used.difference(*(node.new_symbols for node in self.nodes))
 
     @cached_property
+    def finds_sizes(self) -> bool:
+        """Whether some size, in a subgraph too, depends on data."""
+        return any(node.attributes.get("new_sizes") for node in self.all_nodes())
+
+    @property
     def has_known_sizes(self) -> bool:
         """Whether every size, in subgraphs too, is a number."""
-        return not self.free_symbols and not any(node.new_symbols for node in self.all_nodes())
+        return not self.free_symbols and not self.finds_sizes
 
     def all_nodes(self) -> Iterator[Node]:
         """Yield the nodes of this graph and of its subgraphs."""

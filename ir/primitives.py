@@ -219,5 +219,13 @@ cond = Primitive(
     "cond", "control", "test *operands", "shapes new_sizes", subgraphs="if_false if_true"
 )
 # The body maps (*carried, *captured) to the next carried values. The first of those is a 0-d bool,
-# and the body runs for as long as it is true.
-while_ = Primitive("while", "control", "*operands", subgraphs="body")
+# and the body runs for as long as it is true. If carried values grow, `shapes` are theirs, and
+# `new_sizes` are the symbols in those that change from trip to trip.
+while_ = Primitive("while", "control", "*operands", "shapes new_sizes", subgraphs="body")
+# Makes `length` trips, from the last to the first if `reverse`. The operands are `carried` values,
+# then `sequences` of that length, then captured values. The body takes a row in place of each
+# sequence, and gives the next carried values and any others. The results are the last carried
+# values, and those others stacked.
+scan = Primitive(
+    "scan", "control", "*operands", "carried sequences length reverse", subgraphs="body"
+)

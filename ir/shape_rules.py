@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from oarlock.ir import dtypes, primitives as p
+from oarlock.ir.assumptions import assuming
 from oarlock.ir.dtypes import DType
 from oarlock.ir.errors import SourceLine
 from oarlock.ir.graph import Attributes, Graph, Literal, Node, TensorType, Value
@@ -17,8 +18,10 @@ from oarlock.ir.sizes import (
     Dim,
     Shape,
     Size,
+    active,
     differ,
-    is_known,
+    is_decidable,
+    is_repeated,
     numel,
     shapes_differ,
     show_shape,
@@ -45,6 +48,10 @@ def infer(
     primitive: Primitive, types: Sequence[TensorType], attributes: Attributes
 ) -> list[TensorType]:
     """Return the types of a primitive's results, or raise if it does not take these operands."""
+    if active.assumptions is not None and not active.assumptions.guards_shape_rules:
+        # A trace needs no guard for what a rule checks, since it is checked again before a run.
+        with assuming(None):
+            return infer(primitive, types, attributes)
     result = SHAPE_RULES[primitive](primitive, *types, **attributes)
     results = result if isinstance(result, list) else [result]
     for shape, _ in results:
@@ -70,7 +77,8 @@ def broadcast_shapes(*shapes: Shape, what: object = "this operation") -> Shape:
     result: list[Size] = [1] * rank
     for shape in shapes:
         for axis, size in enumerate(shape, rank - len(shape)):
-            if differ(size, result[axis]) and 1 not in (size, result[axis]):
+            other = result[axis]
+            if not (is_repeated(size, other) or is_repeated(other, size)) and differ(size, other):
                 raise ValueError(
                     f"The shapes {' and '.join(map(show_shape, shapes))} do not broadcast in "
                     f"{what}. Counted from the right, sizes must be equal or 1."
@@ -220,7 +228,7 @@ def _transpose(_: Primitive, x: TensorType, *, axes: tuple[int, ...]) -> TensorT
 @shape_rule(p.broadcast)
 def _broadcast(_: Primitive, x: TensorType, *, shape: Shape) -> TensorType:
     pairs = zip(reversed(x.shape), reversed(shape))
-    if len(x.shape) > len(shape) or any(old != 1 and differ(old, new) for old, new in pairs):
+    if len(x.shape) > len(shape) or any(not is_repeated(*pair) and differ(*pair) for pair in pairs):
         raise ValueError(
             f"Cannot broadcast {show_shape(x.shape)} to {show_shape(shape)}. "
             "Counted from the right, each size must stay or be 1."
@@ -235,7 +243,7 @@ def _slice(
     for axis, (size, start, step, count) in enumerate(
         zip(x.shape, starts, steps, shape, strict=True)
     ):
-        if is_known((size, start, count)) and count > 0:
+        if is_decidable(size, start, count) and count > 0:
             for position in (start, start + (count - 1) * step):
                 if not 0 <= position < size:
                     raise IndexError(
@@ -275,7 +283,7 @@ def _positions(sizes: Shape, window: Shape, strides: Shape, dilations: Shape) ->
     slack = [size - (w - 1) * d - 1 for size, w, d in zip(sizes, window, dilations, strict=True)]
     if any(isinstance(n, int) and n < 1 for n in (*window, *strides, *dilations)):
         raise ValueError("Window sizes, strides and dilations must be at least 1.")
-    if any(isinstance(n, int) and n < 0 for n in slack):
+    if any(is_decidable(n) and n < 0 for n in slack):
         raise ValueError(
             f"A window of {show_shape(window)} with dilation {list(dilations)} does not fit in "
             f"{show_shape(sizes)}. Use a smaller window, or more padding."
@@ -438,9 +446,45 @@ def _cond(
 
 
 @shape_rule(p.while_)
-def _while(_: Primitive, *operands: TensorType, body: Graph) -> list[TensorType]:
+def _while(
+    primitive: Primitive, *operands: TensorType, body: Graph, **growth: Any
+) -> list[TensorType]:
     carried = [value.type for value in body.outputs]
     _require_types("The condition", operands[:1], [_FLAG])
     _require_types("An operand of the loop", operands, body.inputs)
-    _require_types("A loop variable after one trip", carried, body.inputs[: len(carried)])
-    return list(operands[: len(carried)])
+    if not growth["new_sizes"]:
+        _require_types("A loop variable after one trip", carried, body.inputs[: len(carried)])
+    elif [x.dtype for x in carried] != [x.dtype for x in operands[: len(carried)]]:
+        raise ValueError("A loop variable must keep its dtype.")
+    return subgraph_inputs(primitive, operands, growth)[: len(carried)]
+
+
+def subgraph_inputs(
+    primitive: Primitive, operands: Sequence[TensorType], attributes: Attributes
+) -> list[TensorType]:
+    """Return the types that a node gives to its subgraphs."""
+    types = list(operands[primitive.operand_count :])
+    if primitive is p.scan:
+        rows = slice(attributes["carried"], attributes["carried"] + attributes["sequences"])
+        types[rows] = [TensorType(shape[1:], dtype) for shape, dtype in types[rows]]
+    elif primitive is p.while_:
+        shapes = attributes["shapes"]
+        types[: len(shapes)] = [TensorType(shape, x.dtype) for shape, x in zip(shapes, types)]
+    return types
+
+
+@shape_rule(p.scan)
+def _scan(
+    primitive: Primitive, *operands: TensorType, body: Graph, length: Size, **counts: int
+) -> list[TensorType]:
+    carried, ends = counts["carried"], [value.type for value in body.outputs]
+    sequences = operands[carried : carried + counts["sequences"]]
+    if len(operands) < carried + counts["sequences"]:
+        raise ValueError(f"{len(operands)} operands are too few for this loop.")
+    if any(shapes_differ(x.shape[:1], [length]) for x in sequences):
+        raise ValueError(f"The loop makes {length} trips, but its sequences are {list(sequences)}.")
+    _require_types(
+        "An operand of the loop", subgraph_inputs(primitive, operands, counts), body.inputs
+    )
+    _require_types("A loop variable after one trip", ends[:carried], body.inputs[:carried])
+    return [*operands[:carried], *(TensorType((length, *x.shape), x.dtype) for x in ends[carried:])]

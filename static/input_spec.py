@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -13,13 +13,25 @@ from oarlock.ir.errors import locate, user_line
 __tracer_trusts__ = True
 
 
+class _Default(str):
+    """A default that can be told from the same text given by the caller."""
+
+
+_DEFAULT_DTYPE = _Default("float32")
+
+
 class InputSpec:
-    """The shape and dtype of a tensor argument. A size of None or -1 may vary."""
+    """The shape and dtype of a tensor argument. A size of None or -1 may vary.
+
+    A converted function takes any dtype if none is named. An export then takes float32.
+    """
+
+    _names_dtype = True
 
     def __init__(
         self,
         shape: Sequence[int | None],
-        dtype: dtypes.DTypeLike = "float32",
+        dtype: dtypes.DTypeLike = _DEFAULT_DTYPE,
         name: str | None = None,
         stop_gradient: bool = False,
     ) -> None:
@@ -27,6 +39,7 @@ class InputSpec:
         if any(size < -1 for size in self.shape):
             raise ValueError(f"A shape may hold sizes, -1 or None, not {list(shape)}.")
         self.dtype = dtypes.as_dtype(dtype)
+        self._names_dtype = dtype is not _DEFAULT_DTYPE
         self.name = name
         self.stop_gradient = stop_gradient
 
@@ -54,7 +67,7 @@ class InputSpec:
         return self
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, InputSpec) and vars(self) == vars(other)
+        return isinstance(other, InputSpec) and repr(self) == repr(other)
 
     def __hash__(self) -> int:
         return hash((self.shape, self.dtype))
@@ -66,25 +79,35 @@ class InputSpec:
         )
 
 
-def require_fit(spec: object, given: object, place: str) -> None:
-    """Raise unless each tensor in `given`, at `place`, meets its spec in the like container."""
+def specified(
+    spec: object, given: object, place: str = "the arguments"
+) -> Iterator[tuple[InputSpec, Tensor | np.ndarray, str]]:
+    """Yield each spec, the tensor for it in the like container `given`, and that one's place."""
     spec = InputSpec(spec.shape, spec.dtype) if isinstance(spec, Tensor) else spec
     if isinstance(spec, InputSpec):
-        if isinstance(given, (Tensor, np.ndarray)) and not _fits(spec, given):
+        if isinstance(given, (Tensor, np.ndarray)):
+            yield spec, given, place
+    elif isinstance(spec, dict) and isinstance(given, dict):
+        for key in spec.keys() & given.keys():
+            yield from specified(spec[key], given[key], f"{place}[{key!r}]")
+    elif isinstance(spec, (list, tuple)) and isinstance(given, (list, tuple)):
+        for position, pair in enumerate(zip(spec, given)):
+            yield from specified(*pair, f"{place}[{position}]")
+
+
+def require_fit(specs: Sequence[object], arguments: Sequence[object]) -> None:
+    """Raise unless each tensor among the arguments meets its spec."""
+    for spec, x, place in specified(specs, arguments):
+        if not _fits(spec, x):
             message = (
                 f"input_spec asks for {spec.dtype.name} of shape {list(spec.shape)} in "
-                f"{spec.name or place}, but got {given.dtype.name} of shape {list(given.shape)}. "
+                f"{spec.name or place}, but got {x.dtype.name} of shape {list(x.shape)}. "
                 "Pass such a tensor, or write None for a size that varies."
             )
             raise locate(ValueError(message), user_line())
-    elif isinstance(spec, dict) and isinstance(given, dict):
-        for key in spec.keys() & given.keys():
-            require_fit(spec[key], given[key], f"{place}[{key!r}]")
-    elif isinstance(spec, (list, tuple)) and isinstance(given, (list, tuple)):
-        for position, pair in enumerate(zip(spec, given)):
-            require_fit(*pair, f"{place}[{position}]")
 
 
 def _fits(spec: InputSpec, x: Tensor | np.ndarray) -> bool:
     sizes_fit = all(wanted in (-1, size) for wanted, size in zip(spec.shape, x.shape))
-    return sizes_fit and x.ndim == len(spec.shape) and dtypes.as_dtype(x.dtype) is spec.dtype
+    dtype_fits = not spec._names_dtype or dtypes.as_dtype(x.dtype) is spec.dtype
+    return sizes_fit and x.ndim == len(spec.shape) and dtype_fits

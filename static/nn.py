@@ -9,13 +9,13 @@ from typing import Any
 from oarlock.eager.core import basic, conversion, numbers
 from oarlock.eager.core.recorder import call_user_code
 from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.core.trees import map_leaves
 from oarlock.eager.exports import functions
 from oarlock.eager.layers import unique_name
 from oarlock.eager.layers.parameter import as_attr, new_parameter
 from oarlock.eager.nn_ops import activations
 from oarlock.eager.ops import arithmetic
 from oarlock.eager.publishing import publish
-from oarlock.eager.trees import map_leaves
 from oarlock.ir.sizes import numel
 from oarlock.static.control_flow.branching import as_condition, branch
 from oarlock.static.control_flow.looping import loop

@@ -49,7 +49,7 @@ def rank(module):
 def test_the_check_sees_imports_inside_functions():
     tree = ast.parse("def f():\n    from oarlock import nn, seed\n    import oarlock.ir.graph")
     assert set(imports(ast.walk(tree))) == {"oarlock.nn", "oarlock", "oarlock.ir.graph"}
-    assert rank("oarlock.eager.core.tape") < rank("oarlock.eager.trees") < rank("oarlock.nn")
+    assert rank("oarlock.eager.core.tape") < rank("oarlock.eager.settings") < rank("oarlock.nn")
 
 
 def test_imports_go_one_way():

@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import inspect
 import types
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.eager.core.modes import ModeContext, current_modes, mode
+from oarlock.ir.assumptions import assuming
 from oarlock.ir.errors import TraceError, user_line
 from oarlock.tracer.interpreter import calls
 from oarlock.tracer.replay.finishing import Capture, Finisher
 from oarlock.tracer.state import trust
+from oarlock.tracer.state.policy import Policy
 from oarlock.tracer.state.script import Replay
 from oarlock.tracer.state.tensor_inputs import NeedsExactViews
 from oarlock.tracer.state.trace import Args, Kwargs, Trace
 
 MOST_TRACES = 32
-# Later traces wait until their shapes come again, and are interpreted until they are in use.
-TRACES_COMPILED_AT_ONCE = 4
 # A function that was never captured is not traced again after failing this often.
 _MOST_FRUITLESS_TRACES = 4
-_SHAPES_REMEMBERED = 1024
 
 
 class Entry(NamedTuple):
@@ -31,19 +30,18 @@ class Entry(NamedTuple):
     cause: str | None  # What had changed since the trace before this one.
     capture: Capture | None
     refusal: Exception | None
+    # The axes that are symbols, and for each number that is pinned, the line or the reason.
+    symbols: Sequence[str] = ()
+    pins: Mapping[str, object] = {}
 
 
 class TraceCache:
     """The entries of one function, the most recently used first."""
 
-    def __init__(self, *, compile_at_once: bool) -> None:
+    def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.history: list[Entry] = []
-        # How many calls ran eagerly because their shapes were new.
-        self.calls_passed_over = 0
-        self._compile_at_once = compile_at_once
-        self._shapes_seen: set[Hashable] = set()
-        self._numbers_seen: dict[str, Any] = {}
+        self._seen: dict[str, Any] = {}
 
     @property
     def is_full(self) -> bool:
@@ -58,17 +56,6 @@ class TraceCache:
             entry.capture for entry in history
         )
 
-    def passes_over(self, shapes: Hashable) -> bool:
-        """Return whether to leave a call untraced: a trace costs many calls, and needs reuse."""
-        if shapes in self._shapes_seen:
-            return False
-        if len(self._shapes_seen) >= _SHAPES_REMEMBERED:
-            self._shapes_seen.clear()
-        self._shapes_seen.add(shapes)
-        is_late = len(self.history) >= TRACES_COMPILED_AT_ONCE
-        self.calls_passed_over += is_late
-        return is_late
-
     def add(self, entry: Entry) -> None:
         """Keep an entry. Other threads may be going through the old list."""
         self.entries = [entry, *self.entries]
@@ -78,44 +65,63 @@ class TraceCache:
         """Try this entry first from now on."""
         self.entries = [entry, *(other for other in self.entries if other is not entry)]
 
-    def trace(self, function: Any, args: Args, kwargs: Kwargs, cause: str | None) -> Entry:
-        """Trace one call, which changes nothing outside the trace."""
-        try:
-            return self._trace(function, args, kwargs, cause, exact_views=False)
-        except NeedsExactViews:
-            return self._trace(function, args, kwargs, cause, exact_views=True)
-
-    def _trace(
+    def trace(
         self,
         function: Any,
         args: Args,
         kwargs: Kwargs,
         cause: str | None,
-        *,
-        exact_views: bool,
+        declared_axes: Mapping[int, Collection[int]],
     ) -> Entry:
-        trace, modes = (
-            Trace(calls.call, self._numbers_seen, exact_views=exact_views),
-            current_modes(),
-        )
+        """Trace one call, which changes nothing outside the trace.
+
+        What cannot be captured for every size may be for one, so a refusal is followed by attempts
+        that leave less open.
+        """
+        policy, pins = Policy(self._seen, declared_axes), dict[str, object]()
+        general = None
+        while True:
+            trace = Trace(calls.call, policy)
+            try:
+                entry = self._trace(trace, function, args, kwargs, cause)
+            except NeedsExactViews:
+                policy = policy._replace(exact_views=True)
+                continue
+            axes = [symbol.path for symbol in trace.sizes.symbols.values() if symbol.is_axis]
+            if entry.capture is not None:
+                return entry._replace(symbols=axes, pins=trace.sizes.pins | pins)
+            if trace.has_rolled:
+                policy = policy._replace(rolls_loops=False)
+                pins["the count of a loop"] = entry.refusal
+            elif policy.has_symbols and trace.sizes.symbols:
+                policy = policy._replace(rolls_loops=False, has_symbols=False)
+                general, pins = entry, {"every size": entry.refusal}
+            else:
+                # If fixed sizes did not help, other sizes need not be tried.
+                return general if general and str(general.refusal) == str(entry.refusal) else entry
+
+    def _trace(
+        self, trace: Trace, function: Any, args: Args, kwargs: Kwargs, cause: str | None
+    ) -> Entry:
+        modes = current_modes()
         trace.user_line = user_line()
         script = trace.script
         subject = "no_grad, auto_cast, a flag, the default dtype or the default device"
         script.require(f"{script.constant(current_modes)}() == {script.constant(modes)}", subject)
-        compile_at_once = self._compile_at_once and len(self.history) < TRACES_COMPILED_AT_ONCE
         try:
             with (
                 ModeContext("grad_enabled", mode.grad_enabled),
                 ModeContext("autocast", mode.autocast),
                 ModeContext("keeper", mode.keeper),
                 ModeContext("recorder", trace),
+                assuming(trace.sizes),
             ):
                 result = trace.call(*_read_call(trace, function, args, kwargs))
                 if current_modes() != modes:
                     raise trace.refusal("The function leaves a mode switched.", "Use a with block.")
                 if trace.pending_cleanups:
                     raise trace.refusal("A generator is left inside a with or a try block.")
-                capture = Finisher(trace).finish(result, compile_at_once=compile_at_once)
+                capture = Finisher(trace).finish(result)
             return Entry(capture.replay, cause, capture, None)
         except NeedsExactViews:
             raise

@@ -5,7 +5,8 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterator
 
-from oarlock.tracer.cache import MOST_TRACES
+from oarlock.ir.errors import SourceLine
+from oarlock.tracer.cache import MOST_TRACES, Entry
 from oarlock.tracer.runner import Runner
 
 
@@ -29,10 +30,20 @@ def _lines(runner: Runner) -> Iterator[str]:
                 f"  trace {number}{cause}: captured whole, {count} operation(s), "
                 f"{len(graph.inputs)} input(s), {len(graph.updates)} updated in place"
             )
-    if cache.calls_passed_over:
-        yield f"  {cache.calls_passed_over} call(s) ran eagerly, because their shapes were new."
+            yield from _sizes(entry)
     if cache.is_full:
         yield f"  No more than {MOST_TRACES} traces are made; other calls run eagerly."
     for callee in list(runner.callees.values()):
         if callee.cache.history:
             yield textwrap.indent(f"calls {report(callee)}", "  ")
+
+
+def _sizes(entry: Entry) -> Iterator[str]:
+    if free := [path for path in entry.symbols if path not in entry.pins]:
+        yield f"    for any {', '.join(free)}"
+    for path, reason in entry.pins.items():
+        if isinstance(reason, SourceLine):
+            yield f"    {path} is pinned to its value by {reason.file}:{reason.number}"
+        else:
+            yield f"    {path} is pinned to its value" + ", because:" * (reason is not None)
+            yield from [textwrap.indent(str(reason), "      ")] if reason else ()

@@ -15,17 +15,19 @@ from oarlock.eager.core import basic, conversion, generator, handles, numbers, t
 from oarlock.eager.core.modes import ModeContext, defaults, forbid_tracing, mode
 from oarlock.eager.core.storage import Data, Storage
 from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.core.trees import map_leaves
 from oarlock.eager.layers.layer import Layer
 from oarlock.eager.layers.parameter import Parameter
-from oarlock.eager.trees import map_leaves
 from oarlock.executor.devices import CPU, Device
 from oarlock.ir import primitives as p
+from oarlock.ir.assumptions import assuming
 from oarlock.ir.errors import TraceError, locate, user_line
 from oarlock.ir.files.models import Computation, SavedModel, TensorSlot, Weight, weight_inputs
 from oarlock.ir.graph import Attributes, Graph, TensorType, Value
 from oarlock.ir.passes import eliminate_dead_code
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.sizes import Dim
+from oarlock.ir.specialise import Sizes, match_sizes
 from oarlock.static.control_flow.branching import settled
 from oarlock.static.control_flow.replaying import filled
 from oarlock.static.input_spec import InputSpec
@@ -34,6 +36,7 @@ from oarlock.tracer.interpreter import calls
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.guards import Source
 from oarlock.tracer.state.input_numbers import InputNumber
+from oarlock.tracer.state.policy import Policy
 from oarlock.tracer.state.tensor_inputs import OutsideEdge, TensorInputs
 from oarlock.tracer.state.trace import Trace
 from oarlock.tracer.static_function import StaticFunction
@@ -54,10 +57,12 @@ def capture_model(
         input_spec = converted._input_spec or None
         if input_spec is None and (input_spec := converted._runner.latest_specs):
             # The latest call's batch size is seldom the only one meant; but a model may need it.
-            with contextlib.suppress(Exception):
-                model = _capture(target, [*map(_for_any_batch, input_spec)], for_training)
-                if not for_training or not isinstance(model.training, str):
-                    return model
+            changing = converted._runner.changing_specs or input_spec
+            for specs in ([*map(_for_any_batch, changing)], changing):
+                with contextlib.suppress(Exception):
+                    model = _capture(target, specs, for_training, input_spec)
+                    if not for_training or not isinstance(model.training, str):
+                        return model
     return _capture(target, input_spec, for_training)
 
 
@@ -66,19 +71,22 @@ def _for_any_batch(spec: Any) -> Any:
     return InputSpec([None, *spec.shape[1:]], spec.dtype) if is_batch else spec
 
 
-def _capture(target: Any, input_spec: Sequence[Any] | None, for_training: bool) -> SavedModel:
+def _capture(
+    target: Any, input_spec: Sequence[Any] | None, for_training: bool, latest: Sequence[Any] = ()
+) -> SavedModel:
     inputs, arguments = _declare_arguments(target, input_spec)
+    likely = match_sizes(inputs, [spec.shape for spec in latest if isinstance(spec, InputSpec)])
     owner = getattr(getattr(target, "dygraph_function", target), "__self__", target)
     layer = owner if isinstance(owner, Layer) else Layer()
     flags = [(each, each.training) for each in layer.sublayers(include_self=True)]
     failure = "" if for_training else "it was not asked for."
     try:
         layer.eval()
-        traces = [_ExportTrace(target, layer, inputs, arguments)]
+        traces = [_ExportTrace(target, layer, inputs, arguments, likely)]
         if for_training and layer is owner:
             layer.train()
             try:
-                traces.append(_ExportTrace(target, layer, inputs, arguments))
+                traces.append(_ExportTrace(target, layer, inputs, arguments, likely))
             except Exception as error:
                 # Many models want labels while they train, and are saved for inference alone.
                 failure = f"{type(error).__name__}: {str(error).splitlines()[-1:]}"
@@ -170,7 +178,7 @@ class _FixedInputs(TensorInputs):
     """What a converted call would read anew each time is a constant of an exported graph."""
 
     def __init__(self, trace: _ExportTrace) -> None:
-        super().__init__(trace, exact_views=True)
+        super().__init__(trace)
         self._untracked = trace.untracked
 
     def stand_in(self, real: Tensor) -> Tensor:
@@ -196,20 +204,29 @@ class _ExportTrace(Trace):
     """One call, traced with no guards, in which the graph itself says where gradients stop."""
 
     def __init__(
-        self, target: Any, layer: Layer, inputs: Sequence[Value], arguments: list[Any]
+        self,
+        target: Any,
+        layer: Layer,
+        inputs: Sequence[Value],
+        arguments: list[Any],
+        likely: Sizes,
     ) -> None:
-        super().__init__(calls.call, {}, exact_views=True)
+        super().__init__(calls.call, Policy({}, exact_views=True, has_symbols=False))
         # The values that depend on nothing that wants a gradient, and so need no stop.
         self.untracked: set[Value] = set()
         self.tensors = _FixedInputs(self)
-        self.user_line = user_line()
+        self.user_line, self._likely = user_line(), likely
         # What the call does that the graph does not, as warnings.
         self.losses: list[str] = []
         self._arguments, self._outputs = inputs, list[Tensor]()
         self._device = next((handles.device(x) for x in layer.parameters()), defaults.device)
         outer_device, defaults.device = defaults.device, self._device
         try:
-            with ModeContext("grad_enabled", True), ModeContext("recorder", self):
+            with (
+                ModeContext("grad_enabled", True),
+                ModeContext("recorder", self),
+                assuming(self.sizes),
+            ):
                 self._follow(target, arguments)
         except trust.Raised as raised:
             raise locate(raised.error, self.line()) from None
@@ -251,6 +268,10 @@ class _ExportTrace(Trace):
             return _plain(item, "The result of an exported model")
         self._outputs.append(conversion.as_tensor(item))
         return TensorSlot(len(self._outputs) - 1)
+
+    def likely(self, size: Dim) -> int | None:
+        value = size.substitute(self._likely)
+        return value if isinstance(value, int) else None
 
     def read(self, x: Tensor) -> Data:
         value = handles.read(x)

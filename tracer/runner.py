@@ -8,7 +8,7 @@ import itertools
 import types
 import warnings
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from oarlock.eager.core import handles
@@ -17,7 +17,7 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers.layer import Layer
 from oarlock.ir.errors import TraceError, is_own_module, locate, user_line
 from oarlock.ir.graph import TensorType
-from oarlock.static.input_spec import InputSpec
+from oarlock.static.input_spec import InputSpec, specified
 from oarlock.tracer.cache import MOST_TRACES, Entry, Interrupted, TraceCache
 from oarlock.tracer.fallback import intercepting
 from oarlock.tracer.interpreter import calls
@@ -48,11 +48,14 @@ class Runner:
 
     def __init__(self, name: str, *, full_graph: bool, is_automatic: bool = False) -> None:
         self.name, self.full_graph = name, full_graph
-        self.cache = TraceCache(compile_at_once=not is_automatic)
+        self.cache = TraceCache()
         # The runners of what this function calls while it runs eagerly, by code or by layer.
         self.callees: weakref.WeakKeyDictionary[Any, Runner] = weakref.WeakKeyDictionary()
         # What the arguments of the latest trace were like, for an export that is given no specs.
         self.latest_specs: list[Any] | None = None
+        # The same, with -1 for each size that has differed between traces.
+        self.changing_specs: list[Any] | None = None
+        self.input_spec: Sequence[Any] = ()
         self._has_warned = is_automatic
 
     def run(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -79,12 +82,13 @@ class Runner:
         if cache.is_hopeless and not self.full_graph:
             return self._run_eagerly(cache.entries[0], function, args, kwargs)
         self.latest_specs = _specs_of(args, kwargs)
-        if not self.full_graph and cache.passes_over(tuple(_tensor_types((args, kwargs)))):
-            if cache.calls_passed_over == MOST_TRACES:
-                self._warn(f"{cause} keeps changing. Shapes are traced when they come again.")
-            return function(*args, **kwargs)
+        if specs := self.latest_specs:
+            earlier = self.changing_specs if len(self.changing_specs or ()) == len(specs) else None
+            self.changing_specs = list(map(_widened, earlier or specs, specs))
         with signals.relayed():
-            entry = cache.trace(function, args, kwargs, cause)
+            entry = cache.trace(
+                function, args, kwargs, cause, self._open_axes(function, args, kwargs)
+            )
         if isinstance(entry.refusal, Interrupted):
             # If the eager call raises too, there is nothing to remember.
             result = function(*args, **kwargs)
@@ -98,6 +102,17 @@ class Runner:
             if type(result) is not Miss:
                 return result
         return self._run_eagerly(entry, function, args, kwargs)
+
+    def _open_axes(self, function: Any, args: Args, kwargs: Kwargs) -> dict[int, list[int]]:
+        """Return the axes that `input_spec` leaves open, by the id of each argument."""
+        pairs = (
+            specified(self.input_spec, spec_arguments(function, args, kwargs))
+            if self.input_spec
+            else ()
+        )
+        return {
+            id(x): [i for i, size in enumerate(spec.shape) if size == -1] for spec, x, _ in pairs
+        }
 
     def _run_eagerly(self, entry: Entry, function: Any, args: Args, kwargs: Kwargs) -> Any:
         refusal = entry.refusal
@@ -159,6 +174,20 @@ class Runner:
         if is_worthwhile and mode.recorder is None and switch.is_on:
             return self.run(callee, args, kwargs)
         return callee(*args, **kwargs)
+
+
+def spec_arguments(function: Any, args: Args, kwargs: Kwargs) -> Args:
+    """Return the arguments of a call as `input_spec` lists them."""
+    if kwargs:
+        args = inspect.signature(function).bind(*args, **kwargs).args
+    return args[1:] if args and isinstance(args[0], Layer) else args
+
+
+def _widened(old: Any, new: Any) -> Any:
+    if not (isinstance(old, InputSpec) and isinstance(new, InputSpec)):
+        return new
+    shape = [a if a == b else -1 for a, b in zip(old.shape, new.shape)]
+    return InputSpec(shape, new.dtype) if len(old.shape) == len(new.shape) else new
 
 
 def _specs_of(args: Args, kwargs: Kwargs) -> list[Any] | None:

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import copy
 import functools
-import inspect
 import sys
 import types
 from collections.abc import Sequence
 from typing import Any
 
 from oarlock.eager.core.modes import mode
-from oarlock.eager.layers.layer import Layer
 from oarlock.ir.graph import Graph
 from oarlock.static.input_spec import require_fit
 from oarlock.tracer.replay.finishing import Capture
-from oarlock.tracer.runner import Runner, switch
+from oarlock.tracer.runner import Runner, spec_arguments, switch
 from oarlock.tracer.state import trust
-from oarlock.tracer.state.trace import Args, Kwargs
 
 
 class StaticFunction(trust.Converted):
@@ -31,6 +28,7 @@ class StaticFunction(trust.Converted):
         self._runner = Runner(
             trust.describe(getattr(function, "__func__", function)), full_graph=full_graph
         )
+        self._runner.input_spec = input_spec or ()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if mode.recorder is not None:
@@ -38,7 +36,7 @@ class StaticFunction(trust.Converted):
         if not switch.is_on:
             return self._function(*args, **kwargs)
         if self._input_spec is not None:
-            self._validate(args, kwargs)
+            require_fit(self._input_spec, spec_arguments(self._function, args, kwargs))
         return self._runner.run(self._function, args, kwargs)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
@@ -71,9 +69,3 @@ class StaticFunction(trust.Converted):
     @property
     def _captures(self) -> list[Capture]:
         return [entry.capture for entry in self._runner.cache.history if entry.capture]
-
-    def _validate(self, args: Args, kwargs: Kwargs) -> None:
-        if kwargs:
-            args = inspect.signature(self._function).bind(*args, **kwargs).args
-        skipped = bool(args) and isinstance(args[0], Layer)
-        require_fit(list(self._input_spec or ()), args[skipped:], "the arguments")

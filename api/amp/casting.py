@@ -8,10 +8,10 @@ from typing import Any
 
 from oarlock.eager.core import autocast
 from oarlock.eager.core.modes import ModeContext
+from oarlock.eager.core.trees import listed
 from oarlock.eager.layers import parameter_state
 from oarlock.eager.layers.layer import Layer
 from oarlock.eager.nn_ops.arguments import require_choice
-from oarlock.eager.trees import listed
 from oarlock.ir import dtypes
 from oarlock.nn import normalization
 

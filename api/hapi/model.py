@@ -16,9 +16,9 @@ from oarlock.callbacks import Callback, LRScheduler, ModelCheckpoint, ProgBarLog
 from oarlock.eager.core import basic, conversion, recorder
 from oarlock.eager.core.modes import no_grad
 from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.core.trees import flatten, listed
 from oarlock.eager.layers.layer import Layer
 from oarlock.eager.layers.parameter import Parameter
-from oarlock.eager.trees import flatten, listed
 from oarlock.hapi.model_summary import summary
 from oarlock.ir import dtypes
 from oarlock.ir.files.access import FilePath

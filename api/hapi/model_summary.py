@@ -7,9 +7,9 @@ from typing import Any
 
 from oarlock.eager.core.modes import no_grad
 from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.core.trees import flatten
 from oarlock.eager.layers.layer import Layer
 from oarlock.eager.ops.creation import zeros
-from oarlock.eager.trees import flatten
 
 
 def _examples(sizes: Any, dtypes: Any) -> list[Tensor]:

@@ -7,8 +7,8 @@ from typing import Any
 
 import oarlock as paddle
 from oarlock import Tensor
+from oarlock.eager.core.trees import listed
 from oarlock.eager.publishing import publish
-from oarlock.eager.trees import listed
 
 __all__ = ["Hessian", "Jacobian", "disable_prim", "enable_prim", "jvp", "prim_enabled", "vjp"]
 

@@ -36,7 +36,7 @@ def save(
     """Write a layer or a function, with its weights, to ``path + ".oarlock"``.
 
     `input_spec` has an `InputSpec`, an example or a constant for each argument; by default, it is
-    the one given to `to_static`, or else the exact shapes of the latest trace. What cannot be
+    the one given to `to_static`, or else the shapes of the calls so far. What cannot be
     captured whole raises `TraceError`.
     """
     refuse_options("jit.save()", configs)
@@ -70,6 +70,7 @@ class TranslatedLayer(Layer):
             for v in model.inputs
         ]
         self._saved_function = StaticFunction(self._replay, None, full_graph=False)
+        self._saved_function._runner.input_spec = self._input_spec
         self._saved_paths: list[str] = []
         for position, weight in enumerate(model.weights):
             self._saved_paths.append(self._add_weight(position, weight))

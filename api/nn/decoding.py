@@ -8,10 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.core.trees import flatten, map_structure
 from oarlock.eager.ops.arithmetic import select
 from oarlock.eager.ops.creation import arange
 from oarlock.eager.ops.joining import stack
-from oarlock.eager.trees import flatten, map_structure
 from oarlock.nn import functional as F
 from oarlock.nn.recurrent import where_rows
 

@@ -1,17 +1,19 @@
-"""Recurrent networks, which run a cell along a sequence. In a graph the steps are unrolled."""
+"""Recurrent networks, which run a cell along a sequence."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
+from oarlock.eager.core import basic, handles
 from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.core.trees import flatten, map_structure
 from oarlock.eager.layers.layer import Layer
 from oarlock.eager.layers.parameter import ParamAttrLike
 from oarlock.eager.nn_ops.arguments import require_choice, require_rank
 from oarlock.eager.ops.arithmetic import select
 from oarlock.eager.ops.joining import concat, stack
-from oarlock.eager.trees import flatten, map_structure
+from oarlock.eager.ops.scanning import scan
 from oarlock.nn import functional as F
 from oarlock.nn.containers import LayerList
 from oarlock.nn.recurrent_cells import GRUCell, LSTMCell, SimpleRNNCell
@@ -40,14 +42,20 @@ def _run(
     axis = 0 if time_major else 1
     if states is None:
         states = cell.get_initial_states(inputs, batch_dim_idx=1 - axis)
-    times, outputs = range(flatten(inputs)[0].shape[axis]), []
-    for time in times[::-1] if is_reverse else times:
-        index = time if time_major else (slice(None), time)
-        output, new = cell(map_structure(lambda x, at=index: x[at], inputs), states, **kwargs)
-        states = new if lengths is None else where_rows(lengths > time, new, states)
-        outputs.append(output)
-    outputs = outputs[::-1] if is_reverse else outputs
-    return map_structure(lambda *steps: stack(steps, axis), *outputs), states
+
+    def step(states: Any, row: Any) -> tuple[Any, Any]:
+        output, new = cell(row[0], states, **kwargs)
+        return new if lengths is None else where_rows(lengths > row[1], new, states), output
+
+    def time_first(x: Tensor) -> Tensor:
+        return x if time_major else x.transpose([1, 0, *range(2, x.ndim)])
+
+    first = flatten(inputs)[0]
+    times = [] if lengths is None else [basic.iota(first.sizes[axis], handles.device(first))]
+    states, outputs = scan(
+        step, states, [map_structure(time_first, inputs), *times], reverse=is_reverse
+    )
+    return map_structure(lambda x: x if time_major else basic.copy(time_first(x)), outputs), states
 
 
 class RNN(Layer):

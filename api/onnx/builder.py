@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DType
 from oarlock.ir.graph import TensorType, Value
-from oarlock.ir.sizes import Dim, Shape, Size
+from oarlock.ir.sizes import Call, Dim, Shape, Size
 
 
 def element_type(dtype: DType) -> int:
@@ -124,7 +124,7 @@ class Builder:
         return self._once(size, lambda: functools.reduce(functools.partial(self, "Add"), terms))
 
     def _factor(self, factor: Any) -> str:
-        if isinstance(factor, str):
+        if not isinstance(factor, Call):
             tensor, axis = self._size_sources[factor]
             return self("Shape", tensor, start=axis, end=axis + 1)
         left, right = self._size(factor.left), self._size(factor.right)

@@ -87,6 +87,8 @@ def _translate_node(op: Builder, node: Node, operands: list[str]) -> list[str]:
         return _branch(op, node, operands)
     if node.primitive is p.while_:
         return _loop(op, node, operands)
+    if node.primitive is p.scan:
+        return _scan(op, node, operands)
     is_complex = any(value.type.dtype.kind == "complex" for value in (*node.inputs, *node.outputs))
     if is_complex or node.primitive not in RULES:
         name = node.attributes.get("function", node.primitive.name)
@@ -147,7 +149,31 @@ def _branch(op: Builder, node: Node, operands: list[str]) -> list[str]:
 def _loop(op: Builder, node: Node, operands: list[str]) -> list[str]:
     inner, types = Builder(op), [value.type for value in node.outputs]
     carried = {op.name("carried"): type for type in types}
+    inner.learn_sizes(node.outputs, carried)
     results = _translate(inner, node.subgraphs[0], [*carried, *operands[len(types) :]])
     inputs = {op.name("trip"): _COUNT, op.name("running"): _FLAG, **carried}
     body = _subgraph(inner, inputs, [(results[0], _FLAG), *zip(results, types)])
     return op.add("Loop", ["", operands[0], *operands[: len(types)]], len(types), body=body)
+
+
+def _scan(op: Builder, node: Node, operands: list[str]) -> list[str]:
+    # Not ONNX's Scan, which onnxruntime cannot run for no trips.
+    (graph,), count, length = node.subgraphs, node.attributes["carried"], node.attributes["length"]
+    end, inner = count + node.attributes["sequences"], Builder(op)
+    trip, running = op.name("trip"), op.name("running")
+    carried = {op.name("carried"): value.type for value in node.outputs[:count]}
+    place = inner("Sub", inner.scalar(length - 1), trip) if node.attributes["reverse"] else trip
+    rows = [inner("Gather", sequence, place) for sequence in operands[count:end]]
+    results = _translate(inner, graph, [*carried, *rows, *operands[end:]])
+    outputs = [(running, _FLAG), *zip(results, (value.type for value in graph.outputs))]
+    # A loop that only checks has no result, and ONNX wants one.
+    outputs += [] if results else [(trip, _COUNT)]
+    body = _subgraph(inner, {trip: _COUNT, running: _FLAG, **carried}, outputs)
+    given = [op.scalar(length), op.number(True, dtypes.bool_), *operands[:count]]
+    names = op.add("Loop", given, len(outputs) - 1, body=body)
+    for position, value in enumerate(node.outputs[count:], count):
+        names[position] = op.reshape(names[position], value.type.shape)
+        if node.attributes["reverse"]:
+            bounds = (op.number([n]) for n in (-1, -(2**63), 0, -1))
+            names[position] = op("Slice", names[position], *bounds)
+    return names

@@ -1,7 +1,7 @@
 """Utilities."""
 
+from oarlock.eager.core.trees import flatten, map_structure
 from oarlock.eager.publishing import publish
-from oarlock.eager.trees import flatten, map_structure
 from oarlock.utils import dlpack, download, unique_name
 from oarlock.utils.requirements import deprecated, require_version, run_check, try_import
 

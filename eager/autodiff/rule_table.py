@@ -15,6 +15,7 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.ir.errors import NotFiniteError, locate, user_line
 from oarlock.ir.graph import TensorType, Value
 from oarlock.ir.primitives import Primitive
+from oarlock.ir.sizes import same_shape
 
 __tracer_trusts__ = True
 
@@ -119,7 +120,7 @@ class _TensorRule:
         for position, part in enumerate(parts):
             if needed[position] and part is not None:
                 gradient, type = part if isinstance(part, Tensor) else part(), node.types[position]
-                if gradient._type != type:
+                if gradient.dtype is not type.dtype or not same_shape(gradient.sizes, type.shape):
                     gradient = fit_gradient(gradient, type)
                 gradients[position] = basic.conj(gradient)
         return gradients

@@ -13,7 +13,7 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.core.view_steps import inverse_order
 from oarlock.eager.ops.arithmetic import select
 from oarlock.ir import dtypes, primitives as p
-from oarlock.ir.sizes import Shape, Size, numel
+from oarlock.ir.sizes import Shape, Size, numel, same_shape
 
 __tracer_trusts__ = True
 
@@ -171,7 +171,7 @@ def _cumprod(grad: Tensor, out: Tensor, x: Tensor, *, axis: int) -> Parts:
 
 @gradient_rule(p.reshape)
 def _reshape(grad: Tensor, out: Tensor, x: Tensor, *, shape: Shape) -> Parts:
-    return (grad if grad.sizes == x.sizes else basic.reshape(grad, x.sizes),)
+    return (grad if same_shape(grad.sizes, x.sizes) else basic.reshape(grad, x.sizes),)
 
 
 @gradient_rule(p.transpose)

@@ -604,7 +604,7 @@ class AddedMethods:
     sgn = _elementwise.sign
     @property
     def shape(self) -> Size:
-        """The size of each axis. One that is unknown until a program runs shows as -1."""
+        """The size of each axis. In a `Program`, one that is unknown until it runs shows as -1."""
     shard_index = _gathering.shard_index
     def short(self) -> Tensor:
         """Return this tensor as int16; itself if it is already so."""

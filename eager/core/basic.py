@@ -18,8 +18,8 @@ from oarlock.executor.reference.elementwise import as_scalar
 from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DType, float32, int64
 from oarlock.ir.graph import Attributes, TensorType
-from oarlock.ir.sizes import Dim, Shape, Size, is_known, numel
-from oarlock.ir.specialise import broadcast_axes
+from oarlock.ir.sizes import Dim, Shape, Size, numel, same_shape
+from oarlock.ir.specialise import broadcast_axes, is_broadcast_known
 
 __tracer_trusts__ = True
 
@@ -122,13 +122,13 @@ def broadcast(x: Tensor, shape: Sequence[Size]) -> Tensor:
 def sum_to(x: Tensor, shape: Shape) -> Tensor:
     """Return `x` summed over the axes along which `shape` was broadcast to give it."""
     wide = x._type.shape
-    if wide == shape:
+    if same_shape(wide, shape):
         return x
-    if not is_known(wide + shape):
+    if not is_broadcast_known(wide, shape):
         return dispatch.apply(p.sum_to, x, shape=shape)
     axes = broadcast_axes(wide, shape)
     total = dispatch.apply(p.reduce_sum, x, axes=axes, keepdim=len(wide) == len(shape))
-    return total if total._type.shape == shape else reshape(total, shape)
+    return total if same_shape(total._type.shape, shape) else reshape(total, shape)
 
 
 def all_true(mask: Tensor) -> Tensor:

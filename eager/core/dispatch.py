@@ -101,6 +101,7 @@ def _record(
     attributes: Attributes,
     device: Device | None,
 ) -> list[Tensor]:
+    attributes = recorder.plain_attributes(attributes) if attributes else attributes
     try:
         device = device or common_device(operands)
         values = recorder.record(primitive, [*map(recorder.read, operands)], attributes, device)

@@ -104,7 +104,7 @@ def as_size(value: Any) -> Size:
     """Return an integer of any sort as a size. While recording, a tensor gives a `Dim`."""
     if type(value) is int or isinstance(value, Dim):
         return value
-    if isinstance(value, numbers.UnknownSize):
+    if isinstance(value, numbers.LateNumber) and value.dim is not None:
         return value.dim
     if isinstance(value, numbers.GraphNumber):
         value = value.tensor

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from oarlock.eager.core.modes import mode
@@ -11,6 +11,7 @@ from oarlock.executor.devices import Device
 from oarlock.ir.errors import TraceError
 from oarlock.ir.graph import Attributes, Value
 from oarlock.ir.primitives import Primitive
+from oarlock.ir.sizes import Dim
 
 if TYPE_CHECKING:
     from oarlock.eager.core.tensor import Tensor
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 __tracer_trusts__ = True
 
 _T = TypeVar("_T")
+# One trip of a scan: from the state and a row of each sequence, to the next state and the outputs.
+Step = Callable[[Any, Any], tuple[Any, Any]]
 
 
 class Recorder:
@@ -50,6 +53,9 @@ class Recorder:
     def will_set(self, owner: object, field: str) -> None:
         """Hear that a field of a storage, a tensor or a tape edge is about to change."""
 
+    def entangle(self, merged: Any, candidates: Iterable[Storage]) -> None:
+        """Hear that, in eager mode, the storage `merged` may be one of `candidates`."""
+
     def needs_data(self, request: str) -> TraceError:
         """Return the error for a request, such as ``float()``, that needs a tensor's data."""
         return TraceError(f"{request} has no place in a pure function of tensors.")
@@ -73,6 +79,22 @@ class Recorder:
     def host_number(self, read: Callable[[], float]) -> Any:
         """See the function `host_number`."""
         return read()
+
+    def plain_attributes(self, attributes: Attributes) -> Attributes:
+        """Return a primitive's attributes with a size or a constant for each traced number."""
+        return attributes
+
+    def input_number(self, size: Dim) -> Any:
+        """Return the traced number for a size that the call's arguments decide; or else None."""
+        return None
+
+    def likely(self, size: Dim) -> int | None:
+        """Return the value that a size with no example had in a recent call, if there was one."""
+        return None
+
+    def scan(self, step: Step, state: Any, sequences: Any, reverse: bool) -> tuple[Any, Any] | None:
+        """Record `ops.scanning.scan` as one node; or return None, to have it unrolled."""
+        return None
 
     def by_training(self, training: Callable[[], _T], evaluation: Callable[[], _T]) -> _T:
         """See the function `by_training`."""

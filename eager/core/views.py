@@ -22,12 +22,13 @@ from oarlock.eager.core.view_steps import (
     steps_of,
 )
 from oarlock.ir import primitives as p
+from oarlock.ir.assumptions import assuming
 from oarlock.ir.dtypes import DType
 from oarlock.ir.errors import locate, user_line
-from oarlock.ir.graph import Attributes, TensorType, Value
+from oarlock.ir.graph import Attributes, TensorType, Value, symbols_in
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.shape_rules import infer
-from oarlock.ir.sizes import Shape, Size, shapes_differ, show_shape
+from oarlock.ir.sizes import Shape, Size, active, shapes_differ, show_shape
 
 __tracer_trusts__ = True
 
@@ -37,6 +38,8 @@ def view(x: Tensor, primitive: Primitive, **attributes: Any) -> Tensor:
 
     As in Paddle, a reshape that has to reorder the elements in memory is a copy.
     """
+    if mode.recorder is not None and active.assumptions is not None:
+        return _view_of_any_size(x, primitive, attributes)
     parent, storage = x._view, x._storage
     try:
         plan = plan_for(primitive, (x._type,), attributes, storage.device)
@@ -63,6 +66,21 @@ def view(x: Tensor, primitive: Primitive, **attributes: Any) -> Tensor:
     return result
 
 
+def _view_of_any_size(x: Tensor, primitive: Primitive, attributes: Attributes) -> Tensor:
+    """Return a view in a trace, with no guard on the sizes that only decide its layout."""
+    assert mode.recorder is not None
+    attributes = mode.recorder.plain_attributes(attributes)
+    with assuming(None):
+        result = view(x, primitive, **attributes)
+    if symbols_in((x._type, *attributes.values())):
+        if result._storage is not x._storage:
+            # Where an axis is 1, eager mode may find that no copy is needed.
+            mode.recorder.entangle(result._storage, [x._storage])
+        elif primitive is not p.transpose:
+            result._read()  # Its sizes must be checked even if nothing uses it.
+    return result
+
+
 def _base_of(x: Tensor) -> Tensor:
     return x if x._view is None or x._view.base is None else x._view.base
 
@@ -76,8 +94,10 @@ def _born_of(x: Tensor, result: Tensor) -> Tensor:
 
 def lattice(x: Tensor, shape: Shape, starts: Shape, moves: tuple[Shape, ...]) -> Tensor:
     """Return the view that `ViewStep` describes. It is known to lie within `x`."""
-    step = ViewStep(p.gather, {"shape": shape, "starts": starts, "moves": moves}, x._type)
-    return _stepped(x, step, TensorType(shape + x.sizes[len(starts) :], x.dtype), False)
+    place: Attributes = {"shape": shape, "starts": starts, "moves": moves}
+    place = place if mode.recorder is None else mode.recorder.plain_attributes(place)
+    type = TensorType(place["shape"] + x.sizes[len(starts) :], x.dtype)
+    return _stepped(x, ViewStep(p.gather, place, x._type), type, False)
 
 
 def reinterpreted(x: Tensor, dtype: DType) -> Tensor:

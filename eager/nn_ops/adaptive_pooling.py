@@ -14,7 +14,7 @@ from oarlock.eager.nn_ops.arguments import Ints, along
 from oarlock.eager.nn_ops.pooling import first_maximum
 from oarlock.eager.ops.arithmetic import select
 from oarlock.ir import dtypes, primitives as p
-from oarlock.ir.sizes import Shape, Size, numel
+from oarlock.ir.sizes import Shape, Size, numel, same
 
 __tracer_trusts__ = True
 __all__ = [
@@ -43,7 +43,8 @@ def _adaptive_windows(x: Tensor, counts: Shape) -> tuple[Tensor, Tensor | None]:
     sizes = x.sizes[2:]
     if any(isinstance(count, int) and count < 1 for count in counts):
         raise ValueError(f"The output sizes must be positive, not {list(counts)}.")
-    if all(size % count == 0 for size, count in zip(sizes, counts)):
+    # A size that changes is not worth a guard: the general way is right for any.
+    if all(same(size % count, 0) for size, count in zip(sizes, counts)):
         split = [part for size, count in zip(sizes, counts) for part in (count, size // count)]
         order = (0, 1, *range(2, 2 + len(split), 2), *range(3, 2 + len(split), 2))
         return basic.transpose(basic.reshape(x, (*x.sizes[:2], *split)), order), None

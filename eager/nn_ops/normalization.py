@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oarlock.eager.core import autocast, basic, recorder
+from oarlock.eager.core import autocast, basic, numbers, recorder
 from oarlock.eager.core.basic import widen
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.modes import no_grad
@@ -15,7 +15,7 @@ from oarlock.eager.nn_ops.arguments import Ints
 from oarlock.eager.nn_ops.padding import pad_constant
 from oarlock.eager.ops.joining import stack
 from oarlock.ir import primitives as p
-from oarlock.ir.sizes import Shape, differ, numel, show_shape
+from oarlock.ir.sizes import Shape, differ, numel, same_shape, show_shape
 
 __tracer_trusts__ = True
 __all__ = [
@@ -42,7 +42,7 @@ def _inverse_root(variance: Tensor, epsilon: float) -> Tensor:
 
 
 def _fitted(values: Tensor, shape: Shape) -> Tensor:
-    return values if values.sizes == shape else basic.reshape(values, shape)
+    return values if same_shape(values.sizes, shape) else basic.reshape(values, shape)
 
 
 def _scale_and_shift(
@@ -85,11 +85,11 @@ def batch_norm(
     def by_batch() -> Tensor:
         axes = [axis for axis in range(x.ndim) if axis != channel]
         y, mean, variance = _standardise(x, axes, epsilon)
-        if 0 in x.sizes:
-            # An empty batch has no statistics, and must not turn the running ones into NaN.
-            return y
-        _follow(running_mean, mean, momentum)
-        _follow(running_var, variance, momentum)
+        # An empty batch has no statistics, and must not turn the running ones into NaN.
+        if (has_rows := numbers.show_size(numel(x.sizes)) > 0) is not False:
+            only_if = None if has_rows is True else has_rows.tensor
+            _follow(running_mean, mean, momentum, only_if)
+            _follow(running_var, variance, momentum, only_if)
         return y
 
     def by_running() -> Tensor:
@@ -103,10 +103,10 @@ def batch_norm(
     return _scale_and_shift(y, weight, bias, shape, x)
 
 
-def _follow(running: Tensor, new: Tensor, momentum: float) -> None:
+def _follow(running: Tensor, new: Tensor, momentum: float, only_if: Tensor | None = None) -> None:
     with no_grad():
         moved = widen(running) * momentum + basic.reshape(new, running.sizes) * (1 - momentum)
-        basic.store(running, moved)
+        basic.store(running, moved, only_if)
 
 
 def channel_totals(x: Tensor, data_format: str) -> Tensor:

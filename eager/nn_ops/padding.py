@@ -10,7 +10,7 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.nn_ops.arguments import Pairs, is_channels_last, require_choice
 from oarlock.eager.ops.helpers import take_rows
 from oarlock.ir import primitives as p
-from oarlock.ir.sizes import Size, size_max
+from oarlock.ir.sizes import Size, is_decidable, size_max
 
 __tracer_trusts__ = True
 __all__ = ["pad", "zeropad2d"]
@@ -35,7 +35,7 @@ def pad_constant(x: Tensor, pairs: Pairs, value: float | Tensor = 0) -> Tensor:
 def _pad_with_edges(x: Tensor, axis: int, low: Size, high: Size, mode: str) -> Tensor:
     size = x.sizes[axis]
     most = size - (mode == "reflect")
-    is_long = any(isinstance(n - most, int) and n - most > 0 for n in (low, high))
+    is_long = any(is_decidable(n - most) and n - most > 0 for n in (low, high))
     if is_long and mode == "circular" and size != 0:
         return take_rows(x, (basic.iota(low + size + high, x._device) - low) % size, axis)
     if is_long and mode != "replicate":

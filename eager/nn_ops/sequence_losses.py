@@ -12,7 +12,9 @@ from oarlock.eager.nn_ops.dense import checked_class
 from oarlock.eager.nn_ops.losses import reduce
 from oarlock.eager.nn_ops.padding import pad_axes
 from oarlock.eager.ops.arithmetic import select
+from oarlock.eager.ops.scanning import scan
 from oarlock.ir import primitives as p
+from oarlock.ir.sizes import Size
 
 __tracer_trusts__ = True
 __all__ = ["ctc_loss", "rnnt_loss"]
@@ -34,7 +36,7 @@ def _with_gradient_scaled(x: Tensor, factor: Tensor | float) -> Tensor:
     return x.detach() + (x - x.detach()) * factor
 
 
-def _lengths(lengths: Tensor, most: int) -> Tensor:
+def _lengths(lengths: Tensor, most: Size) -> Tensor:
     return checked_class(lengths, most + 1, "length").reshape([-1, 1])
 
 
@@ -55,8 +57,8 @@ def ctc_loss(
     """
     require_rank(log_probs, 3)
     frames, counts = (
-        _lengths(input_lengths, len(log_probs)),
-        _lengths(label_lengths, labels.shape[1]),
+        _lengths(input_lengths, log_probs.sizes[0]),
+        _lengths(label_lengths, labels.sizes[1]),
     )
     states = basic.iota(2 * labels.sizes[1] + 1, labels._device)
     # The states are the labels with a blank before, between and after them.
@@ -68,10 +70,14 @@ def ctc_loss(
     reach = select(
         states == 0, 0, basic.full(symbols.sizes, _IMPOSSIBLE, scores.dtype, scores._device)
     )
-    for time, frame in enumerate(scores):
+
+    def advance(reach: Tensor, row: tuple[Tensor, Tensor]) -> tuple[Tensor, tuple[()]]:
+        time, frame = row
         skipped = select(may_skip, _shifted(reach, 2), _IMPOSSIBLE)
         moved = _log_sum(reach, _shifted(reach, 1), skipped) + frame.take_along_axis(symbols, 1)
-        reach = select(time < frames, moved, reach)
+        return select(time < frames, moved, reach), ()
+
+    reach, _ = scan(advance, reach, (basic.iota(scores.sizes[0], scores._device), scores))
     is_end = (states == 2 * counts) | (states == 2 * counts - 1)
     loss = -select(is_end, reach, _IMPOSSIBLE).logsumexp(1)
     if norm_by_times:
@@ -97,7 +103,7 @@ def rnnt_loss(
     """
     require_rank(input, 4)
     dtype, input = input.dtype, widen(input)
-    batch, (times, places, classes) = input.sizes[0], input.shape[1:]
+    batch, times, places, classes = input.sizes
     frames, counts = _lengths(input_lengths, times), _lengths(label_lengths, places - 1)
     place = basic.iota(places, input._device)
     padded = pad_axes(label, ((0, 0), (0, 1)), "constant")
@@ -107,10 +113,15 @@ def rnnt_loss(
     reach = select(
         place == 0, 0, basic.full((batch, places), _IMPOSSIBLE, input.dtype, input._device)
     )
-    for time in range(times):
+
+    def advance(reach: Tensor, row: tuple[Tensor, Tensor, Tensor]) -> tuple[Tensor, tuple[()]]:
+        time, labels, blanks = row
         # Any run of labels may be emitted in one frame: from each place to each later one.
-        totals = _shifted(emits[:, time].cumsum(1), 1, 0)
+        totals = _shifted(labels.cumsum(1), 1, 0)
         runs = (reach - totals).unsqueeze(1) + totals.unsqueeze(2)
         emitted = select(place <= place.unsqueeze(1), runs, _IMPOSSIBLE).logsumexp(2)
-        reach = select(time < frames, emitted + input[:, time, :, blank], reach)
+        return select(time < frames, emitted + blanks, reach), ()
+
+    by_time = [basic.transpose(x, (1, 0, 2)) for x in (emits, input[..., blank])]
+    reach, _ = scan(advance, reach, (basic.iota(times, input._device), *by_time))
     return basic.cast(reduce(-select(place == counts, reach, 0).sum(1), reduction), dtype)

@@ -15,7 +15,7 @@ from oarlock.eager.ops import arithmetic, matrices
 from oarlock.eager.ops.helpers import replaced
 from oarlock.ir import dtypes, primitives as p, sizes
 from oarlock.ir.errors import EquationError
-from oarlock.ir.sizes import Size, differ, size_broadcast
+from oarlock.ir.sizes import Size, differ, is_known, size_broadcast
 
 __tracer_trusts__ = True
 __all__ = ["einsum"]
@@ -142,7 +142,7 @@ def _extents(terms: list[_Term]) -> dict[str, Size]:
     for label in dict.fromkeys("".join(term.labels for term in terms)):
         for size in (term.size(label) for term in terms if label in term.labels):
             known = extents.get(label, 1)
-            if differ(size, known) and 1 not in (size, known):
+            if is_known((size, known)) and size != known and 1 not in (size, known):
                 raise EquationError(
                     f"Invalid operands: label {label if label.isascii() else '...'} corresponds to "
                     f"non-broadcastable dimensions. Their sizes are {known} and {size}."

@@ -20,7 +20,18 @@ from oarlock.executor.devices import Array
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.errors import locate, user_line
 from oarlock.ir.shape_rules import broadcast_shapes
-from oarlock.ir.sizes import Dim, Size, differ, show_shape, size_max, size_min
+from oarlock.ir.sizes import (
+    Dim,
+    Size,
+    ceil_div,
+    differ,
+    from_end,
+    is_decidable,
+    same_shape,
+    show_shape,
+    size_max,
+    size_min,
+)
 
 __tracer_trusts__ = True
 
@@ -80,7 +91,7 @@ def _fit(value: Tensor, shape: tuple[Size, ...]) -> Tensor:
     extra = value.ndim - len(shape)
     if extra > 0 and all(size == 1 for size in value.sizes[:extra]):
         value = basic.reshape(value, value.sizes[extra:])
-    return value if value.sizes == shape else basic.broadcast(value, shape)
+    return value if same_shape(value.sizes, shape) else basic.broadcast(value, shape)
 
 
 def _swap_leading(x: Tensor, first: int, second: int) -> Tensor:
@@ -154,17 +165,19 @@ def _apply_basic(x: Tensor, index: Any) -> tuple[Tensor, dict[int, Tensor]]:
             shape.append(ranges[-1][2])
         else:
             size = x.sizes[axis]
-            if isinstance(entry, int) and isinstance(size, int) and not -size <= entry < size:
+            if is_decidable(entry, size) and not -size <= entry < size:
                 raise _error(f"Index {entry} is out of range for axis {axis}, of size {size}.")
-            ranges.append((_from_end(entry, size), 1, 1))
+            ranges.append((from_end(entry, size), 1, 1))
     starts, steps, counts = zip(*ranges) if ranges else ((), (), ())
     part = views.view(x, p.slice_, starts=starts, steps=steps, shape=counts)
-    return part if counts == tuple(shape) else basic.reshape(part, shape), pending
+    return part if same_shape(counts, tuple(shape)) else basic.reshape(part, shape), pending
 
 
-def _from_end(position: Size, size: Size) -> Size:
-    is_negative = size_min(size_max(-position, 0), 1)
-    return position + is_negative * size
+def _clipped(position: Size, low: Size, high: Size) -> Size:
+    """Return `position` within the bounds. A guard, where one can decide, keeps the size simple."""
+    if is_decidable(position, low, high):
+        return low if position < low else high if position > high else position
+    return size_min(size_max(position, low), high)
 
 
 def slice_range(entry: slice, size: Size) -> tuple[Size, int, Size]:
@@ -182,11 +195,12 @@ def slice_range(entry: slice, size: Size) -> tuple[Size, int, Size]:
         return 0 if step == 1 else size - 1, step, size
     low, high = (0, size) if step > 0 else (-1, size - 1)
     first, last = (
-        default if end is None else size_min(size_max(_from_end(end, size), low), high)
+        default if end is None else _clipped(from_end(end, size), low, high)
         for end, default in zip((start, stop), (low, high) if step > 0 else (high, low))
     )
     span = last - first if step > 0 else first - last
-    return first, step, size_max((span + abs(step) - 1) // abs(step), 0)
+    count = ceil_div(span, abs(step))
+    return first, step, max(count, 0) if is_decidable(count) else size_max(count, 0)
 
 
 def _select(x: Tensor, pending: dict[int, Tensor]) -> _Selection:

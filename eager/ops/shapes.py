@@ -12,6 +12,7 @@ import numpy as np
 
 from oarlock.eager.core import basic, conversion, numbers, views
 from oarlock.eager.core.dispatch import apply
+from oarlock.eager.core.modes import mode
 from oarlock.eager.core.operands import as_axes, as_axis, as_shape, as_size
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops.helpers import Axes, ShapeLike, as_ints, loose_sizes, replaced
@@ -75,10 +76,36 @@ def _inferred(wanted: Shape, count: Size) -> Shape:
 @loose_sizes(1)
 def reshape(x: Tensor, shape: ShapeLike, name: str | None = None) -> Tensor:
     """Return a view of another shape, in which -1 is inferred and 0 keeps that axis's size."""
-    wanted, count = as_shape(shape), sizes.numel(x.sizes)
+    wanted, count = (
+        as_shape(shape if mode.recorder is None else _resolved(x, shape)),
+        sizes.numel(x.sizes),
+    )
     if 0 in wanted and (count != 0 or -1 in wanted):
         wanted = tuple(x.sizes[i] if n == 0 and i < x.ndim else n for i, n in enumerate(wanted))
     return basic.reshape(x, _inferred(wanted, count))
+
+
+def _resolved(x: Tensor, shape: Any) -> Any:
+    """Return `shape` with what 0 and -1 stand for in its entries that only the graph knows."""
+    given = (
+        list(shape)
+        if isinstance(shape, (list, tuple)) or getattr(shape, "ndim", 0) > 0
+        else [shape]
+    )
+    is_late = [isinstance(n, (Tensor, numbers.GraphNumber)) for n in given]
+    if not any(is_late):
+        return shape
+
+    def as_number(n: Any) -> Tensor:
+        n = numbers.show_size(n) if isinstance(n, sizes.Dim) else n
+        return basic.reshape(conversion.as_tensor(n, x._device).astype("int64"), (1,))
+
+    wanted, count = apply(p.concat, *map(as_number, given), axis=0), as_number(sizes.numel(x.sizes))
+    own = apply(p.concat, *map(as_number, (*x.sizes, *[0] * len(given))[: len(given)]), axis=0)
+    is_free = wanted == -1
+    wanted = apply(p.where, (wanted == 0) & ((count != 0) | is_free.any()), own, wanted)
+    wanted = apply(p.where, is_free, count // abs(wanted).prod(), wanted)
+    return [wanted[i] if late else n for i, (n, late) in enumerate(zip(given, is_late))]
 
 
 def flatten(x: Tensor, start_axis: int = 0, stop_axis: int = -1, name: str | None = None) -> Tensor:
@@ -102,8 +129,32 @@ def unflatten(x: Tensor, axis: int, shape: ShapeLike, name: str | None = None) -
 
 def squeeze(x: Tensor, axis: Axes | None = None, name: str | None = None) -> Tensor:
     """Return a view without those of the given axes that have size 1."""
-    axes = [as_axis(i, x.ndim) for i in as_ints(() if axis is None else axis)] or range(x.ndim)
-    return basic.reshape(x, [n for i, n in enumerate(x.sizes) if n != 1 or i not in axes])
+    named = [as_axis(i, x.ndim) for i in as_ints(() if axis is None else axis)]
+    gone = (
+        [i for i in named or range(x.ndim) if _is_squeezed(x.sizes[i], is_named=bool(named))]
+        if x.ndim
+        else []
+    )
+    return basic.reshape(x, [n for i, n in enumerate(x.sizes) if i not in gone])
+
+
+def _is_squeezed(size: sizes.Size, *, is_named: bool) -> bool:
+    """Return whether a size is 1. A rank must be known, so for an unknown size, guess and check."""
+    recorder = mode.recorder
+    if (
+        not isinstance(size, sizes.Dim)
+        or sizes.is_decidable(size)
+        or not recorder
+        or recorder.is_program
+    ):
+        return size == 1
+    is_one = is_named if recorder.likely(size) is None else recorder.likely(size) == 1
+    message = (
+        f"squeeze() was recorded for an axis whose size is {'1' if is_one else 'not 1'}. "
+        "Name the axes that it should remove, or give that axis a fixed size."
+    )
+    numbers.assume((numbers.show_size(size) == 1) == is_one, ValueError, message)
+    return is_one
 
 
 def unsqueeze(x: Tensor, axis: Axes, name: str | None = None) -> Tensor:
@@ -274,9 +325,7 @@ def slice(input: Tensor, axes: Sequence[int], starts: ShapeLike, ends: ShapeLike
 def narrow(input: Tensor, dim: int, start: SupportsIndex, length: SupportsIndex) -> Tensor:
     """Return a view of `length` positions along one axis."""
     axis, first = as_axis(dim, input.ndim), as_size(start)
-    if isinstance(first, int) and first < 0:
-        first = first + input.sizes[axis]
-    return basic.narrow(input, axis, first, as_size(length))
+    return basic.narrow(input, axis, sizes.from_end(first, input.sizes[axis]), as_size(length))
 
 
 def crop(
@@ -300,6 +349,8 @@ def unfold(x: Tensor, axis: int, size: int, step: int, name: str | None = None) 
     axis, size, step = as_axis(axis, x.ndim), operator.index(size), operator.index(step)
     rows = moveaxis(x, axis, 0)
     geometry = {"window": (size,), "strides": (step,), "dilations": (1,)}
+    message = f"A window of {size} does not fit in axis {axis}. Use a smaller one."
+    numbers.assume(numbers.show_size(rows.sizes[0]) >= size, ValueError, message)
     (windows,) = shape_rules.infer(p.windows, [TensorType(rows.sizes[:1], x.dtype)], geometry)
     return moveaxis(views.lattice(rows, windows.shape, (0,), ((step,), (1,))), (0, 1), (axis, -1))
 

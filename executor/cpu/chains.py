@@ -9,9 +9,11 @@ from oarlock.executor.cpu.records import Frame, Record, add_time
 from oarlock.executor.cpu.writer import Function, Variable
 from oarlock.executor.lowering import ARENA, LOCAL
 
-# A chain's step holds the most slots of any link, then the links, then a null TARGET. A link is
-# followed by a base's number, an offset and two advances for each of its slots.
-Link = enum.IntEnum("Link", "TARGET TASKS ACROSS SLOTS NANOSECONDS POINTERS", start=0)
+# A chain's step holds this, then the links, then a null TARGET. ROOM is a place in the arena.
+Head = enum.IntEnum("Head", "MOST_SLOTS UNITS GROUP ROOM LOCAL_BYTES LINKS", start=0)
+# A link is followed by a base's number, an offset and two advances for each of its slots. It has
+# TASKS in a whole block, and LAST_TASKS in the last.
+Link = enum.IntEnum("Link", "TARGET TASKS LAST_TASKS ACROSS SLOTS NANOSECONDS POINTERS", start=0)
 
 
 def chain_function() -> Function:
@@ -19,11 +21,15 @@ def chain_function() -> Function:
     code = Function("chain", "void", "ptr", "ptr", "i64", "i64", "ptr")
     bases, words, begin, end, scratch = code.parameters
     frame = Record(bases.offset("i64", -Frame.BASES))
-    arguments = code.value("ptr", 1, f"alloca [2 x i64], {words.load('i64')}")
-    # A kernel knows only the bases, so the thread's own memory is given as a place in the arena.
-    local = scratch.convert("ptrtoint", "i64") + SCRATCH_BYTES - frame.get(Frame.BASES + ARENA)
+    head = Record(words)
+    units = code.value("ptr", 1, f"alloca [2 x i64], {head.get(Head.MOST_SLOTS) + 1}")
+    arguments, group = units.offset("i64", 1), head.get(Head.GROUP)
+    thread = scratch.offset("i8", SCRATCH_BYTES).load("i64")
+    local = head.get(Head.ROOM) + thread * head.get(Head.LOCAL_BYTES)
     with code.loop(begin, end) as block:
-        place = Variable(words.offset("i64", 1))
+        left = head.get(Head.UNITS) - block * group
+        units.store(left.at_most(group))
+        place = Variable(head.at(Head.LINKS))
         with code.repeat() as exit_:
             link = Record(place.get())
             exit_.when(link.get(Link.TARGET).equals(0))
@@ -37,7 +43,10 @@ def chain_function() -> Function:
                 argument.set(0, is_local.select(ARENA, base))
                 argument.set(1, offset + is_local.select(local, row * down + column * across))
             add_time(frame, link.at(Link.NANOSECONDS), -1)
-            tasks = code.integer(0), link.get(Link.TASKS)
+            tasks = (
+                code.integer(0),
+                (left < group).select(link.get(Link.LAST_TASKS), link.get(Link.TASKS)),
+            )
             code.call("void", link.get(Link.TARGET, "ptr"), bases, arguments, *tasks, scratch)
             add_time(frame, link.at(Link.NANOSECONDS), 1)
             place.set(link.at(Link.POINTERS).offset("i64", slots * 4))

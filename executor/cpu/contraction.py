@@ -19,8 +19,10 @@ from oarlock.executor.cpu.costs import vectors_at_once
 from oarlock.executor.cpu.packing import pack_left, pack_right
 from oarlock.executor.cpu.tiling import ROWS_PACKED, Tiling, has_even_rows
 from oarlock.executor.cpu.walk import Walk
-from oarlock.executor.cpu.writer import Term, Variable
+from oarlock.executor.cpu.writer import Integer, Term, Variable
 from oarlock.executor.lowering import Address, Kernel
+from oarlock.ir.assumptions import count_of, estimate, surely_at_most
+from oarlock.ir.sizes import Size, ceil_div, numel
 
 # A result of this many elements does not stay in one core's cache.
 LEAST_PREFETCHED = 2**17
@@ -42,10 +44,10 @@ class _Contraction:
         self.tiles_packed = ROWS_PACKED // tiling.tile_rows
         # Only a long sum leaves time to fetch what the epilogue needs.
         self.prefetches = (
-            math.prod(kernel.outer) >= LEAST_PREFETCHED
+            count_of(kernel.outer) >= LEAST_PREFETCHED
             and walk.depth >= 128
             and not walk.is_in_parts
-            and has_even_rows(kernel, tiling)
+            and (len(tiling.row_axes) == 1 or has_even_rows(kernel, tiling))
         )
         # The limits in `tiling` keep each of these three within its part of the scratch space.
         self.packed_right = self.body.scratch
@@ -54,22 +56,21 @@ class _Contraction:
 
     def render(self) -> Rendered:
         code, walk, tiling, sizes = self.code, self.walk, self.tiling, self.kernel.sizes
-        tiles = math.ceil(walk.rows / tiling.tile_rows)
-        panels = math.ceil(walk.columns / tiling.tile_columns)
+        tiles = ceil_div(walk.rows, tiling.tile_rows)
+        block_tiles = self._block_tiles(tiles)
         task_sizes = [sizes[axis] for axis in tiling.batch_axes]
-        task_sizes += [
-            math.ceil(tiles / tiling.block_tiles),
-            math.ceil(panels / tiling.block_panels),
-        ]
+        task_sizes += [ceil_div(tiles, block_tiles), ceil_div(walk.columns, self.strip_width)]
         with code.loop(self.body.begin, self.body.end) as task:
             *batch, down, across = code.unravel(task, task_sizes)
             for axis, index in zip(tiling.batch_axes, batch):
                 walk.position[axis] = index
-            first_tile = down * tiling.block_tiles
-            last_tile = (first_tile + tiling.block_tiles).at_most(tiles)
-            start = across * self.strip_width if task_sizes[-1] > 1 else code.integer(0)
-            width: Term | int = min(self.strip_width, walk.columns)
-            if task_sizes[-1] > 1 and walk.columns % self.strip_width:
+            first_tile = down * block_tiles
+            last_tile = (first_tile + block_tiles).at_most(tiles)
+            start = across * self.strip_width if task_sizes[-1] != 1 else code.integer(0)
+            width: Term | int = self.strip_width
+            if task_sizes[-1] == 1:
+                width = int(walk.columns)
+            elif walk.columns % self.strip_width != 0:
                 width = (walk.columns - start).at_most(self.strip_width)
             with walk.parts() as (is_first, is_last):
                 right = self._operand(tiling.right)
@@ -85,13 +86,23 @@ class _Contraction:
                     with code.loop(0, width, tiling.tile_columns) as column:
                         if self.prefetches:
                             self._prefetch(tile, start + column)
-                        if walk.columns % tiling.tile_columns and not tiling.packs_right:
+                        if walk.columns % tiling.tile_columns != 0 and not tiling.packs_right:
                             # In a narrow last block, this may reach the strip's unused end before.
                             column = column.at_most(width - tiling.tile_columns)
                         self._tile(left, right, column, walk.at(strip, column), is_first)
                     with code.when(is_last):
                         self._epilogue(tile, strip, start, width)
-        return Rendered(code, math.prod(task_sizes))
+        return Rendered(code, numel(task_sizes))
+
+    def _block_tiles(self, tiles: Size) -> Size:
+        """Return the tiles in one task. Of an unknown number, tasks get equal shares."""
+        planned = self.tiling.block_tiles
+        if isinstance(tiles, int):
+            return planned
+        tasks = math.ceil(math.ceil(estimate(self.walk.rows) / self.tiling.tile_rows) / planned)
+        # Unfinished sums have room for no more than the plan's.
+        most = planned if self.walk.is_in_parts else 4 * planned
+        return ceil_div(tiles, tasks * ceil_div(tiles, tasks * most))
 
     def _operand(self, address: Address) -> Term:
         offset = self.code.dot(self.walk.position, address.strides)
@@ -159,7 +170,7 @@ class _Contraction:
         streams = {(op.detail, op.dtype): None for op in ops if op.name in ("load", "store")}
         for address, dtype in streams:
             down = address.strides[tiling.row_axes[-1]]
-            if down and address.strides[tiling.column_axis] == 1:
+            if down != 0 and address.strides[tiling.column_axis] == 1:
                 first = self.body.pointers[address.slot].offset(
                     "i8", code.dot(position, address.strides) * dtype.itemsize
                 )
@@ -172,11 +183,13 @@ class _Contraction:
         first, height = walk.first_row(tile), tiling.tile_rows
         is_even = has_even_rows(self.kernel, tiling)
         lanes = tiling.lanes * vectors_at_once(self.kernel.ops)
-        if self.strip_width < walk.columns:  # Only the last strip may end in a shorter run.
+        if not surely_at_most(
+            walk.columns, self.strip_width
+        ):  # Only the last strip may end in a shorter run.
             lanes = math.gcd(lanes, self.strip_width)
         corner = code.unravel(first, self.row_sizes)
-        rows: tuple[Term | int, Term | int] = (0, height)
-        if walk.rows % height:
+        rows: tuple[Integer, Integer] = (0, height)
+        if walk.rows % height != 0:
             rows = (tile * height - first, (walk.rows - first).at_most(height))
         with code.loop(*rows) as row:
             position = walk.position[: len(self.kernel.outer)]
@@ -188,9 +201,9 @@ class _Contraction:
             for axis, index in zip(tiling.row_axes, indices):
                 position[axis] = index
             sums = walk.at(strip, row * self.strip_width)
-            for column, count in walk.runs(width, lanes):
+            for column, count, real in walk.runs(width, lanes):
                 position[tiling.column_axis] = start + column
                 total = walk.at(sums, column).load(walk.element, count)
                 self.body.outer(
-                    Point(position, tiling.column_axis, count), {self.kernel.split - 1: total}
+                    Point(position, tiling.column_axis, count, real), {self.kernel.split - 1: total}
                 )

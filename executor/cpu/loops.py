@@ -10,8 +10,10 @@ from oarlock.executor.cpu.body import SCRATCH_BYTES, Body, Point, Rendered
 from oarlock.executor.cpu.costs import vector_axis, vector_cycles, vectors_at_once
 from oarlock.executor.cpu.machine import Machine
 from oarlock.executor.cpu.totals import BYTES_PER_LANE, Total
-from oarlock.executor.cpu.writer import Term
+from oarlock.executor.cpu.writer import Integer, Term
 from oarlock.executor.lowering import Kernel
+from oarlock.ir.assumptions import count_of, estimate, surely_at_most
+from oarlock.ir.sizes import Size, ceil_div, is_known, numel, terms_of
 
 Position = list[Term | None]
 
@@ -37,71 +39,82 @@ class _Loops:
         self.axis = vector_axis(kernel, machine)
         rank = len(kernel.outer)
         self.along_inner = self.axis is not None and self.axis >= rank
-        self.size = 1 if self.axis is None else kernel.sizes[self.axis]
+        self.size: Size = 1 if self.axis is None else kernel.sizes[self.axis]
+        self.typical_size = estimate(self.size)
         self.totals = [i for i, op in enumerate(kernel.ops) if op.name in ("reduce", "scan")]
         self.lanes = self._choose_lanes(machine.vector_bytes // 4)
-        self.terms = math.prod(kernel.inner) // (self.lanes if self.along_inner else 1)
+        self.terms = numel(kernel.inner) // (self.lanes if self.along_inner else 1)
         self.inner_axes = [a for a in range(rank, len(kernel.sizes)) if a != self.axis]
         self.sweeps = (
-            not self.along_inner and self.terms > MOST_ROWS_AT_ONCE and self.size > self.lanes
+            not self.along_inner
+            and self.typical_size > self.lanes
+            and not surely_at_most(self.terms, MOST_ROWS_AT_ONCE)
         )
         others = [axis for axis in range(rank) if axis != self.axis]
         crossing = self._crossing_axes(others)
         if crossing:
             # A transposition: keep to a few runs of the strided side until they are used up.
             self.task_axes = [axis for axis in others if axis not in crossing]
-            self.loop_axes, self.block = crossing, max(self.lanes, CROSSING_BLOCK)
+            self.loop_axes = crossing
+            self.block: Size = max(self.lanes, CROSSING_BLOCK)
         else:
             # Tasks are the positions on the first axes and, if those are few, blocks of vectors.
             count = 0
-            while count < len(others) and self._product(others[:count]) < wanted_tasks:
+            while count < len(others) and self._surely_tasks(others[:count]) < wanted_tasks:
                 count += 1
             self.task_axes, self.loop_axes = others[:count], others[count:]
-            self.block = self._choose_block(math.ceil(wanted_tasks / self._product(self.task_axes)))
-        self.blocks = math.ceil(self.size / self.block)
+            tasks = count_of(kernel.sizes[axis] for axis in self.task_axes)
+            self.block = self._choose_block(math.ceil(wanted_tasks / tasks))
+        self.blocks = 1 if self.block == self.size else ceil_div(self.size, self.block)
 
     def _crossing_axes(self, others: list[int]) -> list[int]:
         """If an access jumps far along the vector axis, return the axes where it jumps less."""
-        if self.axis is None or self.kernel.inner or self.size < 4 * CROSSING_BLOCK:
+        if self.axis is None or self.kernel.inner or self.typical_size < 4 * CROSSING_BLOCK:
             return []
         axis = self.axis
         accesses = [op.detail.strides for op in self.kernel.ops if op.name in ("load", "store")]
         steps = max(
-            ([abs(step) for step in each] for each in accesses), key=lambda s: s[axis], default=None
+            ([abs(estimate(step)) for step in each] for each in accesses),
+            key=lambda s: s[axis],
+            default=None,
         )
         if steps is None or steps[axis] < 64:
             return []
         return sorted((a for a in others if 0 < steps[a] < steps[axis]), key=lambda a: -steps[a])
 
-    def _choose_block(self, wanted_blocks: int) -> int:
-        if self.along_inner:
+    def _choose_block(self, wanted_blocks: int) -> Size:
+        if self.along_inner or wanted_blocks == 1 and not self.sweeps:
             return self.size
         # Whole cache lines, and for a sweep, runs long enough to prefetch.
         unit = max(self.lanes, 64 if self.sweeps else 16)
-        block = math.ceil(self.size / wanted_blocks / unit) * unit
+        block = math.ceil(self.typical_size / wanted_blocks / unit) * unit
         if self.sweeps and self.totals:
             room = SCRATCH_BYTES // BYTES_PER_LANE // len(self.totals) // unit * unit
             block = min(block, 4096, room)
         return block
 
-    def _product(self, axes: Sequence[int]) -> int:
-        return math.prod(self.kernel.sizes[axis] for axis in axes)
+    def _surely_tasks(self, axes: Sequence[int]) -> int:
+        """Count the positions on these axes, with no trust in the estimate of an unknown size."""
+        sizes = (self.kernel.sizes[axis] for axis in axes)
+        return math.prod(n if isinstance(n, int) else max(estimate(n) // 8, 1) for n in sizes)
 
     def _choose_lanes(self, lanes: int) -> int:
         """Take several registers at once where one would wait for its own last result."""
         widest = lanes * vectors_at_once(self.kernel.ops[: self.kernel.split or None])
-        if self.totals and math.prod(self.kernel.inner) > MOST_ROWS_AT_ONCE:
+        if self.totals and count_of(self.kernel.inner) > MOST_ROWS_AT_ONCE:
             cycles = vector_cycles(self.kernel.ops[: self.kernel.split], self.axis, lanes)
             widest = lanes * 4 if cycles <= 5 else lanes * 2 if cycles <= 10 else widest
-        while lanes < widest and 2 * lanes <= self.size:
+        is_fixed = isinstance(self.size, int)
+        # At an unknown end, half of the last vector is idle on average.
+        while lanes < widest and (2 if is_fixed else 8) * lanes <= self.typical_size:
             lanes *= 2
-        return min(lanes, self.size)
+        return min(lanes, self.typical_size) if is_fixed else lanes
 
     def render(self) -> Rendered:
         code, sizes = self.code, self.kernel.sizes
         task_sizes = [*(sizes[axis] for axis in self.task_axes), self.blocks]
-        tasks = math.prod(task_sizes)
-        with code.loop(*((self.body.begin, self.body.end) if tasks > 1 else (0, 1))) as task:
+        tasks = numel(task_sizes)
+        with code.loop(*((self.body.begin, self.body.end) if tasks != 1 else (0, 1))) as task:
             *leading, block = code.unravel(task, task_sizes)
             with code.loops([sizes[axis] for axis in self.loop_axes]) as rest:
                 position: Position = [None] * len(sizes)
@@ -122,24 +135,30 @@ class _Loops:
             visit(Point(position))
             return
         whole = self.size - self.size % self.lanes
-        start: Term | int = 0
-        stop: Term | int = whole
+        start: Integer = 0
+        stop: Integer = whole
         is_last: Term | bool = True
-        if block is not None and self.blocks > 1:
+        if block is not None and self.blocks != 1:
             start = block * self.block
             stop, is_last = (start + self.block).at_most(whole), block.equals(self.blocks - 1)
         with self.code.loop(start, stop, self.lanes) as index:
             visit(Point(_placed(position, [self.axis], [index]), self.axis, self.lanes))
-        if whole < self.size:
+        rest = self.size - whole
+        if rest != 0:
             with self.code.when(is_last):
                 last = _placed(position, [self.axis], [self.code.integer(whole)])
-                visit(Point(last, self.axis, self.size - whole))
+                if isinstance(rest, int):
+                    visit(Point(last, self.axis, rest))
+                    return
+                count = self.code.integer(rest)
+                with self.code.when(count > 0):
+                    visit(Point(last, self.axis, self.lanes, count))
 
     def _inner_loops(
         self, position: Sequence[Term | None], visit: Callable[[Position], None]
     ) -> None:
         sizes = [self.kernel.sizes[axis] for axis in self.inner_axes]
-        if math.prod(sizes) * self.kernel.split <= MOST_UNROLLED_OPS:
+        if is_known(sizes) and numel(sizes) * self.kernel.split <= MOST_UNROLLED_OPS:
             for numbers in itertools.product(*map(range, sizes)):
                 visit(_placed(position, self.inner_axes, [self.code.integer(n) for n in numbers]))
             return
@@ -171,9 +190,11 @@ class _Loops:
         code, (*leading, last) = self.code, self.inner_axes
         rows = self.kernel.sizes[last]
         is_light = self.kernel.split * ROWS_TOGETHER <= MOST_UNROLLED_OPS
-        together = math.gcd(rows, ROWS_TOGETHER) if is_light and self.totals else 1
+        together = (
+            math.gcd(*terms_of(rows).values(), ROWS_TOGETHER) if is_light and self.totals else 1
+        )
 
-        def place(point: Point, number: int) -> tuple[Term, int, Term]:
+        def place(point: Point, number: int) -> tuple[Term, Size, Term]:
             assert self.axis is not None
             start = self.totals.index(number) * self.block * BYTES_PER_LANE
             index = code.dot([point.position[self.axis], block], [1, -self.block])
@@ -203,7 +224,7 @@ class _Loops:
         self._vectors(position, block, lambda point: self._finish(point, restored(point)))
 
     def _reduce_across_lanes(self, position: Position) -> None:
-        widths = [lanes for lanes in (self.lanes, self.size % self.lanes) if lanes]
+        widths = [n for n in (self.lanes, self.size % self.lanes) if isinstance(n, int) and n]
         totals = {lanes: self._cleared(lanes) for lanes in widths}
 
         def row(at: Position) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from oarlock.executor.cpu.walk import Walk
-from oarlock.executor.cpu.writer import Term
+from oarlock.executor.cpu.writer import Integer, Term
+from oarlock.ir.assumptions import surely_at_most
 
 # How far ahead packing asks for rows, which are too far apart for the processor to foresee.
 ROWS_AHEAD = 8
@@ -31,30 +32,32 @@ def pack_right(walk: Walk, right: Term, packed: Term, width: Term | int) -> None
     with walk.depth_loops(but_last=True) as indices:
         source = walk.at(right, code.dot(indices, strides))
         target = walk.at(packed, code.dot(indices, walk.packed_strides(full)))
-        done: Term | int = 0
-        if step != 1 and strides[-1] == 1 and walk.kernel.sizes[-1] >= side:
-            done = length & -side
-            for column, count in walk.runs(width, full):
+        done: Integer = 0
+        if step != 1 and strides[-1] == 1 and not surely_at_most(walk.kernel.sizes[-1], side - 1):
+            done = (length if isinstance(length, int) else code.integer(length)) & -side
+            for column, count, real in walk.runs(width, full):
                 with code.loop(0, done, side) as index:
                     place = walk.at(target, column * walk.depth + index * full)
-                    _transpose(walk, walk.at(source, column * step + index), place, count)
+                    _transpose(walk, walk.at(source, column * step + index), place, real or count)
         if isinstance(done, int) and done == length:
             return
         with code.loop(done, length) as index:
-            for column, count in walk.runs(width, full):
+            for column, count, real in walk.runs(width, full):
                 row = walk.at(source, column * step + index * strides[-1])
                 place = walk.at(target, column * walk.depth + index * full)
-                if count < full:  # Stale bytes might be subnormal, which is slow.
+                if (
+                    count < full or real and step != 1
+                ):  # Stale bytes might be subnormal, which is slow.
                     place.store(code.constant(walk.element, 0, full))
                 if step == 1:
                     walk.at(row, strides[-1] * ROWS_AHEAD).prefetch()
-                    place.store(row.load(walk.element, count))
+                    place.store(row.load(walk.element, count, real and real.first_lanes(count)))
                     continue
-                with code.loop(0, count) as i:
+                with code.loop(0, real or count) as i:
                     walk.at(place, i).store(walk.at(row, i * step).load(walk.element))
 
 
-def _transpose(walk: Walk, source: Term, target: Term, width: int) -> None:
+def _transpose(walk: Walk, source: Term, target: Term, width: Term | int) -> None:
     """Pack a few steps of the depth, along which the right operand is contiguous."""
     code, full, side = walk.code, walk.tiling.tile_columns, min(walk.tiling.lanes, 8)
     step = walk.tiling.right.strides[walk.tiling.column_axis]

@@ -9,6 +9,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from oarlock.executor.lowering import Kernel, Launch, Op
+from oarlock.executor.lowering.schedule import block_group
+from oarlock.ir.graph import symbols_in
+from oarlock.ir.specialise import Sizes, substitute
 
 # The profiles that are recording. While there is none, no clock is read.
 ACTIVE: list[KernelProfile] = []
@@ -22,6 +25,7 @@ class Timing(NamedTuple):
     seconds: float
     trips: int
     thread: int
+    points: int  # The positions in one trip.
 
 
 class KernelProfile:
@@ -37,12 +41,15 @@ class KernelProfile:
     def __exit__(self, *_: object) -> None:
         ACTIVE.remove(self)
 
-    def add_call(self, start: float, launches: Sequence[tuple[Launch, int, int]]) -> None:
+    def add_call(
+        self, start: float, launches: Sequence[tuple[Launch, int, int]], sizes: Sizes
+    ) -> None:
         """Note a call that began at `start`, given each launch, its nanoseconds and its trips."""
         for launch, nanoseconds, trips in launches:
             if trips:
                 seconds = nanoseconds * 1e-9
-                self.timings.append(Timing(launch, start, seconds, trips, threading.get_ident()))
+                points, thread = _points(launch.kernel, sizes), threading.get_ident()
+                self.timings.append(Timing(launch, start, seconds, trips, thread, points))
                 start += seconds
 
     def table(self, unit: str = "ms", scale: float = 1e3) -> str:
@@ -55,7 +62,7 @@ class KernelProfile:
         lines = [f"{unit:>12}   share   calls  GFLOP/s  kernel"]
         for kernel in sorted(times, key=times.__getitem__, reverse=True):
             seconds, trips = times[kernel], sum(each.trips for each in groups[kernel])
-            rate, places = _rate(kernel, seconds, trips), _places(groups[kernel])
+            rate, places = _rate(groups[kernel]), _places(groups[kernel])
             figures = f"{seconds * scale:12.3f} {seconds / total:7.1%} {trips:7} {rate:8.1f}"
             lines.append(f"{figures}  {_title(kernel)}  {places}".rstrip())
         return "\n".join(lines)
@@ -64,18 +71,26 @@ class KernelProfile:
         """Return the events of a Chrome trace. A call's kernels lie end to end from its start."""
         events: list[dict[str, object]] = []
         for timing in self.timings:
-            launch, start, seconds, trips, thread = timing
-            rate = round(_rate(launch.kernel, seconds, trips), 1)
+            launch, start, seconds, trips, thread, _ = timing
+            rate = round(_rate([timing]), 1)
             details = {"lines": _places([timing]), "trips": trips, "GFLOP/s": rate}
             place = {"ts": start * 1e6, "dur": seconds * 1e6, "pid": os.getpid(), "tid": thread}
             events.append({"name": _title(launch.kernel), "ph": "X", **place, "args": details})
         return events
 
 
-def _rate(kernel: Kernel, seconds: float, trips: int) -> float:
+def _rate(timings: Sequence[Timing]) -> float:
     """Return GFLOP/s: of the products and sums in a contraction, or else of every operation."""
+    kernel, seconds = timings[0].launch.kernel, sum(timing.seconds for timing in timings)
+    points = sum(timing.points * timing.trips for timing in timings)
     each = 2 if kernel.is_contraction else len(_arithmetic(kernel.ops[: kernel.split or None]))
-    return each * kernel.points * trips / seconds / 1e9 if seconds > 0 else 0.0
+    return each * points / seconds / 1e9 if seconds > 0 else 0.0
+
+
+def _points(kernel: Kernel, sizes: Sizes) -> int:
+    """Return the kernel's positions for these sizes; in a chain, those of a whole block."""
+    points = substitute(kernel.points, sizes)
+    return substitute(points, {name: block_group(name) for name in symbols_in(points)})
 
 
 def _arithmetic(ops: Sequence[Op]) -> list[str]:

@@ -9,17 +9,21 @@ from oarlock.executor.cpu.writer import Term
 
 # A step is followed by a base's number and an offset for each of its pointers.
 Step = enum.IntEnum(
-    "Step", "KIND NEXT TARGET COUNT GRAIN THREADS NANOSECONDS TRIPS POINTERS", start=0
+    "Step", "KIND NEXT TARGET COUNT COST GRAIN THREADS NANOSECONDS TRIPS POINTERS", start=0
 )
 # LAUNCH calls TARGET for COUNT tasks, which up to THREADS threads take GRAIN at a time. BRANCH
 # goes to TARGET if its bool is false. CALLBACK calls the Python function number COUNT. REPEAT ends
-# a loop's trip, which cost COUNT cycles.
-Kind = enum.IntEnum("Kind", "LAUNCH BRANCH CALLBACK REPEAT GUARD END", start=0)
-# The state of one call, followed by the bases. EXPECTED points to the `Expected` of each input.
-# POOL is null for a graph too small for threads.
+# a loop's trip. COST is in cycles.
+# BEGIN starts a loop of COUNT trips, counted in base TARGET, and is followed by a `Move` for each
+# cursor. ADVANCE moves those of the BEGIN at COUNT, and goes to TARGET after the last trip.
+Kind = enum.IntEnum("Kind", "LAUNCH BRANCH CALLBACK REPEAT GUARD END BEGIN ADVANCE", start=0)
+Move = enum.IntEnum("Move", "CURSOR BASE OFFSET ADVANCE WORDS", start=0)
+# The state of one call, followed by its BASE_COUNT bases. EXPECTED points to the `Expected` of each
+# input, and SIZES to the values of the symbols. POOL is null for a call too small for threads.
 Frame = enum.IntEnum(
     "Frame",
-    "TABLE POOL SCRATCH CALLBACKS ARRAY_TYPE INPUTS OUTPUTS EXPECTED IS_TIMED FAILED BASES",
+    "TABLE POOL SCRATCH CALLBACKS ARRAY_TYPE INPUTS OUTPUTS BASE_COUNT EXPECTED IS_TIMED SIZES "
+    "FAILED BASES",
     start=0,
 )
 Expected = enum.IntEnum("Expected", "DTYPE FLAGS SIZE WORDS", start=0)

@@ -5,15 +5,18 @@ A table, not code for each graph, keeps compile time to that of the distinct ker
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import enum
 import functools
+from collections.abc import Iterator
 
+from oarlock.executor.cpu.body import SCRATCH_BYTES, THREAD_BYTES
 from oarlock.executor.cpu.machine import Code, Machine, host
 from oarlock.executor.cpu.pool import Pool, pool_functions
-from oarlock.executor.cpu.records import Expected, Frame, Kind, Record, Status, Step, add_time
+from oarlock.executor.cpu.records import Expected, Frame, Kind, Move, Record, Status, Step, add_time
 from oarlock.executor.cpu.writer import Function, Term, Variable, module_text
-from oarlock.executor.lowering import FIRST_INPUT
+from oarlock.executor.lowering import ARENA, FIRST_INPUT
 
 # The words of a NumPy array that follow the object's header.
 _Array = enum.IntEnum("_Array", "DATA RANK SHAPE STRIDES BASE DTYPE FLAGS", start=0)
@@ -32,6 +35,15 @@ def _walk(share: Function) -> Function:
     def leave_when(test: Term, status: int) -> None:
         with code.when(test):
             code.leave(code.integer(status))
+
+    @contextlib.contextmanager
+    def moves(begin: Record) -> Iterator[tuple[Record, Term]]:
+        end = table.offset("i64", begin.get(Step.NEXT)).convert("ptrtoint", "i64")
+        with code.loop(
+            begin.at(Step.POINTERS).convert("ptrtoint", "i64"), end, 8 * Move.WORDS
+        ) as at:
+            move = Record(at.convert("inttoptr", "ptr"))
+            yield move, bases.offset("i64", move.get(Move.CURSOR))
 
     with code.repeat():
         step = Record(table.offset("i64", place.get()))
@@ -62,12 +74,26 @@ def _walk(share: Function) -> Function:
                 callback = code.call(
                     "ptr", "PyList_GetItem", frame.get(Frame.CALLBACKS, "ptr"), count
                 )
-                result = code.call("ptr", "PyObject_CallNoArgs", callback)
+                address = code.call("ptr", "PyLong_FromVoidPtr", bases)
+                result = code.call("ptr", "PyObject_CallOneArg", callback, address)
+                code.call("void", "Py_DecRef", address)
                 code.call("void", "Py_DecRef", result)
                 code.call("ptr", "PyEval_SaveThread")
                 leave_when(result.equals(0), Status.RAISED)
+            with code.when(kind.equals(Kind.BEGIN)):
+                bases.offset("i64", step.get(Step.TARGET)).store(count)
+                with moves(step) as (move, cursor):
+                    base = bases.offset("i64", move.get(Move.BASE)).load("i64")
+                    cursor.store(base + move.get(Move.OFFSET))
+            with code.when(kind.equals(Kind.ADVANCE)):
+                begin = Record(table.offset("i64", count))
+                with moves(begin) as (move, cursor):
+                    cursor.store(cursor.load("i64") + move.get(Move.ADVANCE))
+                counter = bases.offset("i64", begin.get(Step.TARGET))
+                counter.store(left := counter.load("i64") - 1)
+                place.set((left > 0).select(place.get(), step.get(Step.TARGET)))
             with code.when(kind.equals(Kind.REPEAT)):
-                budget.set(budget.get() - count)
+                budget.set(budget.get() - step.get(Step.COST))
                 with code.when(budget.get() < 0):
                     budget.set(code.integer(CYCLES_BETWEEN_SIGNAL_CHECKS))
                     code.call("void", "PyEval_RestoreThread", thread_state)
@@ -78,9 +104,19 @@ def _walk(share: Function) -> Function:
 
 
 def _enter(walk: Function) -> Function:
-    """Take a frame, the lists of inputs and outputs, and a `Receipt`. The caller holds the GIL."""
-    code = Function("enter", "i64", "ptr", "ptr", "ptr", "ptr")
-    frame, (inputs, outputs, receipt) = Record(code.parameters[0]), code.parameters[1:]
+    """Take the start of a frame, working memory, the inputs, the outputs and a `Receipt`.
+
+    The memory is a thread's scratch space followed by the arena. The caller holds the GIL.
+    """
+    code = Function("enter", "i64", "ptr", "ptr", "ptr", "ptr", "ptr")
+    start, memory, inputs, outputs, receipt = code.parameters
+    length = Record(start).get(Frame.BASE_COUNT) + Frame.BASES
+    frame = Record(code.value("ptr", 1, f"alloca i64, {length}"))
+    with code.loop(0, Frame.BASES + FIRST_INPUT) as word:
+        frame.pointer.offset("i64", word).store(start.offset("i64", word).load("i64"))
+    frame.set(Frame.SCRATCH, memory)
+    memory.offset("i8", SCRATCH_BYTES).store(code.integer(0))
+    frame.set(Frame.BASES + ARENA, memory.offset("i8", THREAD_BYTES))
     count = frame.get(Frame.INPUTS)
     first = frame.at(Frame.BASES + FIRST_INPUT)
 
@@ -106,7 +142,6 @@ def _enter(walk: Function) -> Function:
     with code.loop(0, frame.get(Frame.OUTPUTS)) as number:
         item = code.call("ptr", "PyList_GetItem", outputs, number)
         first.offset("ptr", count + number).store(item.offset("i8", _HEADER_BYTES).load("ptr"))
-    frame.set(Frame.FAILED, 0)
     thread_state = code.call("ptr", "PyEval_SaveThread")
     # While another call has the pool, this one runs on its own thread.
     pool, has_pool = Record(frame.get(Frame.POOL, "ptr")), Variable(code.constant("i1", False))

@@ -10,7 +10,7 @@ import os
 import threading
 from pathlib import Path
 
-from oarlock.executor.cpu.body import THREAD_BYTES
+from oarlock.executor.cpu.body import SCRATCH_BYTES, THREAD_BYTES
 from oarlock.executor.cpu.pool import CONDITION_WORD, MAILBOX_WORDS, MUTEX_WORD, Mailbox, Pool
 from oarlock.executor.cpu.runtime import runtime
 from oarlock.executor.mpi import ranks_on_this_host
@@ -75,6 +75,7 @@ class ThreadPool:
                 words = (ctypes.c_int64 * MAILBOX_WORDS).from_address(box)
                 words[Mailbox.POOL] = self.address
                 words[Mailbox.SCRATCH] = self.address + pool_bytes + (number - 1) * THREAD_BYTES
+                ctypes.c_int64.from_address(words[Mailbox.SCRATCH] + SCRATCH_BYTES).value = number
                 libc.pthread_mutex_init(ctypes.c_void_p(box + 8 * MUTEX_WORD), None)
                 libc.pthread_cond_init(ctypes.c_void_p(box + 8 * CONDITION_WORD), None)
                 handle, work = ctypes.c_void_p(), ctypes.c_void_p(runtime()["work"])

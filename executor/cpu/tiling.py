@@ -12,9 +12,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from oarlock.executor.cpu.body import SCRATCH_BYTES
-from oarlock.executor.cpu.costs import vector_cycles
+from oarlock.executor.cpu.costs import parts_of, vector_cycles
 from oarlock.executor.cpu.machine import Machine
 from oarlock.executor.lowering import Address, Kernel
+from oarlock.ir.assumptions import count_of, estimate, surely_at_most
+from oarlock.ir.sizes import Size, exact_quotient, is_known, numel
 
 # The block of the right operand that stays in the second-level cache while rows pass by.
 BLOCK_BYTES = 192 * 1024
@@ -62,7 +64,7 @@ def is_tiled(kernel: Kernel) -> bool:
 def own_axes(kernel: Kernel, operand: Address, other: Address) -> list[int]:
     """Return the outer axes on which one operand moves and the other does not."""
     axes = range(len(kernel.outer))
-    return [axis for axis in axes if operand.strides[axis] and not other.strides[axis]]
+    return [axis for axis in axes if operand.strides[axis] != 0 == other.strides[axis]]
 
 
 def plan_tiling(kernel: Kernel, machine: Machine, threads: int) -> Tiling:
@@ -79,28 +81,34 @@ def plan_tiling(kernel: Kernel, machine: Machine, threads: int) -> Tiling:
 
 def _best_blocking(kernel: Kernel, tiling: Tiling, threads: int) -> tuple[float, Tiling]:
     choices = _blockings(kernel, tiling, threads)
-    return min((_block_cycles(kernel, choice, threads), choice) for choice in choices)
+    costs = ((_block_cycles(kernel, choice, threads), choice) for choice in choices)
+    return min(costs, key=lambda pair: (pair[0], pair[1].block_tiles, pair[1].block_panels))
 
 
-def counts(kernel: Kernel, tiling: Tiling) -> tuple[int, int, int]:
+def counts(kernel: Kernel, tiling: Tiling) -> tuple[Size, Size, Size]:
     """Return the numbers of matrices in the batch, of rows and of columns."""
     batch, rows = (
-        math.prod(kernel.outer[axis] for axis in axes)
-        for axes in (tiling.batch_axes, tiling.row_axes)
+        numel(kernel.outer[axis] for axis in axes) for axes in (tiling.batch_axes, tiling.row_axes)
     )
     return batch, rows, kernel.outer[tiling.column_axis]
 
 
 def part_depth(kernel: Kernel, tiling: Tiling) -> int:
     """Return the number of terms in one part of the depth."""
-    return tiling.cut_size * math.prod(kernel.sizes[tiling.cut_axis + 1 :])
+    return tiling.cut_size * count_of(kernel.sizes[tiling.cut_axis + 1 :])
+
+
+def is_in_parts(kernel: Kernel, tiling: Tiling) -> bool:
+    """Return whether the depth may have more than one part."""
+    return part_depth(kernel, tiling) != numel(kernel.inner)
 
 
 def has_even_rows(kernel: Kernel, tiling: Tiling) -> bool:
     """Return whether the rows of each tile are one stride apart."""
-    if len(tiling.row_axes) == 1:
-        return kernel.outer[tiling.row_axes[0]] >= tiling.tile_rows
-    return kernel.outer[tiling.row_axes[-1]] % tiling.tile_rows == 0
+    last = kernel.outer[tiling.row_axes[-1]]
+    if len(tiling.row_axes) == 1 and surely_at_most(tiling.tile_rows, last):
+        return True
+    return exact_quotient(last, tiling.tile_rows) is not None
 
 
 def _tile_choices(kernel: Kernel, machine: Machine, lanes: int) -> list[Tiling]:
@@ -122,17 +130,18 @@ def _tile_choices(kernel: Kernel, machine: Machine, lanes: int) -> list[Tiling]:
 
 
 def _cycles(kernel: Kernel, tiling: Tiling) -> float:
-    batch, rows, columns = counts(kernel, tiling)
-    height, vectors, depth = tiling.tile_rows, tiling.tile_vectors, math.prod(kernel.inner)
+    exact = counts(kernel, tiling)
+    batch, rows, columns = map(estimate, exact)
+    height, vectors, depth = tiling.tile_rows, tiling.tile_vectors, count_of(kernel.inner)
     sums, loads = height * vectors, height + vectors
     # Two multiplications and nearly two loads start in a cycle; a sum is ready after about four.
     step = max(sums / 2, loads * 0.65, 4.1) + 0.05 * loads + 0.1 * vectors
-    tiles, panels = math.ceil(rows / height), math.ceil(columns / tiling.tile_columns)
+    tiles, panels = parts_of(exact[1], height), parts_of(exact[2], tiling.tile_columns)
     each_tile = panels * (depth * step + sums + 10)
     if not has_even_rows(kernel, tiling):
         each_tile += 4 * height * len(tiling.row_axes) + panels * depth * max(0, height - 8)
-    packing = _packing_cycles(kernel, tiling._replace(block_tiles=tiles)) * depth * columns
-    packing += (0.25 if abs(tiling.left.strides[-1]) <= 64 else 1) * depth * rows
+    packing = _packing_cycles(kernel, tiling._replace(block_tiles=int(tiles))) * depth * columns
+    packing += (0.25 if abs(estimate(tiling.left.strides[-1])) <= 64 else 1) * depth * rows
     epilogue = vector_cycles(kernel.ops[kernel.split :], tiling.column_axis, tiling.lanes)
     finishing = rows * (math.ceil(columns / tiling.lanes) * epilogue + 4)
     return batch * (tiles * each_tile + packing + finishing)
@@ -145,17 +154,20 @@ def _packing_cycles(kernel: Kernel, tiling: Tiling) -> float:
         return 0.7 if strides[-1] == 1 else 2
     # A ragged last panel can step back over its neighbour, unless sums are added to in parts.
     columns = kernel.outer[tiling.column_axis]
-    can_step_back = columns > tiling.tile_columns and math.prod(kernel.inner) <= min(PART_DEPTHS)
-    is_ragged = columns % tiling.tile_columns != 0 and not can_step_back
+    is_shallow = is_known([columns, *kernel.inner]) and numel(kernel.inner) <= min(PART_DEPTHS)
+    can_step_back = is_shallow and columns > tiling.tile_columns
+    is_ragged = exact_quotient(columns, tiling.tile_columns) is None and not can_step_back
     # Rows far apart compete for the same few places in the cache.
-    is_spread = abs(strides[-1]) * kernel.ops[0].dtype.itemsize > 256 and tiling.block_tiles > 4
+    is_spread = (
+        abs(estimate(strides[-1])) * kernel.ops[0].dtype.itemsize > 256 and tiling.block_tiles > 4
+    )
     return 0.3 if is_ragged or is_spread else 0
 
 
 def _packs_left(kernel: Kernel, tiling: Tiling) -> bool:
     """Return whether the left operand is transposed, and read often enough to be worth a copy."""
     return (
-        abs(tiling.left.strides[-1]) * kernel.ops[0].dtype.itemsize > 256
+        abs(estimate(tiling.left.strides[-1])) * kernel.ops[0].dtype.itemsize > 256
         and [tiling.left.strides[axis] for axis in tiling.row_axes] == [1]
         and has_even_rows(kernel, tiling)
         and part_depth(kernel, tiling) > 32
@@ -168,21 +180,23 @@ def _depth_cuts(kernel: Kernel, tiling: Tiling) -> Iterator[Tiling]:
     deepest = BLOCK_BYTES // (tiling.tile_columns * kernel.ops[0].dtype.itemsize)
     for limit in (min(depth, deepest) for depth in PART_DEPTHS):
         axis = len(kernel.outer)
-        while math.prod(sizes[axis + 1 :]) > limit:
+        while not is_known(sizes[axis + 1 :]) or numel(sizes[axis + 1 :]) > limit:
             axis += 1
-        parts = math.ceil(sizes[axis] / (limit // math.prod(sizes[axis + 1 :])))
-        yield tiling._replace(cut_axis=axis, cut_size=math.ceil(sizes[axis] / parts))
+        length, cut_size = sizes[axis], limit // count_of(sizes[axis + 1 :])
+        if isinstance(length, int):
+            cut_size = math.ceil(length / math.ceil(length / cut_size))
+        yield tiling._replace(cut_axis=axis, cut_size=cut_size)
 
 
 def _blockings(kernel: Kernel, tiling: Tiling, threads: int) -> Iterator[Tiling]:
-    batch, rows, columns = counts(kernel, tiling)
+    batch, rows, columns = map(estimate, counts(kernel, tiling))
     tiles, panels = math.ceil(rows / tiling.tile_rows), math.ceil(columns / tiling.tile_columns)
     depth = part_depth(kernel, tiling)
     panel_bytes = tiling.tile_columns * kernel.ops[0].dtype.itemsize
     widest = min(BLOCK_BYTES // depth, STRIP_BYTES) // panel_bytes
     for across in range(math.ceil(panels / widest), math.ceil(panels / widest) + threads):
         width, tallest = math.ceil(panels / across), tiles
-        if depth < math.prod(kernel.inner):
+        if is_in_parts(kernel, tiling):
             tallest = SCRATCH_BYTES // 4 // (width * panel_bytes * tiling.tile_rows)
         fewest = math.ceil(tiles / tallest)
         rounds = math.ceil(batch * across * fewest / threads)
@@ -192,10 +206,10 @@ def _blockings(kernel: Kernel, tiling: Tiling, threads: int) -> Iterator[Tiling]
 
 def _block_cycles(kernel: Kernel, tiling: Tiling, threads: int) -> float:
     """Return the time of the busiest thread."""
-    batch, all_rows, all_columns = counts(kernel, tiling)
+    batch, all_rows, all_columns = map(estimate, counts(kernel, tiling))
     rows, columns = tiling.block_tiles * tiling.tile_rows, tiling.block_panels * tiling.tile_columns
     tasks = batch * math.ceil(all_rows / rows) * math.ceil(all_columns / columns)
-    depth = math.prod(kernel.inner)
+    depth = count_of(kernel.inner)
     parts = math.ceil(depth / part_depth(kernel, tiling))
     # Operands come from a shared cache, and short runs of memory come slowly.
     reading = rows * (1.0 if _packs_left(kernel, tiling) else 0.25)

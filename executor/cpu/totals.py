@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from oarlock.executor.cpu.arithmetic import compute
@@ -19,8 +18,10 @@ from oarlock.executor.lowering import Kernel
 from oarlock.executor.lowering.schedule import identity_of
 from oarlock.executor.lowering.views import dense_strides
 from oarlock.ir import dtypes
+from oarlock.ir.assumptions import surely_at_most
+from oarlock.ir.sizes import Size, numel
 
-# A float32 total of more terms than this is kept in float64.
+# A float32 total of more terms than this, or of an unknown number, is kept in float64.
 LONGEST_FLOAT32_SUM = 4096
 # The room that a total needs in memory: a value and an index.
 BYTES_PER_LANE = 16
@@ -32,15 +33,18 @@ class Total:
     Its state is one value or, for argmax and argmin, a value and its index.
     """
 
-    def __init__(self, code: Function, kernel: Kernel, number: int, lanes: int, terms: int) -> None:
+    def __init__(
+        self, code: Function, kernel: Kernel, number: int, lanes: int, terms: Size
+    ) -> None:
         self._code, self._lanes = code, lanes
         self._op = op = kernel.ops[number]
         self._source = kernel.ops[op.args[0]].dtype
         self._dtype = dtypes.float32 if self._source.is_narrow else self._source
-        is_sum = op.name == "reduce" and op.detail == "add"
-        if is_sum and self._dtype is dtypes.float32 and terms > LONGEST_FLOAT32_SUM:
+        # A running sum shows every partial total, so it cannot afford to drift at any length.
+        is_long = op.name == "scan" or not surely_at_most(terms, LONGEST_FLOAT32_SUM)
+        if op.detail == "add" and self._dtype is dtypes.float32 and is_long:
             self._dtype = dtypes.float64
-        index = dtypes.int32 if math.prod(kernel.inner) < 2**31 else dtypes.int64
+        index = dtypes.int32 if len(op.args) == 1 or numel(kernel.inner) < 2**31 else dtypes.int64
         self._kinds = [self._dtype, index][: len(op.args)]
         # If each lane meets its indices in rising order, a tie needs no comparing of them.
         last, rank = kernel.ops[op.args[-1]], len(kernel.outer)
@@ -48,15 +52,15 @@ class Total:
         self._is_rising = last.name == "index" and last.detail[1][rank:] == rising
         self._places = [code.allocate(type_name(memory_element(k), lanes)) for k in self._kinds]
 
-    def save(self, row: Term, length: int, index: Term) -> None:
+    def save(self, row: Term, length: Size, index: Term) -> None:
         """Put the state at `index` of a row, which has `BYTES_PER_LANE` for `length` lanes."""
         self._copy(self._places, self._in_row(row, length, index))
 
-    def restore(self, row: Term, length: int, index: Term) -> None:
+    def restore(self, row: Term, length: Size, index: Term) -> None:
         """Take back what `save` put there."""
         self._copy(self._in_row(row, length, index), self._places)
 
-    def _in_row(self, row: Term, length: int, index: Term) -> list[Term]:
+    def _in_row(self, row: Term, length: Size, index: Term) -> list[Term]:
         arrays = [row.offset("i64", length * i) for i in range(len(self._kinds))]
         return [at.offset(memory_element(kind), index) for at, kind in zip(arrays, self._kinds)]
 
@@ -70,11 +74,13 @@ class Total:
         kinds = zip(self._kinds, starts)
         self._write([self._code.constant(register_element(kind), start) for kind, start in kinds])
 
-    def add(self, args: list[Term]) -> None:
-        """Take in one more term for each lane."""
+    def add(self, args: list[Term], mask: Term | None) -> None:
+        """Take in one more term for each lane, or for those within `mask`."""
         pairs = zip(args, (self._source, dtypes.int64), self._kinds)
         new = [cast(arg, source, kind) for arg, source, kind in pairs]
-        self._write(self._combine(self._read(), new, self._is_rising))
+        old = self._read()
+        new = self._combine(old, new, self._is_rising)
+        self._write(new if mask is None else list(map(mask.select, new, old)))
 
     def result(self) -> Term:
         """Return the result for each lane."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Iterator
 
 from oarlock.executor.cpu.elements import memory_element
-from oarlock.executor.cpu.tiling import Tiling, counts, has_even_rows, part_depth
-from oarlock.executor.cpu.writer import Function, Term
+from oarlock.executor.cpu.tiling import Tiling, counts, has_even_rows, is_in_parts, part_depth
+from oarlock.executor.cpu.writer import Function, Integer, Term
 from oarlock.executor.lowering import Address, Kernel
+from oarlock.ir.assumptions import count_of
+from oarlock.ir.sizes import Dim, Shape, Size, ceil_div, numel
 
 
 class Walk:
@@ -20,13 +21,13 @@ class Walk:
         self.element = memory_element(kernel.ops[0].dtype)
         _, self.rows, self.columns = counts(kernel, tiling)
         self.depth = part_depth(kernel, tiling)
-        self.is_in_parts = self.depth < math.prod(kernel.inner)
+        self.is_in_parts = is_in_parts(kernel, tiling)
         # Set for each task and part: the position on the batch axes and the start of the part...
         self.position: list[Term | None] = [None] * len(kernel.sizes)
         # ...and the part's size along the cut axis.
-        self.extent: Term | int = tiling.cut_size
+        self.extent: Integer = tiling.cut_size
 
-    def at(self, pointer: Term, count: Term | int) -> Term:
+    def at(self, pointer: Term, count: Integer) -> Term:
         """Return a pointer to the operands' elements, moved by `count` of them."""
         return pointer.offset(self.element, count)
 
@@ -38,14 +39,14 @@ class Walk:
             return
         rank, cut, size = len(self.kernel.outer), self.tiling.cut_axis, self.tiling.cut_size
         length = self.kernel.sizes[cut]
-        sizes = [*self.kernel.sizes[rank:cut], math.ceil(length / size)]
-        with self.code.loop(0, math.prod(sizes)) as part:
+        sizes = [*self.kernel.sizes[rank:cut], ceil_div(length, size)]
+        with self.code.loop(0, numel(sizes)) as part:
             *leading, number = self.code.unravel(part, sizes)
             start = number * size
             self.position[rank : cut + 1] = [*leading, start]
-            if length % size:
+            if length % size != 0:
                 self.extent = (length - start).at_most(size)
-            yield part.equals(0), part.equals(math.prod(sizes) - 1)
+            yield part.equals(0), part.equals(numel(sizes) - 1)
 
     @contextlib.contextmanager
     def depth_loops(self, *, but_last: bool = False) -> Iterator[list[Term]]:
@@ -54,35 +55,42 @@ class Walk:
         with contextlib.ExitStack() as stack:
             yield [stack.enter_context(self.code.loop(0, size)) for size in sizes]
 
-    def part_sizes(self) -> list[Term | int]:
+    def part_sizes(self) -> list[Integer]:
         """Return the sizes of the axes within a part."""
         return [self.extent, *self.kernel.sizes[self.tiling.cut_axis + 1 :]]
 
-    def depth_strides(self, address: Address) -> tuple[int, ...]:
+    def depth_strides(self, address: Address) -> Shape:
         """Return an operand's strides along the axes within a part."""
         return address.strides[self.tiling.cut_axis :]
 
-    def packed_strides(self, width: int) -> list[int]:
+    def packed_strides(self, width: int) -> list[Size]:
         """Return those strides in a packed copy with `width` elements for each term."""
         sizes = self.kernel.sizes[self.tiling.cut_axis :]
-        return [width * math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
+        return [width * count_of(sizes[axis + 1 :]) for axis in range(len(sizes))]
 
     def first_row(self, tile: Term) -> Term:
         """Return where a tile starts. The last of even rows steps back to stay inside."""
         height = self.tiling.tile_rows
-        steps_back = self.rows % height and has_even_rows(self.kernel, self.tiling)
+        steps_back = self.rows % height != 0 and has_even_rows(self.kernel, self.tiling)
         return (tile * height).at_most(self.rows - height) if steps_back else tile * height
 
-    def runs(self, width: Term | int, length: int) -> Iterator[tuple[Term, int]]:
-        """Yield a first column and a count: in a loop for whole runs, then for a shorter one."""
+    def runs(self, width: Term | int, length: int) -> Iterator[tuple[Term, int, Term | None]]:
+        """Yield a first column and a count: in a loop for whole runs, then for a shorter one.
+
+        If that one's count is unknown, it comes as `length` and the term for the real number.
+        """
+        code, rest = self.code, self.columns % length
         whole = (
             width - width % length
             if isinstance(width, int)
             else width - width.apply("urem", length)
         )
-        if self.columns >= length:
-            with self.code.loop(0, whole, length) as column:
-                yield column, length
-        if self.columns % length:
-            with self.code.when(whole < width):
-                yield self.code.integer(whole), self.columns % length
+        if isinstance(self.columns, Dim) or self.columns >= length:
+            with code.loop(0, whole, length) as column:
+                yield column, length, None
+        if rest != 0:
+            with code.when(whole < width):
+                count, real = (
+                    (length, code.integer(rest)) if isinstance(rest, Dim) else (rest, None)
+                )
+                yield code.integer(whole), count, real

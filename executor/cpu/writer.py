@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Union
 
-Operand = Union["Term", int, float]
+from oarlock.ir.sizes import Dim, Size
+
+Operand = Union["Term", Size, float]
+# An i64: a term, a number, or an expression in the sizes of a call.
+Integer = Union["Term", Size]
 
 BYTES = {"i1": 1, "i8": 1, "i16": 2, "i32": 4, "i64": 8, "float": 4, "double": 8, "ptr": 8}
 _SUFFIXES = {"float": "f32", "double": "f64"}
@@ -73,8 +77,8 @@ class Term:
     def __sub__(self, other: Operand) -> Term:
         return self._either("fsub", "sub", other)
 
-    def __rsub__(self, other: float) -> Term:
-        return self.like(other) - self
+    def __rsub__(self, other: Size | float) -> Term:
+        return align(other, self)[0] - self
 
     def __mul__(self, other: Operand) -> Term:
         return self._either("fmul", "mul", other)
@@ -187,15 +191,19 @@ class Term:
             return self
         return self.code.call("i1", f"llvm.vector.reduce.or.{self.suffix}", self)
 
-    def offset(self, element: str, count: Term | int) -> Term:
+    def offset(self, element: str, count: Integer) -> Term:
         """Return this pointer, moved by `count` elements."""
         if isinstance(count, int) and not count:
             return self
-        step = f"i64 {count}" if isinstance(count, int) else count
+        step = self.code.integer(count)
         return self.code.value("ptr", 1, f"getelementptr {element}, {self}, {step}")
 
-    def load(self, element: str, lanes: int = 1) -> Term:
-        """Return what this points to."""
+    def load(self, element: str, lanes: int = 1, mask: Term | None = None) -> Term:
+        """Return what this points to. A lane outside `mask` touches no memory, and gives zero."""
+        if mask is not None:
+            zeros, alignment = self.code.constant(element, 0, lanes), self.code.constant("i32", 1)
+            name = f"llvm.masked.load.{zeros.suffix}.p0"
+            return self.code.call(element, name, self, alignment, mask, zeros, lanes=lanes)
         text = f"load {type_name(element, lanes)}, {self}, align {BYTES[element]}"
         return self.code.value(element, lanes, text)
 
@@ -204,9 +212,18 @@ class Term:
         settings = (self.code.constant("i32", number) for number in (0, 3, 1))
         self.code.call("void", "llvm.prefetch.p0", self, *settings)
 
-    def store(self, value: Term) -> None:
-        """Write `value` where this points."""
-        self.code.emit(f"store {value}, {self}, align {BYTES[value.element]}")
+    def store(self, value: Term, mask: Term | None = None) -> None:
+        """Write `value` where this points, or only its lanes within `mask`."""
+        if mask is None:
+            self.code.emit(f"store {value}, {self}, align {BYTES[value.element]}")
+        else:
+            name, alignment = f"llvm.masked.store.{value.suffix}.p0", self.code.constant("i32", 1)
+            self.code.call("void", name, value, self, alignment, mask)
+
+    def first_lanes(self, lanes: int) -> Term:
+        """Return the mask that has this many of `lanes` lanes."""
+        ramp = ", ".join(f"i32 {lane}" for lane in range(lanes))
+        return Term(self.code, "i32", lanes, f"<{ramp}>") < self.convert("trunc", "i32")
 
 
 def align(*operands: Operand) -> list[Term]:
@@ -214,9 +231,10 @@ def align(*operands: Operand) -> list[Term]:
     terms = [operand for operand in operands if isinstance(operand, Term)]
     lanes = max(term.lanes for term in terms)
     code, element = terms[0].code, terms[0].element
+    given = (code.integer(each) if isinstance(each, Dim) else each for each in operands)
     return [
         each.spread(lanes) if isinstance(each, Term) else code.constant(element, each, lanes)
-        for each in operands
+        for each in given
     ]
 
 
@@ -248,11 +266,17 @@ class Function:
         self._allocations: list[str] = []
         self._lines: list[str] = []
         self._count = 0
+        # Writes what computes an expression in the sizes of a call, for a function that has those.
+        self.evaluate: Callable[[Dim], Term]
+        self._sizes: dict[Dim, Term] = {}
+        self._entry: list[str] = []
 
     def __str__(self) -> str:
         head = f"define {self._result} @{self.name}({', '.join(map(str, self.parameters))})"
         last = "ret void" if self._result == "void" else "unreachable"
-        return "\n".join([head + " nounwind {", *self._allocations, *self._lines, last, "}"])
+        return "\n".join(
+            [head + " nounwind {", *self._allocations, *self._entry, *self._lines, last, "}"]
+        )
 
     def _fresh(self) -> str:
         self._count += 1
@@ -280,9 +304,15 @@ class Function:
             text = ("true" if number else "false") if element == "i1" else str(int(number))
         return Term(self, element, 1, text).spread(lanes)
 
-    def integer(self, number: Term | int) -> Term:
-        """Return a number as an i64."""
-        return number if isinstance(number, Term) else self.constant("i64", number)
+    def integer(self, number: Integer) -> Term:
+        """Return a number as an i64. An expression is computed once, at the function's start."""
+        if not isinstance(number, Dim):
+            return number if isinstance(number, Term) else self.constant("i64", number)
+        if number not in self._sizes:
+            lines, self._lines = self._lines, self._entry
+            self._sizes[number] = self.evaluate(number)
+            self._lines = lines
+        return self._sizes[number]
 
     def vector(self, parts: Sequence[Term]) -> Term:
         """Return the vector of these scalars."""
@@ -338,7 +368,7 @@ class Function:
         self.emit(f"br label %{head}\n{end}:")
 
     @contextlib.contextmanager
-    def loop(self, start: Term | int, stop: Term | int, step: int = 1) -> Iterator[Term]:
+    def loop(self, start: Integer, stop: Integer, step: int = 1) -> Iterator[Term]:
         """Run the body for each i64 in ``range(start, stop, step)``."""
         trips = 0  # Stands for unknown too.
         if isinstance(start, int) and isinstance(stop, int):
@@ -357,12 +387,12 @@ class Function:
             self.emit(f"br {following < stop}, label %{head}, label %{end}\n{end}:")
 
     @contextlib.contextmanager
-    def loops(self, sizes: Sequence[int]) -> Iterator[list[Term]]:
+    def loops(self, sizes: Sequence[Size]) -> Iterator[list[Term]]:
         """Run the body for each position in `sizes`, in row-major order."""
         with contextlib.ExitStack() as stack:
             yield [stack.enter_context(self.loop(0, size)) for size in sizes]
 
-    def unravel(self, flat: Term, sizes: Sequence[int]) -> list[Term]:
+    def unravel(self, flat: Term, sizes: Sequence[Size]) -> list[Term]:
         """Return the position in `sizes` that has this row-major number."""
         position = []
         for size in reversed(sizes[1:]):
@@ -370,11 +400,11 @@ class Function:
             flat = flat.apply("udiv", size)
         return [flat, *reversed(position)] if sizes else []
 
-    def dot(self, position: Sequence[Term | None], strides: Sequence[int]) -> Term:
+    def dot(self, position: Sequence[Term | None], strides: Sequence[Size]) -> Term:
         """Return ``sum(position * strides)``."""
         total = None
         for index, stride in zip(position, strides):
-            if stride and index is not None and index.text != "0":
+            if stride != 0 and index is not None and index.text != "0":
                 part = index if stride == 1 else index * stride
                 total = part if total is None else total + part
         return total or self.integer(0)

@@ -33,7 +33,7 @@ class Operand(NamedTuple):
     @staticmethod
     def of(view: View) -> Operand:
         """Describe a view of a `Matmul`."""
-        between, down, across = view.strides
+        between, down, across = map(int, view.strides)
         if across == 1 and down >= view.shape[2]:
             return Operand(False, down, between)
         return Operand(True, across, between)

@@ -7,7 +7,6 @@ all stores last: the compiler cannot tell that buffers differ, and would wait fo
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ import numpy as np
 from oarlock.executor.lowering import Address, Kernel, Op
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DType
+from oarlock.ir.sizes import Shape, Size, numel
 
 # Every block has this many threads, so that any kernels can share a launch.
 THREADS = 256
@@ -38,9 +38,9 @@ class Rendered(NamedTuple):
     """The statements of a function of ``table, words, block, shared, is_guarded``."""
 
     text: str
-    blocks: int
+    blocks: Size
     shared_bytes: int
-    numbers: tuple[int, ...]  # These follow the pointers in `words`.
+    numbers: Shape  # These follow the pointers in `words`.
 
 
 def register_type(dtype: DType) -> str:
@@ -72,28 +72,30 @@ def combiner(name: str) -> str:
 
 
 class Body:
-    """Writes one kernel. If it `is_generic`, sizes and strides are arguments and not text."""
+    """Writes one kernel. If it `is_generic`, known sizes are arguments too, and not text."""
 
     def __init__(self, kernel: Kernel, is_generic: bool = False) -> None:
         self.kernel = kernel
         self._is_generic = is_generic
         self._lines: list[str] = []
-        self._numbers: list[int] = []
+        self._numbers: list[Size] = []
         # For each axis and each value, its element at the position in hand.
         self.position = ["0"] * len(kernel.sizes)
         self.values = [""] * len(kernel.ops)
         accesses = [op for op in kernel.ops if op.name in ("load", "store")]
         self._slots = {op.detail.slot: _IN_MEMORY[op.dtype] for op in accesses}
-        reach = max([kernel.points, *(_reach(op.detail, kernel.sizes) for op in accesses)])
+        reaches = [kernel.points, *(_reach(op.detail, kernel.sizes) for op in accesses)]
         # GPUs have no 64-bit integer arithmetic of their own. The margin is for idle threads.
-        signed, unsigned = ("int", "unsigned") if reach < 2**30 else ("i64", "u64")
+        signed, unsigned = (
+            ("int", "unsigned") if all(n < 2**30 for n in reaches) else ("i64", "u64")
+        )
         self.add(f"typedef {signed} Index; typedef {unsigned} Count;")
         for slot, element in self._slots.items():
             self.add(f"{element}* const p{slot} = locate<{element}>(table, words[{slot}]);")
         self.add("await_earlier_kernels();")
         self.add("const bool may_store = !is_guarded || !table[0];")
 
-    def finish(self, blocks: int, shared_bytes: int = 0) -> Rendered:
+    def finish(self, blocks: Size, shared_bytes: int = 0) -> Rendered:
         """Return the kernel as it has been written."""
         return Rendered("\n".join(self._lines), blocks, shared_bytes, tuple(self._numbers))
 
@@ -116,16 +118,28 @@ class Body:
         """Repeat what is added meanwhile for each of a thread's positions ``u``."""
         return self.nested(f"for (int u = 0; u < {count}; ++u)", "unroll")
 
-    def number(self, value: int, type_name: str = "Index") -> str:
+    def number(self, value: Size, type_name: str = "Index") -> str:
         """Return an expression for a size, a stride or an offset."""
-        if not self._is_generic:
+        if not self._is_generic and isinstance(value, int):
             return f"{type_name}({value})"
-        self._numbers.append(value)
-        return f"{type_name}(words[{len(self._slots) + len(self._numbers) - 1}])"
+        # In generic code, two numbers that happen to be equal must not share a word.
+        if self._is_generic or value not in self._numbers:
+            self._numbers.append(value)
+        place = len(self._numbers) - 1 if self._is_generic else self._numbers.index(value)
+        return f"{type_name}(words[{len(self._slots) + place}])"
 
     def count(self, axes: Iterable[int]) -> str:
         """Return an expression for the number of positions on these axes."""
-        return self.number(math.prod(self.kernel.sizes[axis] for axis in axes), "Count")
+        return self.number(numel(self.kernel.sizes[axis] for axis in axes), "Count")
+
+    def terms(self, part: str) -> str:
+        """Return an expression for the number of inner positions, in this part of a reduction."""
+        kernel = self.kernel
+        whole = self.count(range(len(kernel.outer), len(kernel.sizes)))
+        if kernel.uncut_length is None:
+            return whole
+        total = self.number(kernel.uncut_length * numel(kernel.inner[1:]), "Count")
+        return f"op::minimum({whole}, Count({total} - Count({part}) * {whole}))"
 
     def unravel(self, flat: str, axes: Sequence[int]) -> dict[int, str]:
         """Return the index on each of `axes` of the position that is `flat` in row-major order."""
@@ -135,12 +149,12 @@ class Body:
             indices[axis], flat = f"Index({flat} % {size})", f"{flat} / {size}"
         return indices | dict.fromkeys(axes[:1], f"Index({flat})")
 
-    def dot(self, indices: Mapping[int, str], strides: Sequence[int]) -> str:
+    def dot(self, indices: Mapping[int, str], strides: Shape) -> str:
         """Return the sum of each index times its axis's stride."""
         terms = [
             index if strides[axis] == 1 else f"{index} * {self.number(strides[axis])}"
             for axis, index in indices.items()
-            if strides[axis]
+            if strides[axis] != 0
         ]
         return " + ".join(terms) or "0"
 
@@ -214,7 +228,7 @@ class Body:
             terms = [
                 f"{index} * {self.number(strides[axis], 'i64')}"
                 for axis, index in self._indices(number).items()
-                if strides[axis]
+                if strides[axis] != 0
             ]
             return " + ".join([self.number(offset, "i64"), *terms])
         if op.name == "check":
@@ -248,7 +262,7 @@ def _is_plain_load(op: Op) -> bool:
     return op.name == "load" and not op.args
 
 
-def _reach(address: Address, sizes: Sequence[int]) -> int:
+def _reach(address: Address, sizes: Shape) -> Size:
     """Return how many elements from its pointer an access can be."""
     spans = [*zip(address.strides, sizes), *address.lookups]
-    return sum(abs(stride) * (size - 1) for stride, size in spans)
+    return sum((-stride if stride < 0 else stride) * (size - 1) for stride, size in spans)

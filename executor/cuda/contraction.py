@@ -15,6 +15,8 @@ from typing import NamedTuple
 from oarlock.executor.cuda.body import THREADS, Body, Rendered, register_type
 from oarlock.executor.cuda.loops import BATCH, possible_parts, power_of_two
 from oarlock.executor.lowering import Address, Kernel
+from oarlock.ir.assumptions import count_of, estimate
+from oarlock.ir.sizes import ceil_div, numel
 
 # The cost model, in cycles of one of about this many multiprocessors.
 PROCESSORS = 128
@@ -62,11 +64,14 @@ def render_contraction(kernel: Kernel) -> Rendered:
     body, problem = Body(kernel), _problem(kernel)
     _, height, width, depth = _best_tiling(problem)
     batch, rows, columns = _axes(kernel)
-    down, across = -(-problem.rows // height), -(-problem.columns // width)
+    items, all_rows, all_columns = (numel(kernel.outer[a] for a in axes) for axes in _axes(kernel))
+    down, across = ceil_div(all_rows, height), ceil_div(all_columns, width)
     element = register_type(kernel.ops[0].dtype)
-    body.add(f"const Count item = block / {down * across};")
-    body.add(f"const Count top = block / {across} % {down} * {height};")
-    body.add(f"const Count left = block % {across} * {width};")
+    body.add(f"const Count down = {body.number(down)}, across = {body.number(across)};")
+    body.add("const Count item = block / (down * across);")
+    body.add(f"const Count top = block / across % down * {height};")
+    body.add(f"const Count left = block % across * {width};")
+    body.add(f"const Count terms = {body.terms(body.unravel('item', batch).get(0, ''))};")
     panels, panel_elements = [], 0
     sides = [("x", "top", rows, height), ("y", "left", columns, width)]
     for op, (name, first, axes, size) in zip(kernel.ops, sides):
@@ -74,7 +79,7 @@ def render_contraction(kernel: Kernel) -> Rendered:
         panels.append(f"Panel<{element}, {size}, {depth}, {int(is_depth_fastest)}>")
         panel_elements += size * (depth + 4 * is_depth_fastest)
     body.add(f"typedef Tile<{element}, {', '.join(panels)}> Product;")
-    multiply = f"Product::multiply(x, y, {problem.terms}, shared);"
+    multiply = "Product::multiply(x, y, terms, shared);"
 
     after = range(kernel.split, len(kernel.ops))
     each = -(-height * width // THREADS)
@@ -82,7 +87,7 @@ def render_contraction(kernel: Kernel) -> Rendered:
     own = f"((first + u) * THREADS + threadIdx.x) % {height * width}"
     row, column = f"{own} / {width}", f"{own} % {width}"
     stores = [op.detail.strides for op in kernel.ops if op.name == "store"]
-    if stores and abs(stores[0][rows[-1]]) < abs(stores[0][columns[-1]]):
+    if stores and abs(estimate(stores[0][rows[-1]])) < abs(estimate(stores[0][columns[-1]])):
         row, column = f"{own} % {height}", f"{own} / {height}"
     ranges = [("item", batch), (f"top + {row}", rows), (f"left + {column}", columns)]
     if each > count:
@@ -98,7 +103,7 @@ def render_contraction(kernel: Kernel) -> Rendered:
         body.values[kernel.split - 1] = "product[u]"
         body.compute(after, count, "live", {})
     shared_bytes = max(panel_elements, 16 * (THREADS + 8)) * problem.itemsize
-    return body.finish(problem.batch * down * across, shared_bytes)
+    return body.finish(items * down * across, shared_bytes)
 
 
 def _write_operand(
@@ -116,21 +121,21 @@ def _write_operand(
     inner = range(len(kernel.outer), len(kernel.sizes))
     indices = body.unravel("item", batch) | body.unravel(f"({first} + own)", axes)
     offset = body.dot(indices | body.unravel("term", inner), strides)
-    tests = [
-        f"{index} < {body.count(each)}"
-        for index, each, step in ((f"{first} + own", axes, size), ("term", inner, depth))
-        if math.prod(kernel.sizes[axis] for axis in each) % step
-    ]
+    tests = []
+    if numel(kernel.sizes[axis] for axis in axes) % size != 0:
+        tests.append(f"{first} + own < {body.count(axes)}")
+    if numel(kernel.inner) % depth != 0 or kernel.uncut_length is not None:
+        tests.append("term < terms")
     with body.nested(f"const auto {name} = [&](Count own, Count term)"):
         body.add(f"return {' && '.join(tests) or 'true'} ? p{address.slot}[{offset}] : 0;")
     body.add(";")
-    closest = min(abs(strides[axis]) for axis in axes)
-    return 0 < abs(strides[-1]) <= closest
+    closest = min(abs(estimate(strides[axis])) for axis in axes)
+    return 0 < abs(estimate(strides[-1])) <= closest
 
 
 def _axes(kernel: Kernel) -> tuple[list[int], list[int], list[int]]:
     """Return the axes of the batch, of the rows and of the columns."""
-    x, y = (op.detail.strides for op in kernel.ops[:2])
+    x, y = ([*map(estimate, op.detail.strides)] for op in kernel.ops[:2])
     outer = range(len(kernel.outer))
     # Each in the order in which its operand lies in memory.
     rows = sorted((a for a in outer if x[a] and not y[a]), key=lambda a: -abs(x[a]))
@@ -139,8 +144,8 @@ def _axes(kernel: Kernel) -> tuple[list[int], list[int], list[int]]:
 
 
 def _problem(kernel: Kernel) -> _Problem:
-    batch, rows, columns = (math.prod(kernel.outer[a] for a in axes) for axes in _axes(kernel))
-    return _Problem(batch, rows, columns, math.prod(kernel.inner), kernel.ops[0].dtype.itemsize)
+    batch, rows, columns = (count_of(kernel.outer[a] for a in axes) for axes in _axes(kernel))
+    return _Problem(batch, rows, columns, count_of(kernel.inner), kernel.ops[0].dtype.itemsize)
 
 
 @functools.lru_cache(4096)

@@ -18,8 +18,10 @@ from oarlock.executor.cuda.reports import Report
 from oarlock.executor.devices import Device, GpuArray
 from oarlock.executor.lowering import View
 from oarlock.executor.reference import ReferenceKernel
+from oarlock.executor.workspaces import Workspace, Workspaces
 from oarlock.ir.graph import Attributes, TensorType
 from oarlock.ir.primitives import Primitive
+from oarlock.ir.sizes import Size
 
 __tracer_trusts__ = True
 
@@ -73,6 +75,15 @@ class Gpu(Device):
         """cuBLAS, which is slow to load."""
         return Blas(self.empty((WORKSPACE_BYTES,), np.uint8))
 
+    @functools.cached_property
+    def workspaces(self) -> Workspaces:
+        """The arenas of compiled calls."""
+        return Workspaces(self._new_workspace)
+
+    def _new_workspace(self, nbytes: int) -> Workspace:
+        memory = self.empty((nbytes,), np.uint8)
+        return Workspace(memory.data.ptr, nbytes, memory)
+
     def activate(self) -> contextlib.AbstractContextManager[object]:
         self.reports = {}
         is_current = self.driver.current_context() == self.driver.context
@@ -118,7 +129,7 @@ class Gpu(Device):
     ) -> ReferenceKernel | None:
         return eager_kernel(self, primitive, operands, attributes, results)
 
-    def empty(self, shape: Sequence[int], dtype: DTypeLike) -> GpuArray:
+    def empty(self, shape: Sequence[Size], dtype: DTypeLike) -> GpuArray:
         """Return a new array. CuPy's error for a full GPU is a `MemoryError`."""
         return self.array_type(shape, dtype)
 

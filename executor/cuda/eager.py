@@ -20,7 +20,6 @@ from oarlock.executor.cuda.target import EAGER, lower_for_gpu
 from oarlock.executor.devices import CPU, GpuArray
 from oarlock.executor.lowering import Launch, Matmul, Pointer, Step
 from oarlock.executor.lowering.rules import RULES
-from oarlock.executor.lowering.views import Ints
 from oarlock.executor.reference import ReferenceKernel, bind_kernel
 from oarlock.executor.reference.elementwise import as_scalar
 from oarlock.ir import primitives as p
@@ -28,6 +27,7 @@ from oarlock.ir.dtypes import DType
 from oarlock.ir.graph import Attributes, Graph, Node, TensorType, Value
 from oarlock.ir.passes.rewriter import shape_of
 from oarlock.ir.primitives import Primitive
+from oarlock.ir.sizes import Shape
 
 if TYPE_CHECKING:
     from oarlock.executor.cuda.device import Gpu
@@ -65,7 +65,7 @@ def eager_kernel(
     graph = Graph(inputs, [Node(primitive, inputs, attributes, outputs)], outputs)
 
     @functools.lru_cache(_LAYOUTS_KEPT)
-    def for_layout(*strides: Ints) -> Callable[[Sequence[GpuArray]], GpuArray | None]:
+    def for_layout(*strides: Shape) -> Callable[[Sequence[GpuArray]], GpuArray | None]:
         in_elements = [
             tuple(step // operand.dtype.itemsize for step in each)
             for each, operand in zip(strides, operands)
@@ -80,7 +80,7 @@ def eager_kernel(
     return run
 
 
-def _full(device: Gpu, *, shape: Ints, value: complex, dtype: DType) -> GpuArray:
+def _full(device: Gpu, *, shape: Shape, value: complex, dtype: DType) -> GpuArray:
     scalar, result = as_scalar(value, dtype), device.empty(shape, dtype.numpy)
     if result.size == 1:
         device.driver.upload(result.data.ptr, scalar.tobytes())
@@ -96,15 +96,15 @@ def _full(device: Gpu, *, shape: Ints, value: complex, dtype: DType) -> GpuArray
 class _Operation:
     """A primitive, lowered for operands of given shapes and strides."""
 
-    def __init__(self, device: Gpu, graph: Graph, strides: Sequence[Ints]) -> None:
+    def __init__(self, device: Gpu, graph: Graph, strides: Sequence[Shape]) -> None:
         self._device = device
         schedule = lower_for_gpu(graph, EAGER, strides)
         self._shape, self._dtype = shape_of(graph.outputs[0]), schedule.outputs[0].dtype.numpy
         self._constants = device.put(schedule.constants) if schedule.constants.size else None
         self._can_fail = any(kernel.can_fail for kernel in schedule.kernels)
         # The failure flag follows the temporaries.
-        self._flag_offset = schedule.arena_bytes
-        self._arena_bytes = schedule.arena_bytes + 8 * self._can_fail
+        self._flag_offset = int(schedule.arena_bytes)
+        self._arena_bytes = self._flag_offset + 8 * self._can_fail
         self._steps = [self._prepare(step) for step in schedule.steps]
 
     def _prepare(self, step: Step) -> Callable[[list[int]], None]:
@@ -112,16 +112,16 @@ class _Operation:
         if isinstance(step, Matmul):
             starts = [Pointer.to(view).locate() for view in (step.x, step.y, step.result)]
             return lambda bases: device.blas.multiply(
-                step, [bases[base] + offset for base, offset in starts], DEFAULT_STREAM
+                step, [bases[base] + int(offset) for base, offset in starts], DEFAULT_STREAM
             )
         assert isinstance(step, Launch)
         call = generic_call(step)
-        (function,) = device.driver.load([call.source])
+        (function,), blocks = device.driver.load([call.source]), int(call.blocks)
         places = [(0, flag_offset), *(pointer.locate() for pointer in step.pointers)]
         numbers = call.arguments[len(step.pointers) :]
         pack, rest = struct.Struct(f"{len(places)}q").pack, np.array(numbers, np.int64).tobytes()
         return lambda bases: device.driver.launch(
-            function, call.blocks, pack(*[bases[base] + offset for base, offset in places]) + rest
+            function, blocks, pack(*[bases[base] + offset for base, offset in places]) + rest
         )
 
     def run(self, arrays: Sequence[GpuArray]) -> GpuArray | None:

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
-import functools
-import math
 import struct
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from oarlock.executor.cuda.body import Rendered
 from oarlock.executor.cuda.contraction import is_tiled, render_contraction
 from oarlock.executor.cuda.loops import render_loops
-from oarlock.executor.lowering import Kernel, Launch, Pointer
+from oarlock.executor.lowering import (
+    FIRST_INPUT,
+    Kernel,
+    Launch,
+    Pointer,
+    Schedule,
+    Wave,
+    all_steps,
+)
+from oarlock.ir.assumptions import count_of
+from oarlock.ir.sizes import Dim, Size
 
 # A launch's arguments may fill 4 KiB.
 MOST_WORDS = 511
@@ -25,13 +33,12 @@ class Call(NamedTuple):
     """A launch of the function ``run`` in `source`."""
 
     source: str
-    blocks: int
-    arguments: list[Pointer | int]
+    blocks: Size
+    arguments: list[Pointer | Size]
 
-    def words(self, table: int, encode: Callable[[Pointer], int]) -> bytes:
+    def words(self, table: int, encode: Callable[[Pointer | Size], int]) -> bytes:
         """Return the function's argument."""
-        words = [encode(each) if isinstance(each, Pointer) else each for each in self.arguments]
-        return struct.pack(f"{len(words) + 1}q", table, *words)
+        return struct.pack(f"{len(self.arguments) + 1}q", table, *map(encode, self.arguments))
 
 
 class _Group(NamedTuple):
@@ -42,10 +49,18 @@ class _Group(NamedTuple):
     launches: list[Launch]
 
 
-@functools.lru_cache(1024)
 def render(kernel: Kernel) -> Rendered:
-    """Return a kernel as CUDA C, specialised to its sizes."""
+    """Return a kernel as CUDA C, specialised to those of its sizes that are known."""
     return render_contraction(kernel) if is_tiled(kernel) else render_loops(kernel)
+
+
+def calls_of(schedule: Schedule) -> dict[Wave, list[Call]]:
+    """Return the launches that run each of the schedule's waves."""
+    rendered = {kernel: render(kernel) for kernel in schedule.kernels}
+    can_fail = any(kernel.can_fail for kernel in rendered)
+    guarded = {FIRST_INPUT + position for position in schedule.updated if can_fail}
+    waves = [step for step in all_steps(schedule.steps) if isinstance(step, Wave)]
+    return {wave: list(_wave_calls(wave.launches, rendered, guarded)) for wave in waves}
 
 
 def generic_call(launch: Launch) -> Call:
@@ -53,7 +68,9 @@ def generic_call(launch: Launch) -> Call:
     return _call([_Group(render_loops(launch.kernel, is_generic=True), False, [launch])])
 
 
-def wave_calls(launches: Sequence[Launch], guarded_bases: Container[int]) -> Iterator[Call]:
+def _wave_calls(
+    launches: Sequence[Launch], rendered: Mapping[Kernel, Rendered], guarded_bases: Container[int]
+) -> Iterator[Call]:
     """Yield as few calls as will do for launches that do not depend on each other."""
     groups: dict[tuple[Kernel, bool], _Group] = {}
     words = 0
@@ -62,31 +79,35 @@ def wave_calls(launches: Sequence[Launch], guarded_bases: Container[int]) -> Ite
         is_guarded = any(pointer.locate()[0] in guarded_bases for pointer in launch.stored)
         key = launch.kernel, is_guarded
         is_full = len(groups) == MOST_KERNELS and key not in groups
-        if groups and (is_full or words + len(launch.pointers) > MOST_WORDS):
+        own = rendered[launch.kernel]
+        needed = len(launch.pointers) + len(own.numbers) + isinstance(own.blocks, Dim)
+        if groups and (is_full or words + needed > MOST_WORDS):
             yield _call(list(groups.values()))
             groups, words = {}, 0
-        groups.setdefault(key, _Group(render(launch.kernel), is_guarded, [])).launches.append(
-            launch
-        )
-        words += len(launch.pointers)
+        groups.setdefault(key, _Group(own, is_guarded, [])).launches.append(launch)
+        words += needed
     yield _call(list(groups.values()))
 
 
 def _slowness(launch: Launch) -> tuple[bool, int]:
-    return launch.kernel.is_contraction, math.prod(launch.kernel.inner)
+    return launch.kernel.is_contraction, count_of(launch.kernel.inner)
 
 
 def _call(groups: Sequence[_Group]) -> Call:
     functions, cases = [], []
-    arguments: list[Pointer | int] = []
+    arguments: list[Pointer | Size] = []
     for number, (rendered, is_guarded, launches) in enumerate(groups):
         functions.append(f"DEVICE void kernel{number}({_PARAMETERS}) {{\n{rendered.text}\n}}")
+        each = str(rendered.blocks)
+        if isinstance(rendered.blocks, Dim):
+            arguments.append(rendered.blocks)
+            each = f"unsigned(words.at[{len(arguments)}])"
         words, block = f"words.at + {1 + len(arguments)}", "block"
         if len(launches) > 1:
-            words += f" + block / {rendered.blocks} * {len(launches[0].pointers)}"
-            block += f" % {rendered.blocks}"
+            words += f" + block / {each} * {len(launches[0].pointers) + len(rendered.numbers)}"
+            block += f" % {each}"
         call = f"kernel{number}(table, {words}, {block}, shared, {int(is_guarded)});"
-        blocks = rendered.blocks * len(launches)
+        blocks = f"{each} * {len(launches)}"
         is_last = number == len(groups) - 1
         cases += (
             [call] if is_last else [f"if (block < {blocks}) return {call}", f"block -= {blocks};"]

@@ -18,13 +18,15 @@ from oarlock.executor.cuda.body import (
 from oarlock.executor.lowering import Kernel, Op
 from oarlock.executor.lowering.schedule import identity_of
 from oarlock.ir import dtypes
+from oarlock.ir.assumptions import count_of, estimate, surely_at_most
+from oarlock.ir.sizes import Dim, Size, ceil_div, numel
 
 WARP = 32
 # About as many threads as a large GPU runs at once.
 BUSY_THREADS = 2**17
 # A thread has the loads of this many positions under way at a time.
 BATCH = 4
-# A thread that adds more float32 terms than this keeps its total in float64.
+# A thread that adds more float32 terms than this, or scans them, keeps its total in float64.
 LONGEST_FLOAT32_SUM = 4096
 
 
@@ -34,13 +36,13 @@ def render_loops(kernel: Kernel, is_generic: bool = False) -> Rendered:
     if any(op.name in ("reduce", "scan") for op in kernel.ops):
         return _render_totals(body)
     rank, every = len(kernel.outer), range(len(kernel.ops))
-    batch = BATCH if kernel.points > BUSY_THREADS else 1
+    batch = BATCH if count_of(kernel.sizes) > BUSY_THREADS else 1
     # A scatter's inner axes choose the rows, and its outer ones run along them.
     axes = [*range(rank, len(kernel.sizes)), *range(rank)]
     body.place("live", batch, [(f"(Count(block) * {batch} + u) * THREADS + threadIdx.x", axes)])
     body.load(every, batch)
     body.compute(every, batch, "live", {})
-    return body.finish(-(-kernel.points // (THREADS * batch)))
+    return body.finish(ceil_div(kernel.points, THREADS * batch))
 
 
 def power_of_two(least: float) -> int:
@@ -57,11 +59,11 @@ class Lanes(NamedTuple):
 
 def plan_lanes(kernel: Kernel) -> Lanes:
     """Return lanes that keep the GPU busy, with neighbouring threads on neighbouring elements."""
-    results, terms = math.prod(kernel.outer), math.prod(kernel.inner)
+    results, terms = count_of(kernel.outer), count_of(kernel.inner)
     inner = [op.detail for op in kernel.ops[: kernel.split] if op.name in ("load", "store")]
 
     def spread(axis: int) -> int:
-        return sum(min(max(abs(address.strides[axis]), 1), 8) for address in inner)
+        return sum(min(max(abs(estimate(address.strides[axis])), 1), 8) for address in inner)
 
     is_along_rows = not kernel.outer or spread(-1) <= spread(len(kernel.outer) - 1)
     if kernel.is_ordered:
@@ -77,7 +79,7 @@ def plan_lanes(kernel: Kernel) -> Lanes:
 def reduction_parts(kernel: Kernel) -> int:
     """Return into how many parts to cut a long reduction that leaves most of the GPU idle."""
     lanes = plan_lanes(kernel).size
-    threads, terms = math.prod(kernel.outer) * lanes, math.prod(kernel.inner) // lanes
+    threads, terms = count_of(kernel.outer) * lanes, count_of(kernel.inner) // lanes
     if terms <= 8 * BATCH:
         return 1
     return max(possible_parts(kernel, min(terms // BATCH, 2 * BUSY_THREADS // threads)))
@@ -85,14 +87,17 @@ def reduction_parts(kernel: Kernel) -> int:
 
 def possible_parts(kernel: Kernel, most: int) -> list[int]:
     """Return the numbers of parts, up to `most`, into which the kernel's terms can be cut."""
-    most = min(most, math.prod(kernel.inner) // 2)
-    return [1, *(parts for parts in range(2, most + 1) if kernel.inner[0] % parts == 0)]
+    most = min(most, count_of(kernel.inner) // 2)
+    length = kernel.inner[0]
+    if isinstance(length, Dim):  # The last part is then short.
+        return [1 << n for n in range(max(min(most, estimate(length) // 2), 1).bit_length())]
+    return [1, *(parts for parts in range(2, most + 1) if length % parts == 0)]
 
 
 def _render_totals(body: Body) -> Rendered:
     kernel = body.kernel
     lanes, step = plan_lanes(kernel)
-    rank, terms = len(kernel.outer), math.prod(kernel.inner)
+    rank, terms = len(kernel.outer), count_of(kernel.inner)
     inside, after = range(kernel.split), range(kernel.split, len(kernel.ops))
     batch = min(power_of_two(terms / lanes), BATCH)
     own = f"threadIdx.x / {lanes}" if step == 1 else f"threadIdx.x % {step}"
@@ -101,15 +106,20 @@ def _render_totals(body: Body) -> Rendered:
     body.add("const bool is_first[1] = {is_real[0] && lane == 0};")
     body.load(after, 1)
     totals = {
-        number: _Total(number, kernel.ops, terms // lanes)
+        number: _Total(number, kernel.ops, numel(kernel.inner) // lanes)
         for number in inside
         if kernel.ops[number].name in ("reduce", "scan")
     }
     for total in totals.values():
         body.add(f"{total.type} {total.name} = {total.identity};")
     axes = range(rank, len(kernel.sizes))
+    term = f"k + u * {lanes} + lane"
+    if kernel.uncut_length is not None:
+        # Past the end of a short part, a thread is sent past that of a whole one.
+        body.add(f"const Count terms = {body.terms(body.position[0])};")
+        term = f"({term} < terms ? {term} : {body.count(axes)})"
     with body.nested(f"for (Count k = 0; k < {body.count(axes)}; k += {lanes * batch})"):
-        body.place("live", batch, [(f"k + u * {lanes} + lane", axes)], "is_real[0]")
+        body.place("live", batch, [(term, axes)], "is_real[0]")
         body.load(inside, batch)
         given = {number: total.step(body.values, lanes) for number, total in totals.items()}
         body.compute(inside, batch, "live", given)
@@ -122,18 +132,19 @@ def _render_totals(body: Body) -> Rendered:
             )
             body.values[number] = f"v{number}"
         body.compute(after, 1, "is_first", {})
-    blocks = -(-math.prod(kernel.outer) * lanes // THREADS)
+    blocks = ceil_div(numel(kernel.outer) * lanes, THREADS)
     return body.finish(blocks, 16 * THREADS if lanes * step > WARP and lanes > 1 else 0)
 
 
 class _Total:
     """The C expressions for one thread's running result of a reduction or a scan."""
 
-    def __init__(self, number: int, ops: Sequence[Op], terms: int) -> None:
+    def __init__(self, number: int, ops: Sequence[Op], terms: Size) -> None:
         self._op = op = ops[number]
         source = ops[op.args[0]].dtype
         dtype = dtypes.float32 if source.is_narrow else source
-        if op.detail == "add" and dtype is dtypes.float32 and terms > LONGEST_FLOAT32_SUM:
+        is_long = op.name == "scan" or not surely_at_most(terms, LONGEST_FLOAT32_SUM)
+        if op.detail == "add" and dtype is dtypes.float32 and is_long:
             dtype = dtypes.float64
         self.name, self.combine = f"total{number}", combiner(op.detail)
         self.type, self.identity = (

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -30,6 +29,7 @@ from oarlock.executor.lowering import (
 from oarlock.executor.lowering.schedule import buffers_of
 from oarlock.executor.lowering.views import Buffer
 from oarlock.ir import dtypes
+from oarlock.ir.sizes import numel
 
 # The words of the table, before the addresses of the inputs.
 FLAG, TICKET = 0, 1
@@ -74,7 +74,7 @@ def add_reports(schedule: Schedule, table_base: int, slots_base: int) -> list[in
     reported = [
         position
         for position, (shape, dtype) in enumerate(schedule.outputs)
-        if math.prod(shape) == 1 and dtype.itemsize <= 4
+        if numel(shape) == 1 and dtype.itemsize <= 4
     ][: SLOTS - 1]
     for slot, position in enumerate(reported, 1):
         base = FIRST_INPUT + len(schedule.inputs) + position

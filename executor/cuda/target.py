@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from oarlock.executor.cuda.contraction import contraction_parts, is_tiled
 from oarlock.executor.cuda.loops import reduction_parts
 from oarlock.executor.lowering import Kernel, Schedule, Target, lower
-from oarlock.executor.lowering.views import Ints
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.dtypes import DType
 from oarlock.ir.graph import Graph, Node, Value
 from oarlock.ir.passes.rewriter import Rewriter, shape_of
+from oarlock.ir.sizes import Shape, numel
 
 # From this many multiplications on, cuBLAS gains more than fusing and sharing a launch do.
 LEAST_BLAS_PRODUCTS = 2**27
@@ -39,7 +38,7 @@ EAGER = Target(reduction_parts=reduction_parts)
 
 
 def lower_for_gpu(
-    graph: Graph, target: Target = COMPILED, strides: Sequence[Ints] = ()
+    graph: Graph, target: Target = COMPILED, strides: Sequence[Shape] = ()
 ) -> Schedule:
     """Return the schedule of a graph, with scatters that threads may do in any order."""
     return lower(_without_ordered_scatters(graph), target, strides)
@@ -58,8 +57,8 @@ class _LastWriters(Rewriter):
         x, updates, *indices = node.inputs
         places, row = shape_of(x)[: len(indices)], shape_of(x)[len(indices) :]
         writers = shape_of(updates)[: len(shape_of(updates)) - len(row)]
-        count = math.prod(writers)
-        if count <= 1 or not all(shape_of(x)):
+        count = numel(writers)
+        if count in (0, 1) or not all(shape_of(x)):
             return self.keep(node)
         dtype = dtypes.int32 if count < 2**31 else dtypes.int64
         turns = self.add(p.cast, self.add(p.iota, size=count), dtype=dtype)

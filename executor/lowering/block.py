@@ -11,21 +11,28 @@ from oarlock.executor.lowering.fusion import Task, fuse
 from oarlock.executor.lowering.kernels import loaded_buffers, make_launch
 from oarlock.executor.lowering.nests import Expression, Nest, Statement, load, store
 from oarlock.executor.lowering.schedule import CONSTANTS, Launch, Step, Target
-from oarlock.executor.lowering.views import Buffer, Ints, View, dense_strides
+from oarlock.executor.lowering.views import Buffer, View, dense_strides
 from oarlock.executor.lowering.waves import in_waves
 from oarlock.ir.dtypes import DType, as_dtype
 from oarlock.ir.errors import SourceLine
 from oarlock.ir.graph import Value
+from oarlock.ir.sizes import Shape
 
 
-class Constants:
-    """The arrays that a schedule holds, packed into one base."""
+class Bases:
+    """What all the blocks of a schedule add to its bases: constants, and cursors."""
 
-    def __init__(self, alignment: int) -> None:
+    def __init__(self, alignment: int, first_cursor: int) -> None:
         self._alignment = alignment
         self.data = bytearray()
+        self.next_cursor = first_cursor
 
-    def add(self, array: np.ndarray) -> View:
+    def add_cursor(self) -> int:
+        """Return the number of a new base."""
+        self.next_cursor += 1
+        return self.next_cursor - 1
+
+    def add_constant(self, array: np.ndarray) -> View:
         """Return a view of a copy of `array`."""
         self.data += bytes(-len(self.data) % self._alignment)
         buffer = Buffer(array.nbytes, CONSTANTS, len(self.data))
@@ -36,9 +43,9 @@ class Constants:
 class Block:
     """The tasks of a graph, a branch or a loop's body."""
 
-    def __init__(self, target: Target, constants: Constants) -> None:
+    def __init__(self, target: Target, bases: Bases) -> None:
         self.target = target
-        self.constants = constants
+        self.bases = bases
         self.tasks: list[Task] = []
         self.line: SourceLine | None = None  # That of the node being lowered.
         self.temporaries: set[Buffer] = set()
@@ -49,7 +56,7 @@ class Block:
         self.weights: set[Value] = set()  # The right operands of many products.
         self.prepared: dict[object, View] = {}  # Operands that several contractions share.
 
-    def new(self, dtype: DType, shape: Ints, order: Sequence[int] | None = None) -> View:
+    def new(self, dtype: DType, shape: Shape, order: Sequence[int] | None = None) -> View:
         """Return a new temporary, with its axes laid out in `order`."""
         view = View(Buffer(0), dtype, shape, dense_strides(shape, order))
         view.buffer.nbytes = view.size * dtype.itemsize
@@ -57,7 +64,9 @@ class Block:
         self.owned.add(view.buffer)
         return view
 
-    def run(self, shape: Ints, action: Expression, inner: Sequence[int] = (), **kind: bool) -> None:
+    def run(
+        self, shape: Shape, action: Expression, inner: Sequence[int] = (), **kind: bool
+    ) -> None:
         """Add a nest that does the store `action` over `shape`."""
         if all(shape):
             statement = Statement(len(self.tasks), action, self.line)

@@ -8,9 +8,8 @@ layer normalisation, for the products of attention, and for the steps of a recur
 
 from __future__ import annotations
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from oarlock.executor.lowering.cuts import block_grid, block_of
@@ -23,10 +22,13 @@ from oarlock.executor.lowering.schedule import (
     Pointer,
     Step,
     all_steps,
+    block_units,
     buffers_of,
     inner_blocks,
 )
 from oarlock.executor.lowering.views import Buffer
+from oarlock.ir.assumptions import estimate, surely_at_most
+from oarlock.ir.sizes import Size, exact_quotient
 
 # A launch is compared with each one before it in its chain, so this keeps the time linear.
 MOST_LINKS = 48
@@ -54,30 +56,33 @@ class _Reach(NamedTuple):
 
     root: Buffer
     is_store: bool
-    start: int
-    stop: int
+    start: Size
+    stop: Size
     # For the first two axes: the stride, the size, and `stop` if this and earlier axes stay at 0.
-    axes: tuple[tuple[int, int, int], ...]
+    axes: tuple[tuple[Size, Size, Size], ...]
 
-    @property
-    def period(self) -> int:
-        """How far the whole first axis moves."""
-        stride, size, _ = self.axes[0]
-        return stride * size
-
-    def slabs(self, origin: int, length: int) -> int:
+    def slabs(self, origin: Size, length: Size) -> Size:
         """Return into how many parts `length` bytes at `origin` divide, one for each block."""
-        count = 1
+        count: Size = 1
         for stride, size, stop in self.axes:
-            if stride * size != length or stop > origin + stride:
+            if stride * size != length or not surely_at_most(stop, origin + stride):
                 break
             count, length = count * size, stride
         return count
 
-    def common_slabs(self, other: _Reach) -> int:
-        """Return a number at whose divisors no block of one meets another block of the other."""
-        whole = min(self.start, other.start), self.period
-        return math.gcd(self.slabs(*whole), other.slabs(*whole))
+    def common_slabs(self, other: _Reach) -> list[Size]:
+        """Return numbers at whose common divisors no block of one meets another of the other."""
+        first, second = (self, other) if surely_at_most(self.start, other.start) else (other, self)
+        if not surely_at_most(first.start, second.start):
+            return [1]
+        stride, size, _ = self.axes[0]
+        return [each.slabs(first.start, stride * size) for each in (self, other)]
+
+    def may_meet(self, other: _Reach) -> bool:
+        """Return whether the two may reach one byte."""
+        return not (
+            surely_at_most(self.stop, other.start) or surely_at_most(other.stop, self.start)
+        )
 
 
 def _reaches(launch: Launch) -> list[_Reach]:
@@ -90,10 +95,16 @@ def _reaches(launch: Launch) -> list[_Reach]:
             for step, size in reversed([*zip(op.detail.strides, sizes), *op.detail.lookups]):
                 stride = step * op.dtype.itemsize
                 axes.append((stride, size, stop))
-                start += min(stride * (size - 1), 0)
-                stop += max(stride * (size - 1), 0)
+                if stride < 0:
+                    start += stride * (size - 1)
+                else:
+                    stop += stride * (size - 1)
             reaches.append(_Reach(root, op.name == "store", start, stop, tuple(axes[:-3:-1])))
     return reaches
+
+
+def _divides(count: Size, sizes: Iterable[Size]) -> bool:
+    return all(exact_quotient(size, count) is not None for size in sizes)
 
 
 class _Group:
@@ -106,7 +117,7 @@ class _Group:
 
     def add(self, launch: Launch, reaches: Sequence[_Reach]) -> None:
         self.launches.append(launch)
-        self.points += launch.kernel.points
+        self.points += estimate(launch.kernel.points)
         for reach in reaches:
             self.reaches[reach.root].append(reach)
 
@@ -116,7 +127,7 @@ class _Group:
             (new, old)
             for new in reaches
             for old in self.reaches.get(new.root, ())
-            if (new.is_store or old.is_store) and new.start < old.stop and old.start < new.stop
+            if (new.is_store or old.is_store) and new.may_meet(old)
         ]
 
 
@@ -127,7 +138,7 @@ class _Run:
         self._chaining = chaining
         self._before: list[Step] = []
         self._links, self._after = _Group(), _Group()
-        self._counts: frozenset[int] = frozenset()  # The numbers of blocks that suit every link.
+        self._counts: frozenset[Size] = frozenset()  # The numbers of blocks that suit every link.
         self._is_connected = False  # Whether any link depends on another.
 
     def take(self, step: Step) -> bool:
@@ -135,15 +146,15 @@ class _Run:
         links, after = self._links, self._after
         if not isinstance(step, Launch) or len(links.launches + after.launches) == MOST_LINKS:
             return False
-        is_small = step.kernel.points <= max(SMALL, links.points * SMALL_SHARE)
+        is_small = estimate(step.kernel.points) <= max(SMALL, links.points * SMALL_SHARE)
         if is_small and not links.launches:
             return False
         reaches, counts = _reaches(step), self._chaining.counts(step.kernel)
         counts = counts & self._counts if links.launches else counts
         conflicts, must_wait = links.conflicts(reaches), after.conflicts(reaches)
         if counts and conflicts:
-            slabs = math.gcd(*(new.common_slabs(old) for new, old in conflicts))
-            counts = frozenset(count for count in counts if slabs % count == 0)
+            slabs = {each for new, old in conflicts for each in new.common_slabs(old)}
+            counts = frozenset(count for count in counts if _divides(count, slabs))
         if is_small and not conflicts and not must_wait:
             self._before.append(step)
         elif counts and not must_wait:
@@ -160,31 +171,37 @@ class _Run:
         """Return the run's steps, with a chain among them if that gains anything."""
         launches = self._links.launches
         kernels = [launch.kernel for launch in launches]
-        count = self._chaining.best_count(kernels, self._counts) if self._is_connected else 1
-        if count > 1:
-            local = self._local_buffers(uses, count)
-            links = [_link(launch, count, local) for launch in launches]
+        chaining = self._chaining
+        units, group = chaining.best_count(kernels, self._counts) if self._is_connected else (1, 1)
+        if units != 1:
+            local = self._local_buffers(uses, units, group)
+            links = [_link(launch, units, group, local) for launch in launches]
             # In the arena, all of a chain's temporaries would be live at once.
-            if plan_memory(links, alignment, LOCAL) <= self._chaining.local_bytes:
-                return [*self._before, Chain(count, links), *self._after.launches]
+            nbytes = plan_memory(links, alignment, LOCAL)
+            if estimate(nbytes) <= chaining.local_bytes:
+                chain = Chain(units, group, links, Buffer(nbytes * chaining.threads), nbytes)
+                return [*self._before, chain, *self._after.launches]
         return [*self._before, *launches, *self._after.launches]
 
-    def _local_buffers(self, uses: Counter[Buffer], count: int) -> dict[Buffer, Buffer]:
+    def _local_buffers(
+        self, uses: Counter[Buffer], units: Size, group: int
+    ) -> dict[Buffer, Buffer]:
         """Return a buffer of one block's size for each temporary that only this run uses."""
         own = Counter(b.root()[0] for launch in self._links.launches for b in buffers_of(launch))
         return {
-            root: Buffer(root.nbytes // count, LOCAL)
+            root: Buffer(root.nbytes // units * group, LOCAL)
             for root, reaches in self._links.reaches.items()
             if root.base is None
             and own[root] == uses[root]
-            and all(reach.slabs(0, root.nbytes) % count == 0 for reach in reaches)
+            and _divides(units, [reach.slabs(0, root.nbytes) for reach in reaches])
         }
 
 
-def _link(launch: Launch, count: int, local: dict[Buffer, Buffer]) -> Launch:
-    """Return the launch for the first of `count` blocks."""
-    kernel, grid = launch.kernel, block_grid(launch.kernel, count)
-    pointers, advances = list(launch.pointers), [(0, 0)] * len(launch.pointers)
+def _link(launch: Launch, units: Size, group: int, local: dict[Buffer, Buffer]) -> Launch:
+    """Return the launch for the first block."""
+    kernel, grid = launch.kernel, block_grid(launch.kernel, units)
+    pointers = list(launch.pointers)
+    advances: list[tuple[Size, Size]] = [(0, 0)] * len(pointers)
     for op in kernel.ops:
         if op.name in ("load", "store"):
             slot = op.detail.slot
@@ -193,6 +210,7 @@ def _link(launch: Launch, count: int, local: dict[Buffer, Buffer]) -> Launch:
                 pointers[slot] = Pointer(local[root], within + launch.pointers[slot].offset)
                 continue
             axes = zip((*op.detail.strides, 0), (*kernel.sizes, 1), grid)
-            down, across = (stride * size // parts for stride, size, parts in axes)
-            advances[slot] = (down * op.dtype.itemsize, across * op.dtype.itemsize)
-    return Launch(block_of(kernel, count), pointers, launch.lines, grid[1], tuple(advances))
+            down, across = (stride * (size // parts) for stride, size, parts in axes)
+            advances[slot] = (down * group * op.dtype.itemsize, across * op.dtype.itemsize)
+    block = block_of(kernel, units, block_units(group))
+    return Launch(block, pointers, launch.lines, grid[1], tuple(advances))

@@ -16,18 +16,20 @@ from oarlock.executor.lowering.fusion import Task
 from oarlock.executor.lowering.nests import Expression, load, store
 from oarlock.executor.lowering.rules import reshaped, result_shape, rule, widened
 from oarlock.executor.lowering.schedule import Matmul
-from oarlock.executor.lowering.views import Ints, View, dense_strides, zeros
+from oarlock.executor.lowering.views import View, dense_strides, zeros
 from oarlock.ir import primitives as p
+from oarlock.ir.assumptions import estimate, surely_at_most
 from oarlock.ir.graph import Node, Value
+from oarlock.ir.sizes import Dim, Shape, Size, active, ceil_div, numel
 
 
 class _Axis(NamedTuple):
     """A loop of a contraction, and its stride in each view. Without one in the result, it sums."""
 
-    size: int
-    x: int
-    y: int
-    result: int | None = None
+    size: Size
+    x: Size
+    y: Size
+    result: Size | None = None
 
 
 def _contract(
@@ -43,7 +45,7 @@ def _contract(
     total = Expression("reduce", product.dtype, (product,), "add")
     if result.dtype is not total.dtype:
         total = Expression("cast", result.dtype, (total,))
-    free = [axis for axis in axes if axis.result is not None and axis.size > 1]
+    free = [axis for axis in axes if axis.result is not None and axis.size != 1]
     # Tiles pay only if each operand is reused along some axis.
     has_reuse = any(not axis.x for axis in free) and any(not axis.y for axis in free)
     block.run(
@@ -60,13 +62,15 @@ def _matmul(block: Block, node: Node, x: View, y: View) -> View:
     if not depth:
         return zeros(dtype, shape)
     result = block.new(dtype, shape)
-    if dtype.kind == "float" and depth > 1:
+    if dtype.kind == "float" and depth != 1:
         target = block.target
-        if not target.generates_contractions or target.prefers_blas(dtype, result.size * depth):
+        if not target.generates_contractions or target.prefers_blas(
+            dtype, estimate(result.size * depth)
+        ):
             _call_blas(block, x, y, result)
             return result
-        if node.inputs[1] in block.weights and shape[-2] > 1:
-            y = _prepared_weight(block, node.inputs[1], y)
+        if node.inputs[1] in block.weights and shape[-2] != 1:
+            y = prepared_weight(block, node.inputs[1], y)
         x, y = block.in_memory(x, widened(dtype)), block.in_memory(y, widened(dtype))
     x, y = x.broadcast(shape[:-2] + x.shape[-2:]), y.broadcast(shape[:-2] + y.shape[-2:])
     axes = [_Axis(*each) for each in zip(shape[:-2], x.strides, y.strides, result.strides)]
@@ -76,11 +80,13 @@ def _matmul(block: Block, node: Node, x: View, y: View) -> View:
     return result
 
 
-def _prepared_weight(block: Block, weight: Value, view: View) -> View:
+def prepared_weight(block: Block, weight: Value, view: View) -> View:
     """Return a copy that products can read without packing it each time.
 
     Its rows are an odd number of cache lines apart, so that they spread over all of the cache.
     """
+    if isinstance(view.shape[-1], Dim):
+        return view
     if weight not in block.prepared:
         dtype = widened(view.dtype)
         line = 64 // dtype.itemsize
@@ -92,8 +98,8 @@ def _prepared_weight(block: Block, weight: Value, view: View) -> View:
 
 def _call_blas(block: Block, x: View, y: View, result: View) -> None:
     batch, (rows, columns) = result.shape[:-2], result.shape[-2:]
-    count = math.prod(batch)
-    if math.prod(y.shape[:-2]) == 1:  # One tall product is better than many small ones.
+    count = numel(batch)
+    if numel(y.shape[:-2]) == 1:  # One tall product is better than many small ones.
         rows, count, batch = rows * count, 1, ()
         x, y = reshaped(block, x, (rows, x.shape[-1])), reshaped(block, y, y.shape[-2:])
     x, y = _blas_operand(block, x, batch), _blas_operand(block, y, batch)
@@ -101,25 +107,25 @@ def _call_blas(block: Block, x: View, y: View, result: View) -> None:
     block.tasks.append(Task(Matmul(x, y, flat), [x.buffer, y.buffer], [result.buffer]))
 
 
-def _blas_operand(block: Block, view: View, batch: Ints) -> View:
+def _blas_operand(block: Block, view: View, batch: Shape) -> View:
     rows, columns = view.shape[-2:]
-    shape = (math.prod(batch), rows, columns)
+    shape = (numel(batch), rows, columns)
     view = block.in_memory(view).broadcast((*batch, rows, columns))
     flat = view.reshape(shape)
     if flat is not None and flat.strides[0] >= 0:
         between, down, across = flat.strides
-        if (columns == 1 or across == 1) and (rows == 1 or down >= columns):
-            return flat._replace(strides=(between, down if rows > 1 else columns, 1))
-        if (rows == 1 or down == 1) and (columns == 1 or across >= rows):
-            return flat._replace(strides=(between, 1, across if columns > 1 else rows))
+        if (columns == 1 or across == 1) and (rows == 1 or surely_at_most(columns, down)):
+            return flat._replace(strides=(between, down if rows != 1 else columns, 1))
+        if (rows == 1 or down == 1) and (columns == 1 or surely_at_most(rows, across)):
+            return flat._replace(strides=(between, 1, across if columns != 1 else rows))
     return View(block.copy(view).buffer, view.dtype, shape, (rows * columns, columns, 1))
 
 
-def _channels_last(rank: int) -> Ints:
+def _channels_last(rank: int) -> tuple[int, ...]:
     return (0, *range(2, rank), 1)
 
 
-def _padded(block: Block, x: View, padding: Sequence[tuple[int, int]]) -> View:
+def _padded(block: Block, x: View, padding: Sequence[tuple[Size, Size]]) -> View:
     """Return `x` with zeros around it, channels last, in the dtype in which it is computed."""
     order, dtype = _channels_last(len(x.shape)), widened(x.dtype)
     block.owned -= {x.source}  # So that the same view goes on meaning the same values.
@@ -140,7 +146,7 @@ def _padded(block: Block, x: View, padding: Sequence[tuple[int, int]]) -> View:
     return result
 
 
-def _patches(block: Block, node: Node, x: View, y: Ints, w: Ints) -> tuple[View, Ints]:
+def _patches(block: Block, node: Node, x: View, y: Shape, w: Shape) -> tuple[View, tuple[int, ...]]:
     """Return ``[batch, channels, *positions, *window]``, and the weight's layout to go with it.
 
     A convolution and its weight's gradient share these windows of `x`.
@@ -148,7 +154,7 @@ def _patches(block: Block, node: Node, x: View, y: Ints, w: Ints) -> tuple[View,
     geometry = [node.attributes[name] for name in ("padding", "strides", "dilations")]
     rank = len(w)
     # Whichever is smaller, the windows or the weight, is copied into the other's order.
-    copies_windows = y[0] * math.prod(y[2:]) * node.attributes["groups"] <= w[0]
+    copies_windows = estimate(y[0] * numel(y[2:]) * node.attributes["groups"]) <= estimate(w[0])
     key = (x, w, copies_windows, *geometry)
     if key not in block.prepared:
         patches = _padded(block, x, geometry[0]).windows(
@@ -162,7 +168,7 @@ def _patches(block: Block, node: Node, x: View, y: Ints, w: Ints) -> tuple[View,
 
 def _convolution_axes(
     node: Node, patches: View, w: View, y: View
-) -> list[tuple[int, int, int, int]]:
+) -> list[tuple[Size, Size, Size, Size]]:
     """Return the size of each loop of a convolution, and its stride in each of the three."""
     groups, rank = node.attributes["groups"], len(w.shape)
     outputs, inputs = w.shape[0] // groups, w.shape[1]
@@ -210,7 +216,7 @@ class _Phase(NamedTuple):
     """
 
     start: int
-    inputs: int
+    inputs: Size
     taps: int
     last_tap: int
     tap_step: int
@@ -218,17 +224,25 @@ class _Phase(NamedTuple):
     output_step: int
 
 
-def _phases(size: int, window: int, stride: int, dilation: int, low: int) -> list[_Phase]:
+def _phases(size: Size, window: int, stride: int, dilation: int, low: int) -> list[_Phase]:
     common = math.gcd(stride, dilation)
     phases = []
-    for start in range(min(stride, size)):
+    for start in range(stride if size >= stride else size):
         taps = [tap for tap in range(window) if (start + low - tap * dilation) % stride == 0]
         last = taps[-1] if taps else 0
         first = (start + low - last * dilation) // stride
-        inputs = len(range(start, size, stride))
+        inputs = ceil_div(size - start, stride)
         steps = (stride // common, first, dilation // common)
         phases.append(_Phase(start, inputs, len(taps), last, *steps))
     return phases
+
+
+def _upper_bound(size: Size) -> int:
+    """Return a little more than the example of `size`, and guard that it stays within that."""
+    assert active.assumptions is not None
+    bound = active.assumptions.example(size) + 1
+    active.assumptions.at_most(size, bound)
+    return bound
 
 
 @rule(p.conv_input_gradient)
@@ -238,13 +252,17 @@ def _conv_input_gradient(block: Block, node: Node, y: View, w: View) -> View:
     strides = node.attributes["strides"]
     if not y.size or not w.size:
         return zeros(y.dtype, shape)
-    lows = [low for low, _ in node.attributes["padding"]]
-    phases = list(map(_phases, shape[2:], w.shape[2:], strides, node.attributes["dilations"], lows))
+    lows, window = [int(low) for low, _ in node.attributes["padding"]], [*map(int, w.shape[2:])]
+    phases = list(map(_phases, shape[2:], window, strides, node.attributes["dilations"], lows))
     padding = []
     for size, along in zip(y.shape[2:], phases):
         met = [phase for phase in along if phase.taps]
-        ends = [each.first + each.inputs + (each.taps - 1) * each.output_step for each in met]
-        padding.append((-min([0, *(phase.first for phase in met)]), max([size, *ends]) - size))
+        excess = [
+            each.first + each.inputs + (each.taps - 1) * each.output_step - size for each in met
+        ]
+        # An expression here is the difference of two quotients of one size, which varies by 1.
+        high = max([0, *(n if isinstance(n, int) else _upper_bound(n) for n in excess)])
+        padding.append((-min([0, *(phase.first for phase in met)]), high))
     x = block.new(y.dtype, shape, _channels_last(len(shape)))
     y = _padded(block, y, padding)
     # Reversed taps run the same way through memory as the outputs that they meet.

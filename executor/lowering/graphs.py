@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -10,40 +9,50 @@ import numpy as np
 
 from oarlock.executor.devices import CPU
 from oarlock.executor.interpreter import node_kernel
-from oarlock.executor.lowering import contractions  # noqa: F401
-from oarlock.executor.lowering.block import Block, Constants
+from oarlock.executor.lowering.block import Bases, Block
 from oarlock.executor.lowering.chains import form_chains
+from oarlock.executor.lowering.contractions import prepared_weight
 from oarlock.executor.lowering.fusion import Task
 from oarlock.executor.lowering.memory import plan_memory
 from oarlock.executor.lowering.rules import RULES
 from oarlock.executor.lowering.schedule import (
     FIRST_INPUT,
     Branch,
+    Cursor,
     Library,
     Loop,
     Pointer,
+    Repeat,
     Schedule,
     Step,
     StopIfFailed,
     Target,
 )
-from oarlock.executor.lowering.views import Buffer, Ints, View, dense_strides, zeros
+from oarlock.executor.lowering.views import Buffer, View, dense_strides, zeros
 from oarlock.ir import primitives as p
 from oarlock.ir.graph import Graph, Node, Value
-from oarlock.ir.passes import convolutions_as_matmul, merge_sums, recompute_cheap_values, simplify
+from oarlock.ir.passes import (
+    convolutions_as_matmul,
+    hoist_from_scans,
+    merge_sums,
+    recompute_cheap_values,
+    simplify,
+)
 from oarlock.ir.passes.rewriter import shape_of
+from oarlock.ir.sizes import Shape, Size, numel
 
 # The right operand of this many products is laid out for them once.
 LEAST_REUSES = 6
 
 
-def lower(graph: Graph, target: Target, strides: Sequence[Ints] = ()) -> Schedule:
-    """Return the schedule that runs a graph whose sizes are known.
+def lower(graph: Graph, target: Target, strides: Sequence[Shape] = ()) -> Schedule:
+    """Return the schedule that runs a graph. Unknown sizes need `specialise.generalise`'s guards.
 
     With `strides`, in elements, the inputs have those and need not be C-contiguous.
     """
     graph = optimise(graph, target)
-    block = Block(target, Constants(target.alignment))
+    first_cursor = FIRST_INPUT + len(graph.inputs) + len(graph.outputs)
+    block = Block(target, Bases(target.alignment, first_cursor))
     ends = [
         _in_base(v, base) for base, v in enumerate([*graph.inputs, *graph.outputs], FIRST_INPUT)
     ]
@@ -63,14 +72,15 @@ def lower(graph: Graph, target: Target, strides: Sequence[Ints] = ()) -> Schedul
         inputs=[value.type for value in graph.inputs],
         outputs=[value.type for value in graph.outputs],
         updated=updated,
+        cursors=block.bases.next_cursor - first_cursor,
         arena_bytes=plan_memory(steps, target.alignment),
-        constants=np.frombuffer(block.constants.data, np.uint8),
+        constants=np.frombuffer(block.bases.data, np.uint8),
     )
 
 
 def optimise(graph: Graph, target: Target) -> Graph:
     """Return the graph after the passes."""
-    graph = merge_sums(simplify(graph, _evaluate))
+    graph = merge_sums(hoist_from_scans(simplify(graph, _evaluate)))
     if not target.generates_contractions:
         graph = convolutions_as_matmul(graph)
     graph = simplify(graph, _evaluate)
@@ -83,7 +93,7 @@ def _evaluate(node: Node, arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 def _in_base(value: Value, base: int) -> View:
     shape, dtype = shape_of(value), value.type.dtype
-    return View(Buffer(math.prod(shape) * dtype.itemsize, base), dtype, shape, dense_strides(shape))
+    return View(Buffer(numel(shape) * dtype.itemsize, base), dtype, shape, dense_strides(shape))
 
 
 def _lower_nodes(block: Block, graph: Graph, inputs: Sequence[View]) -> list[View]:
@@ -101,7 +111,7 @@ def _lower_nodes(block: Block, graph: Graph, inputs: Sequence[View]) -> list[Vie
 
     bind(graph.inputs, inputs)
     products = Counter(node.inputs[1] for node in graph.nodes if node.primitive is p.matmul)
-    block.weights = {value for value, count in products.items() if count >= LEAST_REUSES}
+    block.weights |= {value for value, count in products.items() if count >= LEAST_REUSES}
     for time, node in enumerate(graph.nodes):
         operands = [views[value] for value in node.inputs]
         first = operands[0].source if operands else None
@@ -119,6 +129,8 @@ def _lower_node(block: Block, node: Node, operands: list[View]) -> list[View]:
         return _cond(block, node, operands)
     if node.primitive is p.while_:
         return _while(block, node, operands)
+    if node.primitive is p.scan:
+        return _scan(block, node, operands)
     is_complex = any(value.type.dtype.kind == "complex" for value in node.inputs + node.outputs)
     if is_complex or node.primitive not in RULES:
         return _library(block, node, operands)
@@ -141,7 +153,7 @@ def _cond(block: Block, node: Node, operands: list[View]) -> list[View]:
     results = [block.new(value.type.dtype, shape_of(value)) for value in node.outputs]
     arms = []
     for graph in node.subgraphs:
-        arm = Block(block.target, block.constants)
+        arm = Block(block.target, block.bases)
         for result, found in zip(results, _lower_nodes(arm, graph, operands[1:])):
             arm.deliver(result, found)
         arms.append(arm)
@@ -154,12 +166,51 @@ def _cond(block: Block, node: Node, operands: list[View]) -> list[View]:
 def _while(block: Block, node: Node, operands: list[View]) -> list[View]:
     count = len(node.outputs)
     carried = [block.copy(view) for view in operands[:count]]
-    body = Block(block.target, block.constants)
+    body = Block(block.target, block.bases)
     body.owned.update(view.buffer for view in carried)
     inputs = carried + operands[count:]
     _overwrite(body, carried, _lower_nodes(body, node.subgraphs[0], inputs), guarded=False)
     _add_control(block, Loop(Pointer.to(carried[0]), body.finish()), inputs, carried, True)
     return carried
+
+
+def _scan(block: Block, node: Node, operands: list[View]) -> list[View]:
+    graph, length, count = (node.attributes[name] for name in ("body", "length", "carried"))
+    stacked = [block.new(value.type.dtype, shape_of(value)) for value in node.outputs[count:]]
+    if not length:
+        return operands[:count] + stacked
+    end, cursors = count + node.attributes["sequences"], []
+
+    def row(view: View, nbytes: Size) -> View:
+        """Return the trip's row of a sequence, in a base of its own."""
+        step = view.strides[0] * view.dtype.itemsize
+        first, step = (step * (length - 1), -step) if node.attributes["reverse"] else (0, step)
+        cursors.append(Cursor(block.bases.add_cursor(), Pointer(view.buffer, first), step))
+        buffer = Buffer(nbytes, cursors[-1].base)
+        return View(buffer, view.dtype, view.shape[1:], view.strides[1:], view.offset)
+
+    carried = [block.copy(view) for view in operands[:count]]
+    sequences = [block.in_memory(view) for view in operands[count:end]]
+    inputs = [*carried, *(row(view, view.buffer.nbytes) for view in sequences), *operands[end:]]
+    body = Block(block.target, block.bases)
+    body.owned.update(view.buffer for view in carried)
+    weights = {each.inputs[1] for each in graph.nodes if each.primitive is p.matmul}
+    for value, outer, view in list(zip(graph.inputs, node.inputs, operands))[end:]:
+        if value in weights:
+            body.prepared[value] = prepared_weight(block, outer, view)
+            body.weights.add(value)
+    results = _lower_nodes(body, graph, inputs)
+    for whole, result in zip(stacked, results[count:]):
+        body.deliver(row(whole, numel(whole.shape[1:]) * whole.dtype.itemsize), result)
+    _overwrite(body, carried, results[:count], guarded=False)
+    read = [
+        *carried,
+        *sequences,
+        *operands[end:],
+        *(body.prepared[value] for value in graph.inputs if value in body.prepared),
+    ]
+    _add_control(block, Repeat(length, cursors, body.finish()), read, carried + stacked, True)
+    return carried + stacked
 
 
 def _add_control(

@@ -8,6 +8,8 @@ from collections.abc import Container, Sequence
 from oarlock.executor.lowering.nests import Access, Expression, Nest
 from oarlock.executor.lowering.schedule import Address, Kernel, Launch, Op, Pointer
 from oarlock.executor.lowering.views import Buffer
+from oarlock.ir.assumptions import estimate
+from oarlock.ir.sizes import Size
 
 
 def loaded_buffers(nest: Nest) -> set[Buffer]:
@@ -105,9 +107,9 @@ class _Body:
         return renumbered, sum(ops[position][1] for position in order)
 
 
-def _join_axes(nest: Nest, accesses: Sequence[Access]) -> list[tuple[int, int]]:
+def _join_axes(nest: Nest, accesses: Sequence[Access]) -> list[tuple[Size, int]]:
     """Return the kernel's axes: a size, and the axis of the nest whose strides it has."""
-    in_memory = [access.strides for access in accesses if access.buffer is not None]
+    in_memory = [[*map(estimate, each.strides)] for each in accesses if each.buffer is not None]
 
     def slowness(axis: int) -> tuple[bool, float]:
         steps = [math.log(abs(strides[axis])) for strides in in_memory if strides[axis]]
@@ -119,7 +121,7 @@ def _join_axes(nest: Nest, accesses: Sequence[Access]) -> list[tuple[int, int]]:
         is_even = all(a.strides[slow] == a.strides[fast] * nest.sizes[fast] for a in accesses)
         return is_even and nest.is_inner[slow] == nest.is_inner[fast]
 
-    axes: list[tuple[int, int]] = []
+    axes: list[tuple[Size, int]] = []
     for axis in sorted(range(len(nest.sizes)), key=slowness):
         size = nest.sizes[axis]
         if axes and continues(axes[-1][1], axis):

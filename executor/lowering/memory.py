@@ -3,29 +3,52 @@
 from __future__ import annotations
 
 import bisect
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from oarlock.executor.lowering.schedule import ARENA, Loop, Step, buffers_of, inner_blocks
+from oarlock.executor.lowering.schedule import ARENA, Loop, Repeat, Step, buffers_of, inner_blocks
 from oarlock.executor.lowering.views import Buffer
+from oarlock.ir.sizes import Size, ceil_div
 
 
-def plan_memory(steps: Sequence[Step], alignment: int, base: int = ARENA) -> int:
-    """Give each temporary its place in the arena, or in `LOCAL`, and return the bytes needed."""
+def plan_memory(steps: Sequence[Step], alignment: int, base: int = ARENA) -> Size:
+    """Give each temporary its place in the arena, or in `LOCAL`, and return the bytes needed.
+
+    Temporaries whose sizes are multiples of one expression are planned together, in units of it.
+    """
     lifetimes = _Lifetimes(None if base == ARENA else base)
     lifetimes.walk(steps)
     born, dying = defaultdict(list), defaultdict(list)
     for buffer, first in lifetimes.first.items():
         born[first].append(buffer)
         dying[lifetimes.last[buffer]].append(buffer)
-    arena = _Arena()
-    sizes = {buffer: -(-buffer.nbytes // alignment) * alignment for buffer in lifetimes.first}
+    sizes = {buffer: _aligned(buffer.nbytes, alignment) for buffer in lifetimes.first}
+    arenas: dict[Size, _Arena] = defaultdict(_Arena)
+    places = {}
     for time in range(lifetimes.now + 1):
         for buffer in born[time]:
-            buffer.base, buffer.offset = base, arena.take(sizes[buffer])
+            unit, count = sizes[buffer]
+            places[buffer] = arenas[unit].take(count)
         for buffer in dying[time]:
-            arena.give_back(buffer.offset, sizes[buffer])
-    return arena.size
+            unit, count = sizes[buffer]
+            arenas[unit].give_back(places[buffer], count)
+    starts: dict[Size, Size] = {}
+    total: Size = 0
+    for unit, arena in arenas.items():
+        starts[unit], total = total, total + unit * arena.size
+    for buffer, (unit, _) in sizes.items():
+        buffer.base, buffer.offset = base, starts[unit] + unit * places[buffer]
+    return total
+
+
+def _aligned(nbytes: Size, alignment: int) -> tuple[Size, int]:
+    """Return a unit and a multiple of the alignment, whose product is room for `nbytes`."""
+    if isinstance(nbytes, int):
+        return 1, -(-nbytes // alignment) * alignment
+    scale = math.gcd(*nbytes.terms.values())
+    rounding = alignment // math.gcd(scale, alignment)
+    return ceil_div(nbytes // scale, rounding), scale * rounding
 
 
 class _Lifetimes:
@@ -48,7 +71,7 @@ class _Lifetimes:
                 self.first.setdefault(buffer, start)
                 self.last[buffer] = start
             within = set(temporaries).union(*map(self.walk, inner_blocks(step)))
-            if isinstance(step, Loop):
+            if isinstance(step, (Loop, Repeat)):
                 # What came from before the loop is needed again on the next trip.
                 self.last.update({b: self.now for b in within if self.first[b] <= start})
             used |= within

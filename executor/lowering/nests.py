@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from oarlock.executor.lowering.views import Buffer, Fill, Ints, View
+from oarlock.executor.lowering.views import Buffer, Fill, View
+from oarlock.ir.assumptions import estimate
 from oarlock.ir.dtypes import DType
 from oarlock.ir.errors import SourceLine
+from oarlock.ir.sizes import Shape, Size, exact_quotient
 
 
 @dataclass(eq=False, slots=True)
@@ -16,15 +18,15 @@ class Access:
     """Where a load or a store goes; with no buffer, the value of an ``index``."""
 
     buffer: Buffer | None
-    offset: int
-    strides: Ints
-    lookups: tuple[tuple[int, int], ...] = ()
+    offset: Size
+    strides: Shape
+    lookups: tuple[tuple[Size, Size], ...] = ()
     is_store: bool = False
     is_piece: bool = False  # A store that overlaps no other piece of its buffer.
     is_inner: bool = False
 
     @property
-    def place(self) -> tuple[Buffer | None, int, Ints, bool]:
+    def place(self) -> tuple[Buffer | None, Size, Shape, bool]:
         """Equal for accesses that reach the same element at each position."""
         return self.buffer, self.offset, self.strides, self.is_inner
 
@@ -47,7 +49,7 @@ class Statement(NamedTuple):
     line: SourceLine | None
 
 
-def load(view: View, *indices: Expression, lookups: Sequence[tuple[int, int]] = ()) -> Expression:
+def load(view: View, *indices: Expression, lookups: Sequence[tuple[Size, Size]] = ()) -> Expression:
     """Return the element of `view`, which has an axis for each axis of the nest."""
     if isinstance(view.source, Fill):
         return Expression("constant", view.dtype, detail=view.source.bits)
@@ -60,7 +62,7 @@ def store(
     view: View,
     value: Expression,
     *indices: Expression,
-    lookups: Sequence[tuple[int, int]] = (),
+    lookups: Sequence[tuple[Size, Size]] = (),
     combine: str = "set",
     is_piece: bool = False,
 ) -> Expression:
@@ -72,8 +74,8 @@ def store(
 class _Axis(NamedTuple):
     """An axis of a merged nest. For each side: its old axis, and how far one step moves on it."""
 
-    size: int
-    origins: tuple[tuple[int, int] | None, tuple[int, int] | None]
+    size: Size
+    origins: tuple[tuple[int, Size] | None, tuple[int, Size] | None]
 
 
 class Nest:
@@ -81,14 +83,14 @@ class Nest:
 
     def __init__(
         self,
-        shape: Ints,
+        shape: Shape,
         statement: Statement,
         inner_axes: Sequence[int] = (),
         *,
         is_ordered: bool = False,
         is_contraction: bool = False,
     ) -> None:
-        kept = [axis for axis, size in enumerate(shape) if size > 1]
+        kept = [axis for axis, size in enumerate(shape) if size != 1]
         self.sizes = [shape[axis] for axis in kept]
         self.is_inner = [axis in inner_axes for axis in kept]
         reduces = any(self.is_inner)
@@ -125,11 +127,11 @@ class Nest:
         ]
         # A nest with no inner axes goes wholly inside or wholly after the other's inner loop.
         goes_inside = mine.is_inner or theirs.is_inner
-        moved: dict[Access, tuple[Ints, bool]] = {}
+        moved: dict[Access, tuple[Shape, bool]] = {}
         for number, side in enumerate(sides):
             origins = [axis.origins[number] for axis in axes]
             inside = goes_inside and not any(side.is_inner)
-            new_strides: dict[Ints, Ints] = {}
+            new_strides: dict[Shape, Shape] = {}
             for access in side.accesses:
                 old = access.strides
                 if old not in new_strides:
@@ -159,16 +161,17 @@ class Nest:
         axes = []
         while left and right:
             (step, size, a, a_scale), (other_step, other_size, b, b_scale) = left.pop(), right.pop()
-            common = min(size, other_size)
-            if step != other_step or not step or size % common or other_size % common:
+            common = other_size if exact_quotient(other_size, size) is None else size
+            rest, other_rest = exact_quotient(size, common), exact_quotient(other_size, common)
+            if step != other_step or step == 0 or rest is None or other_rest is None:
                 return None
             if both_reduce and self.is_inner[a] != other.is_inner[b]:
                 return None
             axes.append(_Axis(common, ((a, a_scale), (b, b_scale))))
-            if size > common:
-                left.append((step * common, size // common, a, a_scale * common))
-            if other_size > common:
-                right.append((step * common, other_size // common, b, b_scale * common))
+            if rest != 1:
+                left.append((step * common, rest, a, a_scale * common))
+            if other_rest != 1:
+                right.append((step * common, other_rest, b, b_scale * common))
         if left or right:
             return None
         axes.reverse()
@@ -179,11 +182,12 @@ class Nest:
         """Return the axes whose loops do not enclose `access`."""
         return [] if access.is_inner else [a for a, inner in enumerate(self.is_inner) if inner]
 
-    def _spanned(self, access: Access) -> list[tuple[int, int, int, int]]:
+    def _spanned(self, access: Access) -> list[tuple[Size, Size, int, Size]]:
         """Return (stride, size, axis, 1) for the loops around `access`, the least stride last."""
         beyond = self._beyond(access)
         spans = zip(access.strides, self.sizes, range(len(self.sizes)))
-        return sorted(((*span, 1) for span in spans if span[2] not in beyond), reverse=True)
+        inside = [(*span, 1) for span in spans if span[2] not in beyond]
+        return sorted(inside, key=lambda span: [*map(estimate, span)], reverse=True)
 
 
 def _without_totals(expression: Expression) -> Expression:
@@ -193,7 +197,7 @@ def _without_totals(expression: Expression) -> Expression:
     return expression._replace(args=tuple(map(_without_totals, expression.args)))
 
 
-def _conflict(writer: Nest, other: Nest, moved: dict[Access, tuple[Ints, bool]]) -> bool:
+def _conflict(writer: Nest, other: Nest, moved: dict[Access, tuple[Shape, bool]]) -> bool:
     """Return whether `other` would reach an element that `writer` writes at another position."""
     stores: dict[Buffer | None, list[Access]] = {}
     for access in writer.accesses:

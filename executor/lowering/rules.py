@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -10,13 +9,15 @@ import numpy as np
 
 from oarlock.executor.lowering.block import Block
 from oarlock.executor.lowering.nests import Expression, load, store
-from oarlock.executor.lowering.views import Ints, View, dense_strides, filled, positions, zeros
+from oarlock.executor.lowering.views import View, dense_strides, filled, positions, zeros
 from oarlock.executor.reference.elementwise import as_scalar
 from oarlock.ir import dtypes, primitives as p
+from oarlock.ir.assumptions import estimate
 from oarlock.ir.dtypes import DType
 from oarlock.ir.graph import Node
 from oarlock.ir.passes.rewriter import shape_of
 from oarlock.ir.primitives import Primitive
+from oarlock.ir.sizes import Dim, Shape, Size, numel
 
 Rule = Callable[..., View]
 _R = TypeVar("_R", bound=Rule)
@@ -34,21 +35,23 @@ def rule(*primitives: Primitive) -> Callable[[_R], _R]:
     return register
 
 
-def result_shape(node: Node) -> Ints:
-    """Return the shape of a node's only result, whose sizes are known."""
+def result_shape(node: Node) -> Shape:
+    """Return the shape of a node's only result."""
     return shape_of(node.outputs[0])
 
 
-def full(value: float, dtype: DType, shape: Ints) -> View:
+def full(value: float, dtype: DType, shape: Shape) -> View:
     """Return a view that holds one number."""
     return filled(as_scalar(value, dtype).tobytes(), dtype, shape)
 
 
-def leading_order(views: Sequence[View]) -> Ints:
+def leading_order(views: Sequence[View]) -> tuple[int, ...]:
     """Return the layout of the view with the most distinct elements, for a result to follow."""
-    leader = max(views, key=lambda v: math.prod(n for n, s in zip(v.shape, v.strides) if s))
+    leader = max(
+        views, key=lambda v: estimate(numel(n for n, s in zip(v.shape, v.strides) if s != 0))
+    )
     order = leader.order
-    moving = [axis for axis in order if leader.strides[axis] and leader.shape[axis] > 1]
+    moving = [axis for axis in order if leader.strides[axis] != 0 and leader.shape[axis] != 1]
     if moving == sorted(moving):
         return order
     # A layout that was chosen, such as channels last, keeps its fastest axis when it is broadcast.
@@ -65,12 +68,16 @@ def _constant(block: Block, node: Node) -> View:
     array: np.ndarray = node.attributes["literal"].array
     if array.size == 1:
         return filled(array.tobytes(), node.outputs[0].type.dtype, array.shape)
-    return block.constants.add(array)
+    return block.bases.add_constant(array)
 
 
 @rule(p.full)
 def _full(block: Block, node: Node) -> View:
-    return full(node.attributes["value"], node.attributes["dtype"], result_shape(node))
+    value, dtype, shape = node.attributes["value"], node.attributes["dtype"], result_shape(node)
+    if not isinstance(value, Dim):
+        return full(value, dtype, shape)
+    size = positions((), (), value)
+    return (size if dtype is size.dtype else block.copy(size, dtype=dtype)).broadcast(shape)
 
 
 @rule(p.stop_gradient)
@@ -88,7 +95,9 @@ def _elementwise(block: Block, node: Node, *operands: View) -> View:
     shape, dtype = result_shape(node), node.outputs[0].type.dtype
     views = [operand.broadcast(shape) for operand in operands]
     # Along an axis on which no operand moves, one result serves for all.
-    needed = tuple(n if any(v.strides[axis] for v in views) else 1 for axis, n in enumerate(shape))
+    needed = tuple(
+        n if any(v.strides[axis] != 0 for v in views) else 1 for axis, n in enumerate(shape)
+    )
     result = block.new(dtype, needed, leading_order(views))
     detail = None
     if node.primitive is p.checked_index:
@@ -133,7 +142,7 @@ def _scan(block: Block, node: Node, x: View) -> View:
     return result
 
 
-def reshaped(block: Block, x: View, shape: Ints) -> View:
+def reshaped(block: Block, x: View, shape: Shape) -> View:
     """Return `x` in another shape, copied only if no strides give it."""
     result = x.reshape(shape) or block.copy(x).reshape(shape)
     assert result is not None
@@ -176,7 +185,8 @@ def _update_slice(block: Block, node: Node, x: View, value: View) -> View:
 @rule(p.concat)
 def _concat(block: Block, node: Node, *parts: View) -> View:
     result = block.new(parts[0].dtype, result_shape(node), leading_order(parts))
-    axis, start = node.attributes["axis"], 0
+    axis = node.attributes["axis"]
+    start: Size = 0
     for part in parts:
         block.deliver(result.narrow(axis, start, part.shape[axis]), part)
         start += part.shape[axis]
@@ -194,7 +204,7 @@ def _overlap_add(block: Block, node: Node, x: View) -> View:
     if overlaps and (x.dtype.is_narrow or not block.target.scatters_windows):
         _collect_windows(block, result, x, strides, dilations)
         return result
-    if overlaps or x.size < result.size:
+    if overlaps or x.size != result.size:
         block.write(result, zeros(x.dtype, shape))
     places = result.windows(x.shape, strides, dilations)
     if overlaps:
@@ -205,13 +215,15 @@ def _overlap_add(block: Block, node: Node, x: View) -> View:
     return result
 
 
-def _collect_windows(block: Block, result: View, x: View, strides: Ints, dilations: Ints) -> None:
+def _collect_windows(block: Block, result: View, x: View, strides: Shape, dilations: Shape) -> None:
     """Sum, for each element of `result`, over the windows that hold it. That needs no scatter."""
     rank, lead = len(result.shape), len(result.shape) - len(strides)
     space = result.shape + x.shape[rank:]
     x = block.in_memory(x)
 
-    def number(value: int) -> Expression:
+    def number(value: Size) -> Expression:
+        if isinstance(value, Dim):
+            return load(positions(space, (0,) * len(space), value))
         return load(full(value, dtypes.int64, ()))
 
     def test(name: str, *args: Expression) -> Expression:
@@ -219,7 +231,7 @@ def _collect_windows(block: Block, result: View, x: View, strides: Ints, dilatio
 
     indices, tests = [], []
     for axis, stride, dilation in zip(range(lead, rank), strides, dilations):
-        steps = [0] * len(space)
+        steps: list[Size] = [0] * len(space)
         steps[axis], steps[axis + len(strides)] = 1, -dilation
         index = start = load(positions(space, tuple(steps)))
         tests.append(test("less_equal", number(0), start))
@@ -242,8 +254,8 @@ def _collect_windows(block: Block, result: View, x: View, strides: Ints, dilatio
 
 
 def _indexed(
-    x: View, indices: Sequence[View], shape: Ints
-) -> tuple[View, list[Expression], list[tuple[int, int]]]:
+    x: View, indices: Sequence[View], shape: Shape
+) -> tuple[View, list[Expression], list[tuple[Size, Size]]]:
     """Return what a load or a store needs to reach ``x[indices]``, which has `shape`."""
     rest = x.strides[len(indices) :]
     lead = len(shape) - len(rest)

@@ -1,7 +1,9 @@
 """What a back end receives: fused kernels in order, over planned memory.
 
-Memory is a short list of *bases*: the arena, the constants, each input and each output, in that
-order. Inputs and outputs are C-contiguous. Every `Buffer` lies at a fixed offset in one base.
+Memory is a short list of *bases*: the arena, the constants, each input, each output and each
+`Cursor`, in that order. Inputs and outputs are C-contiguous. Every `Buffer` lies in one base.
+
+Any size, stride or offset may be an expression in the sizes that a call is given.
 """
 
 from __future__ import annotations
@@ -17,6 +19,7 @@ from oarlock.executor.lowering.views import Buffer, View
 from oarlock.ir.dtypes import DType
 from oarlock.ir.errors import SourceLine
 from oarlock.ir.graph import Node, TensorType
+from oarlock.ir.sizes import Shape, Size, active, ceil_div, numel
 
 ARENA, CONSTANTS, FIRST_INPUT = 0, 1, 2
 # Not in the list: the memory that a thread has to itself while it runs a `Chain`.
@@ -31,8 +34,8 @@ class Address(NamedTuple):
     """
 
     slot: int
-    strides: tuple[int, ...]
-    lookups: tuple[tuple[int, int], ...] = ()
+    strides: Shape
+    lookups: tuple[tuple[Size, Size], ...] = ()
     combine: str = "set"  # Of a store: "set", "add", "multiply", "maximum" or "minimum".
 
 
@@ -80,13 +83,14 @@ class Kernel(NamedTuple):
                 ops[:split]                # a reduce accumulates
             ops[split:]                    # of the earlier operations, these use only reduces
 
-    Strides cover ``outer + inner``. With no inner axes, `split` is 0. No size is 0 or 1. Axes are
-    sorted by falling stride, within `outer` and within `inner`. Two slots may point to the same
-    memory only if the kernel reads each element before it writes it, at the same position.
+    Strides cover ``outer + inner``. With no inner axes, `split` is 0. No size is 0, and only an
+    expression may be 1. Axes are sorted by falling stride, within `outer` and within `inner`. Two
+    slots may point to the same memory only if the kernel reads each element before it writes it,
+    at the same position.
     """
 
-    outer: tuple[int, ...]
-    inner: tuple[int, ...]
+    outer: Shape
+    inner: Shape
     ops: tuple[Op, ...]
     split: int = 0
     # A scan or a scatter: the inner positions must be taken in order. (A scatter that combines
@@ -94,16 +98,19 @@ class Kernel(NamedTuple):
     is_ordered: bool = False
     # ops[:split] is load, load, multiply, reduce, and worth a register-tiled kernel.
     is_contraction: bool = False
+    # For a reduction in parts, one for each position on the first axis: the length of the first
+    # inner axis in all of them together, if the last part may be short.
+    uncut_length: Size | None = None
 
     @property
-    def sizes(self) -> tuple[int, ...]:
+    def sizes(self) -> Shape:
         """The sizes of all axes."""
         return self.outer + self.inner
 
     @property
-    def points(self) -> int:
+    def points(self) -> Size:
         """How many positions there are."""
-        return math.prod(self.sizes)
+        return numel(self.sizes)
 
     @property
     def can_fail(self) -> bool:
@@ -115,14 +122,14 @@ class Pointer(NamedTuple):
     """A number of bytes into a buffer."""
 
     buffer: Buffer
-    offset: int = 0
+    offset: Size = 0
 
     @staticmethod
     def to(view: View) -> Pointer:
         """Return the place of the first element of a view of a buffer."""
         return Pointer(view.buffer, view.offset * view.dtype.itemsize)
 
-    def locate(self) -> tuple[int, int]:
+    def locate(self) -> tuple[int, Size]:
         """Return the number of the base, and the offset in bytes within it."""
         root, offset = self.buffer.root()
         assert root.base is not None
@@ -138,8 +145,8 @@ class Launch:
     lines: tuple[SourceLine, ...] = ()
     # In a `Chain`, block `b` is at ``divmod(b, blocks_across)`` in a grid. For each slot,
     # `advances` has the bytes that a step down the grid, and a step across, add to its pointer.
-    blocks_across: int = 1
-    advances: tuple[tuple[int, int], ...] = ()
+    blocks_across: Size = 1
+    advances: tuple[tuple[Size, Size], ...] = ()
 
     @property
     def stored(self) -> list[Pointer]:
@@ -156,10 +163,22 @@ class Wave:
 
 @dataclass(eq=False)
 class Chain:
-    """For each of `count` independent blocks, advance the launches' pointers and run them."""
+    """For each of `count` independent blocks, advance the launches' pointers and run them.
 
-    count: int
+    The work is `units` equal pieces, and a block is `group` of them, or the rest at the end. A
+    kernel knows that number as `block_units`. Each thread's base `LOCAL` is a part of `room`.
+    """
+
+    units: Size
+    group: int
     launches: list[Launch]
+    room: Buffer
+    local_bytes: Size
+
+    @property
+    def count(self) -> Size:
+        """How many blocks there are."""
+        return ceil_div(self.units, self.group)
 
 
 @dataclass(eq=False)
@@ -174,6 +193,11 @@ class Matmul:
     x: View
     y: View
     result: View
+
+    @property
+    def views(self) -> tuple[View, View, View]:
+        """The operands and the result."""
+        return self.x, self.y, self.result
 
 
 @dataclass(eq=False)
@@ -192,7 +216,7 @@ class Library:
 class StopIfFailed:
     """Stop if the failure flag is set.
 
-    It follows every step that can fail and every `Loop`, and precedes every write to an input.
+    It follows every step that can fail and every loop, and precedes every write to an input.
     There is at most one, at the top level. Without updates there is none: read the flag at the end.
     """
 
@@ -213,19 +237,37 @@ class Loop:
     body: list[Step]
 
 
-Step = Launch | Wave | Chain | Matmul | Library | StopIfFailed | Branch | Loop
+class Cursor(NamedTuple):
+    """A base that lies at `start` in a loop's first trip, and then moves by `advance` bytes."""
+
+    base: int
+    start: Pointer
+    advance: Size
+
+
+@dataclass(eq=False)
+class Repeat:
+    """Run `body` `count` times, which is at least once."""
+
+    count: Size
+    cursors: list[Cursor]
+    body: list[Step]
+
+
+Step = Launch | Wave | Chain | Matmul | Library | StopIfFailed | Branch | Loop | Repeat
 
 
 class Chaining(Protocol):
     """What a back end that runs chains knows about their cost."""
 
-    local_bytes: int  # The room in base `LOCAL`.
+    threads: int
+    local_bytes: int  # The most that base `LOCAL` should hold.
 
-    def counts(self, kernel: Kernel) -> frozenset[int]:
+    def counts(self, kernel: Kernel) -> frozenset[Size]:
         """Return those of `cuts.block_counts` in which the kernel still runs well."""
 
-    def best_count(self, kernels: Sequence[Kernel], counts: frozenset[int]) -> int:
-        """Return the one of `counts` that suits these kernels, or 1 to leave them whole."""
+    def best_count(self, kernels: Sequence[Kernel], counts: frozenset[Size]) -> tuple[Size, int]:
+        """Return the units, among `counts`, and the group of a `Chain`; 1 unit for no chain."""
 
 
 @dataclass(frozen=True)
@@ -260,7 +302,8 @@ class Schedule:
     inputs: list[TensorType]
     outputs: list[TensorType]
     updated: list[int]  # The positions of the inputs that are written.
-    arena_bytes: int
+    cursors: int  # How many bases follow the outputs.
+    arena_bytes: Size
     constants: np.ndarray  # The bytes of base `CONSTANTS`.
 
     @property
@@ -270,9 +313,20 @@ class Schedule:
         return list(dict.fromkeys(launch.kernel for launch in launches))
 
 
+def block_units(group: int) -> Size:
+    """Return the symbol for the number of units in a block of a `Chain`."""
+    known = active.assumptions
+    return known.declare_count(f"units{group}", group) if known and group > 1 else 1
+
+
+def block_group(symbol: str) -> int:
+    """Return the group of one of `block_units`, or 0 for a size that the call is given."""
+    return int(symbol.removeprefix("units")) if symbol.startswith("units") else 0
+
+
 def inner_blocks(step: object) -> Sequence[list[Step]]:
     """Return the lists of steps within a step."""
-    if isinstance(step, Loop):
+    if isinstance(step, (Loop, Repeat)):
         return [step.body]
     return step.blocks if isinstance(step, Branch) else ()
 
@@ -291,9 +345,12 @@ def buffers_of(step: Step) -> list[Buffer]:
     if isinstance(step, Launch):
         return [pointer.buffer for pointer in step.pointers]
     if isinstance(step, (Wave, Chain)):
-        return [buffer for launch in step.launches for buffer in buffers_of(launch)]
+        named = [buffer for launch in step.launches for buffer in buffers_of(launch)]
+        return [*named, step.room] if isinstance(step, Chain) else named
+    if isinstance(step, Repeat):
+        return [cursor.start.buffer for cursor in step.cursors]
     if isinstance(step, Matmul):
-        return [step.x.buffer, step.y.buffer, step.result.buffer]
+        return [view.buffer for view in step.views]
     if isinstance(step, Library):
         return [view.buffer for view in step.operands + step.results]
     return [] if isinstance(step, StopIfFailed) else [step.test.buffer]

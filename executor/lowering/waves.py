@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 
 from oarlock.executor.lowering.fusion import Task
 from oarlock.executor.lowering.schedule import Launch, Matmul, Step, StopIfFailed, Wave
+from oarlock.ir.assumptions import count_of
 
 # A kernel of this many elements fills a GPU alone. Running it early would only cost memory.
 LARGE = 2**22
@@ -39,4 +39,4 @@ def _is_large(step: Step) -> bool:
     if not isinstance(step, Launch):
         return isinstance(step, Matmul)
     kernel = step.kernel
-    return math.prod(kernel.outer if kernel.is_contraction else kernel.sizes) >= LARGE
+    return count_of(kernel.outer if kernel.is_contraction else kernel.sizes) >= LARGE

@@ -14,8 +14,8 @@ from oarlock.ir.errors import SourceLine
 from oarlock.ir.files import operations
 from oarlock.ir.files.access import MOST_NESTING, FileFormatError, require, typed
 from oarlock.ir.graph import Graph, Literal, Node, TensorType, Value, symbols_in
-from oarlock.ir.shape_rules import make_node
-from oarlock.ir.sizes import SIZE_FUNCTIONS, Dim, Shape, Size, numel
+from oarlock.ir.shape_rules import make_node, subgraph_inputs
+from oarlock.ir.sizes import SIZE_FUNCTIONS, Call, Dim, Shape, Size, numel
 
 MOST_AXES = 64
 MOST_ELEMENTS = 2**40
@@ -79,10 +79,10 @@ class GraphWriter:
                 return next(cls for cls in item.__mro__ if cls in operations.ERRORS).__name__
         return item
 
-    def _factor(self, factor: Any) -> Data:
-        if isinstance(factor, str):
-            return self._symbols.setdefault(factor, len(self._symbols))
-        return self.item(factor)
+    def _factor(self, factor: str) -> Data:
+        if isinstance(factor, Call):
+            return self.item((factor.function, factor.left, factor.right))
+        return self._symbols.setdefault(factor, len(self._symbols))
 
 
 class GraphReader:
@@ -97,9 +97,9 @@ class GraphReader:
             "shape starts window strides dilations new_sizes": sizes,
             "shapes padding": self._each(sizes),
             "axes steps": self._each(_integer),
-            "size": self._size,
-            "axis groups": _integer,
-            "keepdim wrap descending upper unit complete": lambda data: typed(data, bool),
+            "size length": self._size,
+            "axis groups carried sequences": _integer,
+            "keepdim wrap reverse descending upper unit complete": lambda data: typed(data, bool),
             "message what combine function": lambda data: typed(data, str),
             "value": self._number,
             "dtype": _dtype,
@@ -141,12 +141,15 @@ class GraphReader:
         require(name in p.ALL, f"it uses {name[:40]!r}, an operation that this version lacks.")
         primitive, attributes = p.ALL[name], dict[str, Any]()
 
-        def subgraph(data: Data) -> Graph:
-            operands = inputs[primitive.operand_count :]
-            return self.graph(data, [Value(value.type) for value in operands], symbols)
-
         for key, item in data["attributes"].items():
-            attributes[key] = (subgraph if key in primitive.subgraphs else self._readers[key])(item)
+            if key not in primitive.subgraphs:
+                attributes[key] = self._readers[key](item)
+        for key in primitive.subgraphs:
+            types = subgraph_inputs(primitive, [value.type for value in inputs], attributes)
+            changing = symbols_in(attributes["new_sizes"] if primitive is p.while_ else ())
+            attributes[key] = self.graph(
+                data["attributes"][key], [*map(Value, types)], symbols | changing
+            )
         line = None
         if "line" in data:
             file, number, *names = typed(data["line"], list)
@@ -206,6 +209,8 @@ def _from_version_1(node: Data, inputs: Sequence[Value]) -> Data:
                 return node | {"op": "stop_gradient", "attributes": {}}
         case {"op": "cond", "attributes": {"branches": [if_false, if_true], **others}}:
             return node | {"attributes": {"if_false": if_false, "if_true": if_true, **others}}
+        case {"op": "while", "attributes": dict(attributes)}:
+            return node | {"attributes": attributes | {"shapes": [], "new_sizes": []}}
     return node
 
 

@@ -50,7 +50,7 @@ def _is_allowed(
             return all(item)
         case "groups":
             return item > 0
-        case "size":
+        case "size" | "length" | "carried" | "sequences":
             return isinstance(item, Dim) or item >= 0
         case "padding":
             sizes = [size for pair in item for size in pair if isinstance(size, int)]
@@ -60,10 +60,10 @@ def _is_allowed(
         case "function":
             return SPECIAL_FUNCTIONS.get(item) == len(types)
         case "body":
-            return len(item.outputs) > 0
+            return len(item.outputs) >= attributes.get("carried", 1)
         case "new_sizes" if not all(isinstance(size, Dim) and size.name for size in item):
             return False
-        case "new_sizes" if primitive is p.cond:
+        case "new_sizes" if primitive.subgraphs:
             return all(
                 any(size in shape for shape in attributes.get("shapes", ())) for size in item
             )

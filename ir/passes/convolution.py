@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.graph import Graph, Node, Value
 from oarlock.ir.passes.rewriter import Rewriter, shape_of
-
-Ints = tuple[int, ...]
+from oarlock.ir.sizes import Shape, Size, numel
 
 
 def convolutions_as_matmul(graph: Graph) -> Graph:
@@ -28,24 +26,24 @@ class _Expander(Rewriter):
             return self.keep(node)
         return [self._reshape(expand(node, *node.inputs), *shape_of(node.outputs[0]))]
 
-    def _reshape(self, x: Value, *shape: int) -> Value:
+    def _reshape(self, x: Value, *shape: Size) -> Value:
         return self.add(p.reshape, x, shape=shape)
 
     def _grouped(self, node: Node, x: Value, axis: int) -> Value:
         """Split `axis` into groups, and flatten what follows it."""
         shape, groups = shape_of(x), node.attributes["groups"]
-        rest = math.prod(shape[axis + 1 :])
+        rest = numel(shape[axis + 1 :])
         return self._reshape(x, *shape[:axis], groups, shape[axis] // groups, rest)
 
-    def _columns(self, node: Node, x: Value, window: Ints) -> Value:
+    def _columns(self, node: Node, x: Value, window: Shape) -> Value:
         """Return [batch, groups, channels of a group * window, positions]."""
         shape, groups = shape_of(x), node.attributes["groups"]
         padded, inside = _padding(node, shape)
         x = self.add(p.update_slice, self.zeros(x, padded), x, **inside)
         x = self.add(p.windows, x, window=window, **_steps(node))
-        count = math.prod(shape_of(x)[2 : len(shape)])
+        count = numel(shape_of(x)[2 : len(shape)])
         x = self.add(p.transpose, x, axes=_swap_spatial(len(window)))
-        return self._reshape(x, shape[0], groups, shape[1] // groups * math.prod(window), count)
+        return self._reshape(x, shape[0], groups, shape[1] // groups * numel(window), count)
 
     def _conv(self, node: Node, x: Value, w: Value) -> Value:
         columns = self._columns(node, x, shape_of(w)[2:])
@@ -76,16 +74,16 @@ class _Expander(Rewriter):
         return self.add(p.matmul, x, y)
 
 
-def _steps(node: Node) -> dict[str, Ints]:
+def _steps(node: Node) -> dict[str, Shape]:
     return {name: node.attributes[name] for name in ("strides", "dilations")}
 
 
-def _padding(node: Node, shape: Ints) -> tuple[Ints, dict[str, Ints]]:
+def _padding(node: Node, shape: Shape) -> tuple[Shape, dict[str, Shape]]:
     """Return the padded shape, and the attributes that find the original within it."""
     padding = ((0, 0), (0, 0), *node.attributes["padding"])
     padded = tuple(size + low + high for size, (low, high) in zip(shape, padding))
     return padded, {"starts": tuple(low for low, _ in padding), "steps": (1,) * len(shape)}
 
 
-def _swap_spatial(rank: int) -> Ints:
+def _swap_spatial(rank: int) -> tuple[int, ...]:
     return (0, 1, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank))

@@ -9,7 +9,7 @@ from oarlock.ir.graph import Graph, Node, Value, symbols_in
 
 
 def eliminate_dead_code(graph: Graph, *, keep_checks: bool = True) -> Graph:
-    """Return `graph` without unused nodes, and unused results of `cond` and `while`.
+    """Return `graph` without unused nodes, and unused results of branches and loops.
 
     Values keep their identity. A node that can fail stays, unless `keep_checks` is false.
     """
@@ -25,6 +25,8 @@ def eliminate_dead_code(graph: Graph, *, keep_checks: bool = True) -> Graph:
             node = _prune_cond(node, live, live_symbols)
         elif node.primitive is p.while_:
             node = _prune_while(node, live)
+        elif node.primitive is p.scan:
+            node = _prune_scan(node, live)
         live.update(node.inputs)
         if finds_sizes:
             live_symbols.update(node.symbols)
@@ -72,18 +74,44 @@ def _prune_cond(node: Node, live: set[Value], live_symbols: set[str]) -> Node:
     return Node(p.cond, inputs, attributes, _pick(node.outputs, kept), node.line)
 
 
-def _prune_while(node: Node, live: set[Value]) -> Node:
-    needed = {0} | {position for position, value in enumerate(node.outputs) if value in live}
+def _pruned_body(node: Node, wanted: set[int], carried: int) -> tuple[Graph, list[int], list[int]]:
+    """Return a loop's body for the `wanted` results, and the operands and results that stay."""
     # A carried value is needed if a needed one is computed from it.
     while True:
-        kept = sorted(position for position in needed if position < len(node.outputs))
+        kept = sorted(wanted)
         body = _giving(node.attributes["body"], kept)
         used = used_values(body)
-        needed.update(position for position, value in enumerate(body.inputs) if value in used)
-        if sum(position < len(node.outputs) for position in needed) == len(kept):
-            break
-    order = sorted(needed)
-    attributes = {"body": Graph(_pick(body.inputs, order), body.nodes, body.outputs)}
+        read = {position for position, value in enumerate(body.inputs) if value in used}
+        wanted = wanted | {position for position in read if position < carried}
+        if len(wanted) == len(kept):
+            order = sorted(read.union(position for position in kept if position < carried))
+            return Graph(_pick(body.inputs, order), body.nodes, body.outputs), order, kept
+
+
+def _live_results(node: Node, live: set[Value]) -> set[int]:
+    return {position for position, value in enumerate(node.outputs) if value in live}
+
+
+def _prune_while(node: Node, live: set[Value]) -> Node:
+    carried, shapes = len(node.outputs), node.attributes["shapes"]
+    # The loop finds a size that changes in the shape of a carried value.
+    growing = {i for i, shape in enumerate(shapes) if node.new_symbols & symbols_in(shape)}
+    body, order, kept = _pruned_body(node, {0} | growing | _live_results(node, live), carried)
+    attributes = node.attributes | {
+        "body": body,
+        "shapes": tuple(shape for position, shape in enumerate(shapes) if position in kept),
+    }
     return Node(
         p.while_, _pick(node.inputs, order), attributes, _pick(node.outputs, kept), node.line
     )
+
+
+def _prune_scan(node: Node, live: set[Value]) -> Node:
+    carried, sequences = node.attributes["carried"], node.attributes["sequences"]
+    body, order, kept = _pruned_body(node, _live_results(node, live), carried)
+    attributes = node.attributes | {
+        "body": body,
+        "carried": sum(position < carried for position in order),
+        "sequences": sum(carried <= position < carried + sequences for position in order),
+    }
+    return Node(p.scan, _pick(node.inputs, order), attributes, _pick(node.outputs, kept), node.line)

@@ -2,23 +2,35 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 from oarlock.ir import primitives as p
 from oarlock.ir.errors import SourceLine
 from oarlock.ir.graph import Graph, Node, Value
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.shape_rules import make_node
+from oarlock.ir.sizes import Shape, Size
 
 
-def shape_of(value: Value) -> tuple[int, ...]:
-    """Return the shape of a value whose sizes are known."""
-    return cast("tuple[int, ...]", value.type.shape)
+def shape_of(value: Value) -> Shape:
+    """Return the shape of a value."""
+    return value.type.shape
+
+
+def use_counts(graph: Graph) -> Counter[Value]:
+    """Return how often each value is read by a node, or given by the graph."""
+    return Counter([*(value for node in graph.nodes for value in node.inputs), *graph.results])
+
+
+def is_plain_sum(node: Node) -> bool:
+    """Return whether the node adds two values of one type."""
+    return node.primitive is p.add and node.inputs[0].type == node.inputs[1].type
 
 
 class Rewriter:
-    """Copies a graph whose sizes are known. A subclass overrides `rewrite`."""
+    """Copies a graph. A subclass overrides `rewrite`."""
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
@@ -61,6 +73,6 @@ class Rewriter:
         node = self.producers.get(value)
         return node if node is not None and node.primitive is primitive else None
 
-    def zeros(self, like: Value, shape: Sequence[int]) -> Value:
+    def zeros(self, like: Value, shape: Sequence[Size]) -> Value:
         """Add zeros with the dtype of `like`."""
         return self.add(p.full, shape=tuple(shape), value=0, dtype=like.type.dtype)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -10,21 +9,23 @@ import numpy as np
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.graph import Graph, Node, TensorType, Value
 from oarlock.ir.passes.dead_code import eliminate_dead_code
-from oarlock.ir.passes.rewriter import Rewriter, shape_of
+from oarlock.ir.passes.rewriter import Rewriter, is_plain_sum, shape_of, use_counts
+from oarlock.ir.sizes import Dim, Shape, numel
 
 # Runs one node on arrays. The reference kernels are in a lower layer, so the caller passes them.
 Evaluate = Callable[[Node, Sequence[np.ndarray]], np.ndarray]
 
 
 def simplify(graph: Graph, evaluate: Evaluate) -> Graph:
-    """Return a graph with the same results and no more nodes. Its sizes must be known."""
-    rewritten = _Simplifier(evaluate).run(graph, lambda inner: simplify(inner, evaluate))
+    """Return a graph with the same results and no more nodes."""
+    rewritten = _Simplifier(graph, evaluate).run(graph, lambda inner: simplify(inner, evaluate))
     return eliminate_dead_code(rewritten)
 
 
 class _Simplifier(Rewriter):
-    def __init__(self, evaluate: Evaluate) -> None:
+    def __init__(self, graph: Graph, evaluate: Evaluate) -> None:
         super().__init__()
+        self._uses = use_counts(graph)
         self._evaluate = evaluate
         self._seen: dict[object, Sequence[Value]] = {}
         self._numbers: dict[Value, np.ndarray] = {}  # The 0-d content of values that are uniform.
@@ -56,7 +57,8 @@ class _Simplifier(Rewriter):
             return None
         numbers = [self._numbers[value] for value in node.inputs]
         if node.primitive is p.full:
-            self._numbers[node.outputs[0]] = self._on_numbers(node, [])
+            if not isinstance(node.attributes["value"], Dim):
+                self._numbers[node.outputs[0]] = self._on_numbers(node, [])
             return None
         if node.primitive is p.constant and node.attributes["literal"].array.size == 1:
             number = node.attributes["literal"].array.reshape(())
@@ -122,18 +124,30 @@ class _Simplifier(Rewriter):
             )
         if primitive is p.reduce_sum:
             return self._sum_of_products(node)
+        if primitive is p.add and is_plain_sum(node):
+            x, y = node.inputs
+            return self._scattered_into(x, y) or self._scattered_into(y, x)
         return None
+
+    def _scattered_into(self, total: Value, term: Value) -> Value | None:
+        """Add a few rows in place, where a gradient would add a tensor that is otherwise zero."""
+        node = self.made_by(term, p.scatter)
+        if node is None or node.attributes["combine"] != "add" or not self._is(node.inputs[0], 0):
+            return None
+        if self._uses[term] > 1 or term.type.dtype.is_narrow:
+            return None
+        return self.add(p.scatter, total, *node.inputs[1:], combine="add")
 
     def _is_position(self, value: Value) -> bool:
         """Return whether `value` holds positions on an axis, which fit in an int32."""
         node = self.made_by(value, p.reshape)
         node = self.producers.get(node.inputs[0] if node else value)
         if node is not None and node.primitive in (p.argmax, p.argmin):
-            return math.prod(shape_of(node.inputs[0])) < 2**31
+            return numel(shape_of(node.inputs[0])) < 2**31
         is_bounded = node is not None and node.primitive in (p.iota, p.checked_index)
         return node is not None and is_bounded and node.attributes["size"] < 2**31
 
-    def _small_power(self, x: Value, exponent: Value, shape: tuple[int, ...]) -> Value | None:
+    def _small_power(self, x: Value, exponent: Value, shape: Shape) -> Value | None:
         if x.type.dtype.kind != "float" or shape_of(x) != shape:
             return None
         if self._is(exponent, 2):
@@ -156,7 +170,7 @@ class _Simplifier(Rewriter):
             return None
         if list(shape_of(y)[:-2]) != batch:
             return None
-        depth *= math.prod(batch)
+        depth *= numel(batch)
         x = self.add(p.transpose, x, axes=(*range(rank), rank + 1, rank))
         x = self.add(p.transpose, self.add(p.reshape, x, shape=(depth, rows)), axes=(1, 0))
         total = self.add(p.matmul, x, self.add(p.reshape, y, shape=(depth, shape_of(y)[-1])))

@@ -7,12 +7,14 @@ The gradients of a weight in an unrolled loop are small products, added: that is
 from __future__ import annotations
 
 import functools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
 from oarlock.ir import primitives as p
+from oarlock.ir.assumptions import estimate
 from oarlock.ir.graph import Graph, Node, Value
-from oarlock.ir.passes.rewriter import Rewriter, shape_of
+from oarlock.ir.passes.rewriter import Rewriter, is_plain_sum, shape_of, use_counts
+from oarlock.ir.sizes import Size, is_known
 
 # Joining keeps every operand alive until the last is known, which only many small terms repay.
 LEAST_TERMS = 4
@@ -27,11 +29,9 @@ def merge_sums(graph: Graph) -> Graph:
 class _SumMerger(Rewriter):
     def __init__(self, graph: Graph) -> None:
         super().__init__()
-        uses = Counter(value for node in graph.nodes for value in node.inputs)
-        uses.update(graph.results)
-        self._used_once = {value for value, count in uses.items() if count == 1}
-        self._sums = {node.outputs[0] for node in graph.nodes if _is_plain_sum(node)}
-        addends = {v for node in graph.nodes if _is_plain_sum(node) for v in node.inputs}
+        self._used_once = {value for value, count in use_counts(graph).items() if count == 1}
+        self._sums = {node.outputs[0] for node in graph.nodes if is_plain_sum(node)}
+        addends = {v for node in graph.nodes if is_plain_sum(node) for v in node.inputs}
         self._partial_sums = self._sums & addends & self._used_once
 
     def rewrite(self, node: Node) -> Sequence[Value]:
@@ -76,16 +76,19 @@ class _SumMerger(Rewriter):
             cut = [axis for axis, (whole, part) in enumerate(sizes) if whole != part]
             is_padding = fill is not None and fill.attributes["value"] == 0
             is_block = all(step == 1 for step in update.attributes["steps"])
-            return (p.update_slice, *cut) if is_padding and is_block and len(cut) == 1 else None
+            if not (is_padding and is_block and len(cut) == 1):
+                return None
+            along = (shape_of(term), shape_of(update.inputs[1]), update.attributes["starts"])
+            return (p.update_slice, *cut) if is_known(sizes[cut[0]] for sizes in along) else None
         node = self._source(term)
         if node is None or term.type.dtype.is_narrow:
             return None
         shapes = [shape_of(value) for value in node.inputs]
         if node.primitive is p.matmul and len(shapes[0]) == len(shapes[1]) == 2:
-            is_small = shapes[1][0] <= LARGEST_DEPTH
+            is_small = estimate(shapes[1][0]) <= LARGEST_DEPTH
             return (p.matmul, shape_of(node.outputs[0])) if is_small else None
         if node.primitive is p.reduce_sum and 0 in node.attributes["axes"]:
-            is_small = len(shapes[0]) == 2 and shapes[0][0] <= LARGEST_DEPTH
+            is_small = len(shapes[0]) == 2 and estimate(shapes[0][0]) <= LARGEST_DEPTH
             return (p.reduce_sum, node.attributes["axes"], shapes[0][1:]) if is_small else None
         return None
 
@@ -113,7 +116,7 @@ class _SumMerger(Rewriter):
         shape = shape_of(terms[0])
         parts, overlapping, end = [], [], 0
 
-        def pad_to(start: int) -> None:
+        def pad_to(start: Size) -> None:
             if start > end:
                 parts.append(self.zeros(terms[0], (*shape[:axis], start - end, *shape[axis + 1 :])))
 
@@ -128,7 +131,3 @@ class _SumMerger(Rewriter):
             end = start + shape_of(part)[axis]
         pad_to(shape[axis])
         return [self.add(p.concat, *parts, axis=axis), *overlapping]
-
-
-def _is_plain_sum(node: Node) -> bool:
-    return node.primitive is p.add and node.inputs[0].type == node.inputs[1].type

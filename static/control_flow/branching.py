@@ -69,6 +69,7 @@ class BranchRecorder:
         """End the second arm, and add the node."""
         recorder = self._recorder
         arms = (recorder.close_scope(), self._if_true)
+        recorder.align(arms)
         merger = Merger(recorder, arms, self._device)
         merged = [
             (slot, merger.merge_slot(slot, *(arm.after.get(key, before) for arm in arms)))

@@ -2,170 +2,93 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
 
 from oarlock.eager.autodiff.backward import add_gradients
-from oarlock.eager.core import basic, dispatch, handles, numbers, tape
+from oarlock.eager.core import basic, dispatch, handles
 from oarlock.eager.core.modes import mode
 from oarlock.eager.core.storage import Data
 from oarlock.eager.core.tape import Edge, Gradient
 from oarlock.eager.core.tensor import Tensor
-from oarlock.executor.devices import Device
+from oarlock.executor.devices import Array, Device
 from oarlock.ir import dtypes, primitives as p
+from oarlock.ir.assumptions import assuming
+from oarlock.ir.errors import TraceError
 from oarlock.ir.graph import Graph, Node, TensorType, Value
 from oarlock.ir.shape_rules import infer
-from oarlock.ir.specialise import specialise, substitute
+from oarlock.ir.specialise import match_sizes, specialise, substitute
 from oarlock.static.control_flow.branching import FLAG, settled
-from oarlock.static.control_flow.merging import Merger, Partial, changed_slots
+from oarlock.static.control_flow.loop_body import trace_body
 from oarlock.static.recording.recorder import (
     GraphRecorder,
-    RecordingScope,
-    Unusable,
     graph_recorder,
     variable_slot,
 )
-from oarlock.static.recording.slots import HeldGradient, Slot
-from oarlock.static.transforms.regions import Region, RegionNode, captured_values
+from oarlock.static.recording.slots import HeldGradient
+from oarlock.static.transforms.regions import (
+    Region,
+    RegionNode,
+    captured_values,
+    gate,
+    through_gates,
+)
 
 __tracer_trusts__ = True
 
 _State = TypeVar("_State")
-_Contents = dict[Hashable, tuple[Slot, Any]]
 _COUNT = TensorType((), dtypes.int64)
 
-# Each attempt makes at least one more slot vary; a chain of assignments may need one apiece.
-_MOST_ATTEMPTS = 32
 # The backward pass keeps this many states of a loop, which serve for 2 ** 32 trips.
 _CHECKPOINTS = 32
 
 
 def record_loop(
-    recorder: GraphRecorder, test: Tensor, trip: Callable[[], Tensor], *, may_decline: bool = False
+    recorder: GraphRecorder,
+    test: Tensor,
+    trip: Callable[[], Tensor],
+    *,
+    may_decline: bool = False,
+    may_grow: bool = True,
 ) -> bool:
     """Record a loop that runs if `test` is true. `trip` does one trip and gives the next test.
 
-    The trip is traced again, each time with stand-ins for what it was seen to change, until the
-    stand-ins can express everything that it changes. With `may_decline`, record nothing and return
-    False if the first trip changes the type of a value, as a sum of tensors that starts at 0 does.
+    With `may_decline`, record nothing and return False if the first trip changes a type; or a
+    size, unless tensors `may_grow`.
     """
     device, line = handles.device(test), recorder.line()
     first_test = recorder.visible(handles.read(test), device)
-    state: _Contents = {}
-    earlier = Merger(recorder, (), device, ())
-    for _ in range(_MOST_ATTEMPTS):
-        body, next_test = _try_trip(recorder, state, earlier, trip)
-        merger = Merger(recorder, [body], device, earlier.made)
-        merged: _Contents = {}
-        for key, (slot, before) in changed_slots(body).items():
-            start = state[key][1] if key in state else before
-            merged[key] = slot, merger.merge_slot(slot, start, body.after[key])
-        if may_decline and any(_changes_type(content) for _, content in merged.values()):
-            return False
-        with recorder.reopened(body):
-            ends = merger.resolve(1)
-        starts = [_stand_in(leaf.sides[0]) for leaf in merger.leaves]
-        tracked = merger.track([[edge for _, edge in starts], ends[1]])
-        if not merger.has_widened and all(starts[position][1] for position in tracked):
-            break
-        for position in tracked:
-            merger.leaves[position].attach(_EarlierTrips(recorder), 0)
-        state, earlier = merged, merger
-    else:
-        raise recorder.refusal("The variables of this loop on a tensor keep changing their types.")
-
-    # Where each stand-in starts: the same merge, against the state before the loop.
-    entry = Merger(recorder, (), device, earlier.made)
-    for key, (slot, _) in merged.items():
-        entry.merge(state[key][1] if key in state else slot.get(), slot.get())
-    initial = dict(zip((_stand_in(leaf.sides[0]) for leaf in entry.leaves), zip(*entry.resolve(1))))
-
-    carried = [i for i, (value, _) in enumerate(starts) if value is not None]
+    body = trace_body(
+        recorder, device, lambda: [trip()], may_decline=may_decline, may_grow=may_grow
+    )
+    if body is None:
+        return False
     running, count = Value(FLAG), Value(_COUNT)
-    with recorder.reopened(body):
+    with recorder.reopened(body.scope):
         recorder.declare([count])
-        next_count = handles.read(recorder.new_tensor(count, device) + 1)
-    inputs: list[Any] = [running, count, *(starts[i][0] for i in carried)]
-    outputs: list[Any] = [next_test, next_count, *(ends[0][i] for i in carried)]
-    captured = [value for value in captured_values(body.nodes, outputs) if value not in inputs]
-    graph = Graph([*inputs, *captured], body.nodes, outputs)
-    zero = handles.read(basic.full((), 0, _COUNT.dtype, device))
-    operands: list[Any] = [first_test, zero, *(initial[starts[i]][0] for i in carried), *captured]
-    results: list[Any] = [Value(FLAG), Value(_COUNT), *(merger.leaves[i].value for i in carried)]
-    attributes = {"body": specialise(graph, {})}
-    infer(p.while_, [value.type for value in operands], attributes)
+        next_count = handles.value(recorder.new_tensor(count, device) + 1)
+    inputs = [running, count, *body.values(body.starts)]
+    outputs = [body.extras[0][0], next_count, *body.values(body.ends)]
+    captured = [v for v in captured_values(body.scope.nodes, outputs) if v not in inputs]
+    graph = Graph([*inputs, *captured], body.scope.nodes, outputs)
+    zero = handles.value(basic.full((), 0, _COUNT.dtype, device))
+    operands = [first_test, zero, *body.values(body.initial), *captured]
+    results = [Value(FLAG), Value(_COUNT), *body.result_values]
+    shapes = tuple(value.type.shape for value in inputs) if body.growing else ()
+    with assuming(None):
+        attributes = {
+            "body": specialise(graph, {}),
+            "shapes": shapes,
+            "new_sizes": (*body.growing,),
+        }
+        infer(p.while_, [value.type for value in operands], attributes)
     recorder.add_node(Node(p.while_, tuple(operands), attributes, tuple(results), line))
 
-    region = Region(graph, [ends[1][i] for i in tracked], body.first_serial, device)
-    entries = {starts[i][1]: initial[starts[i]][1] for i in tracked}
-    node = _WhileNode(region, entries, [results[1], *operands], device)
-    for index, position in enumerate(tracked):
-        merger.leaves[position].attach(node, index)
-    for slot, content in merged.values():
-        recorder.write(slot, content)
+    region = Region(graph, body.edges(body.ends), body.scope.first_serial, device)
+    entries = dict(zip(body.edges(body.starts), body.edges(body.initial)))
+    node = _GrowingNode if body.growing else _WhileNode
+    body.conclude(recorder, node(region, entries, [results[1], *operands], device))
     return True
-
-
-def _changes_type(content: Any) -> bool:
-    is_partial = isinstance(content, Partial) and not content.is_else_missing
-    return is_partial or isinstance(content, Unusable)
-
-
-def _try_trip(
-    recorder: GraphRecorder, state: _Contents, stand_ins: Merger, trip: Callable[[], Tensor]
-) -> tuple[RecordingScope, Value]:
-    depth = len(recorder.scopes)
-    body = recorder.open_scope()
-    try:
-        recorder.declare(leaf.value for leaf in stand_ins.leaves if leaf.value is not None)
-        for slot, content in state.values():
-            recorder.write(slot, content)
-        test = trip()
-        next_test = recorder.visible(handles.read(test), handles.device(test))
-    finally:
-        recorder.abandon_scopes(depth)
-    parts = [part for leaf in stand_ins.leaves for part in (leaf.edge, leaf.tensor)]
-    owned = {id(handles.storage(part)) for part in parts if isinstance(part, Tensor)} | set(
-        map(id, parts)
-    )
-    if any(id(slot.owner) in owned for slot, _ in body.before.values()):
-        raise recorder.refusal(
-            "A loop on a tensor both assigns a variable and changes its tensor in place.",
-            "Do only one of the two, or change a clone().",
-        )
-    return body, next_test
-
-
-def _stand_in(item: Any) -> tuple[Value | None, Edge | None]:
-    """Return the value and the edge of a leaf's left side."""
-    if isinstance(item, numbers.GraphNumber):
-        item = item.tensor
-    if isinstance(item, Tensor):
-        return handles.value(item), handles.history(item)
-    return item if isinstance(item, Value) else None, item if isinstance(item, Edge) else None
-
-
-class _EarlierTrips(tape.TapeNode):
-    """The history of a loop's variable as its body sees it, which no backward pass may enter."""
-
-    def __init__(self, recorder: GraphRecorder) -> None:
-        super().__init__([])
-        self._recorder = recorder
-
-    def prepare(self, targets: Collection[Edge], create_graph: bool) -> None:
-        nodes = [target.node for target in targets]
-        if not nodes or any(node is None or node.serial < self.serial for node in nodes):
-            if not nodes or not all(isinstance(node, _EarlierTrips) for node in nodes):
-                raise self._recorder.refusal(
-                    "A backward pass inside a loop on a tensor reaches back into earlier trips.",
-                    "Use detach() on the variables that the loop carries.",
-                )
-
-    def backward(self, *_: Any) -> Sequence[None]:
-        return []
-
-    def release(self, results: object) -> None:
-        pass
 
 
 def loop(
@@ -204,9 +127,13 @@ class _WhileNode(RegionNode):
         self.regions = [body]
 
     def unfold(self) -> list[Edge | None]:
-        (body,), (count, *data), edges = self.regions, self.kept, list(self.edges)
+        return self._copy_trips(list(self.edges))
+
+    def _copy_trips(self, edges: list[Edge | None]) -> list[Edge | None]:
+        (body,), (count, *data) = self.regions, self.kept
         for _ in range(int(handles.holding(count, _COUNT, self.device))):
-            known, sizes = body.run(data, self.sizes)
+            shapes = [cast(Array, array).shape for array in data]
+            known, sizes = body.run(data, {**self.sizes, **match_sizes(body.graph.inputs, shapes)})
             sources = dict(zip([*self._stand_ins, *self._captured], edges))
             edges[: len(body.edges)] = body.copy_tape(known, sizes, sources, self.python)
             data[: len(body.graph.outputs)] = [known[value] for value in body.graph.outputs]
@@ -274,6 +201,27 @@ class _WhileNode(RegionNode):
         trips = handles.holding(count, _COUNT, device)
         walk: Any = loop(lambda walk: walk[0] > 0, undo_trip, (trips, trips * 0, rows, totals))
         return [gradient for gradient, _ in walk[3]]
+
+
+class GrowsError(TraceError):
+    """A recorded backward pass met a loop in which a tensor grows."""
+
+
+class _GrowingNode(_WhileNode):
+    """A loop whose sizes change. Its trips are run again, one by one, to build their tape."""
+
+    def backward(
+        self, grads: dict[int, Tensor], results: dict[int, Edge], needed: Sequence[bool]
+    ) -> Sequence[Gradient | None]:
+        if mode.recorder is not None:
+            raise GrowsError(
+                "A backward pass goes through a loop in which a tensor grows. Call backward() "
+                "outside the function, or write into a tensor that has its full size at the start."
+            )
+        gates = [edge and gate(edge, self.device) for edge in self.edges]
+        ends = self._copy_trips(list(gates))
+        found = through_gates(ends, [*map(grads.get, range(len(ends)))], gates)
+        return [found.get(edge) if edge else None for edge in gates]
 
 
 def _seek(

@@ -22,8 +22,8 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.devices import Device
 from oarlock.ir import primitives as p
 from oarlock.ir.errors import is_own_module
-from oarlock.ir.graph import TensorType, Value
-from oarlock.ir.sizes import Dim, Size
+from oarlock.ir.graph import TensorType, Value, symbols_in
+from oarlock.ir.sizes import Dim, Size, is_decidable, lone_call, same
 from oarlock.static.control_flow import choosing
 from oarlock.static.recording import choices
 from oarlock.static.recording.choices import Choice, ChosenEdge
@@ -88,6 +88,8 @@ class Merger:
         self.recorder, self.device = recorder, device
         self.leaves: list[Leaf] = []
         self.new_sizes: list[Dim] = []
+        # For a loop whose tensors may grow: the symbols that its stand-ins have for such sizes.
+        self.growing: Collection[Dim] | None = None
         # What this merger built, by id. In a loop, that stands for the state of any trip.
         self.made: dict[int, object] = {}
         # Whether the left side, a loop's `stand_ins`, could not already express the right side.
@@ -222,11 +224,13 @@ class Merger:
         shape = []
         for pair in zip(first.sizes, last.sizes):
             is_inner = isinstance(pair[0], Dim) and pair[0].symbols & self._inner_symbols
-            if pair[0] == pair[1] and not is_inner:
+            if self.growing is not None and (pair[0] in set(self.growing) or self._grows(*pair)):
+                shape.append(self._grown(pair))
+            elif pair[0] == pair[1] and not is_inner:
                 shape.append(pair[0])
             elif not self._is_loop:
                 shape.append(self._new_size(pair if len(given) == 2 else (pair[0], 0)))
-            elif is_inner or not self.recorder.is_program or Dim not in map(type, pair):
+            elif is_inner or not self._may_be_equal(*pair):
                 return _unlike(first, last)
             else:
                 # The shape rule of `while` compares the two once they are known.
@@ -263,6 +267,24 @@ class Merger:
             self._sizes[pair] = Dim.fresh()
             self.new_sizes.append(self._sizes[pair])
         return self._sizes[pair]
+
+    def _may_be_equal(self, before: Size, after: Size) -> bool:
+        """Return whether two unknown sizes are most likely one. A run then checks that they are."""
+        if is_decidable(before - after) or symbols_in(after) & self._inner_symbols:
+            return False
+        return self.recorder.is_program or lone_call(after, "broadcast") is not None
+
+    def _grows(self, before: Size, after: Size) -> bool:
+        return not self._may_be_equal(before, after) and before != after
+
+    def _grown(self, pair: tuple[Size, Size]) -> Dim:
+        """Return the symbol for a size that a trip changes. Sizes that change alike share one."""
+        old = pair[0]
+        if isinstance(old, Dim) and old in set(self.growing or ()) - set(self.new_sizes):
+            self._sizes[pair] = old
+            self.new_sizes.append(old)
+        self.has_widened |= pair not in self._sizes
+        return self._new_size(pair)
 
     def _handle(self, a: Handle, b: Handle) -> Handle | Unusable:
         if a.storage is not b.storage or a.view is not b.view or a.type != b.type:
@@ -349,7 +371,7 @@ class Merger:
         if isinstance(item, _Tracking):
             item = choices.is_tracked(_history(item.item))
         if item is None:
-            shape = tuple(0 if size in self.new_sizes else size for size in leaf.type.shape)
+            shape = tuple(0 if size in set(self.new_sizes) else size for size in leaf.type.shape)
             zeros = {"shape": shape, "value": 0, "dtype": leaf.type.dtype}
             return self.recorder.record(p.full, (), zeros, self.device)[0], None
         if isinstance(item, Value):
@@ -404,8 +426,13 @@ def _same(a: Any, b: Any) -> bool:
         return a is b
     if isinstance(a, float):
         return a == b and math.copysign(1, a) == math.copysign(1, b)
-    if isinstance(a, numbers.UnknownSize):
-        return a.dim == b.dim
+    if isinstance(a, numbers.LateNumber):
+        return (
+            a.python_type is b.python_type
+            and a.dim is not None
+            and b.dim is not None
+            and same(a.dim, b.dim)
+        )
     if isinstance(a, (complex, np.generic)):
         return np.array(a).tobytes() == np.array(b).tobytes()
     if type(a) in _PLAIN:
@@ -420,7 +447,7 @@ def _history(item: Any) -> Edge | None:
 def _kind(item: Any) -> str | None:
     """Return the kind of a number that a graph's number can stand for; or else None."""
     if isinstance(item, numbers.LateNumber):
-        return item.kind if type(getattr(item, "value", 0)) in _NUMBERS else None
+        return item.kind if item.python_type in _NUMBERS else None
     return None if type(item) is int and item.bit_length() > 62 else _NUMBERS.get(type(item))
 
 

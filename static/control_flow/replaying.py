@@ -10,16 +10,17 @@ from typing import Any
 from oarlock.eager.core import basic, conversion, dispatch, generator, handles, views
 from oarlock.eager.core.modes import defaults, mode
 from oarlock.eager.core.tensor import Tensor
-from oarlock.eager.trees import map_leaves
+from oarlock.eager.core.trees import map_leaves
 from oarlock.executor.devices import Device
 from oarlock.ir import primitives as p
 from oarlock.ir.errors import locate, user_line
 from oarlock.ir.files.models import SavedModel, TensorSlot
 from oarlock.ir.graph import Graph, Node, Value
-from oarlock.ir.sizes import Dim, Size, shapes_differ, show_shape
-from oarlock.ir.specialise import Sizes, match_sizes, substitute_attributes
+from oarlock.ir.sizes import Dim, Size, same, shapes_differ, show_shape
+from oarlock.ir.specialise import Sizes, match_sizes, substitute, substitute_attributes
 from oarlock.static.control_flow.branching import branch
 from oarlock.static.control_flow.looping import loop
+from oarlock.static.control_flow.scanning import scan_anywhere
 
 __tracer_trusts__ = True
 
@@ -45,9 +46,9 @@ def call_model(
     if mode.recorder is not None and graph.inputs[-1] in graph.updates:
         counter = mode.recorder.global_state(counter)
     given = dict(zip(graph.inputs, [*tensors, *weights, counter], strict=True))
-    for value, x in given.items():
-        _require_fit(value, x)
     sizes = match_sizes(model.inputs, [x.sizes for x in tensors])
+    for value, x in given.items():
+        _require_fit(value, x, sizes)
     results = _replay(graph, list(given.values()), sizes, device)
     for old, new in zip(graph.updates, results[len(graph.outputs) :]):
         views.assign(given[old], new)
@@ -55,9 +56,9 @@ def call_model(
     return map_leaves(functools.partial(filled, results), computation.results, after=born)
 
 
-def _require_fit(value: Value, x: Tensor) -> None:
+def _require_fit(value: Value, x: Tensor, sizes: Sizes) -> None:
     shape, dtype = value.type
-    if x.dtype is not dtype or shapes_differ(x.sizes, shape):
+    if x.dtype is not dtype or shapes_differ(x.sizes, substitute(shape, sizes)):
         message = (
             f"The saved model takes {value.name} as {dtype.name} of shape {show_shape(shape)}, but "
             f"got {x.dtype.name} of shape {show_shape(x.sizes)}. Convert it, or save the model "
@@ -118,11 +119,15 @@ def _apply(
         return branch(operands[0], if_true, if_false)
     if primitive is p.while_:
         (body,), count = node.subgraphs, len(node.outputs)
-        return loop(
-            lambda state: state[0],
-            lambda state: _replay(body, [*state, *operands[count:]], sizes, device),
-            tuple(map(basic.copy, operands[:count])),
-        )
+
+        def trip(state: Sequence[Tensor]) -> tuple[Tensor, ...]:
+            found = match_sizes(body.inputs, [x.sizes for x in state])
+            growing = {name: found[name] for name in node.new_symbols}
+            return _replay(body, [*state, *operands[count:]], sizes | growing, device)
+
+        return loop(lambda state: state[0], trip, tuple(map(basic.copy, operands[:count])))
+    if primitive is p.scan:
+        return _scan(node, operands, sizes, device)
     attributes = substitute_attributes(node.attributes, sizes)
     if primitive is p.sum_to:
         return [basic.sum_to(operands[0], attributes["shape"])]
@@ -134,6 +139,23 @@ def _apply(
         size = int(results[0]) if mode.recorder is None else attributes["new_sizes"][0]
         sizes.update(dict.fromkeys(node.new_symbols, size))
     return results
+
+
+def _scan(node: Node, operands: list[Tensor], sizes: Sizes, device: Device) -> Sequence[Tensor]:
+    (body,), count = node.subgraphs, node.attributes["carried"]
+    end, length = count + node.attributes["sequences"], substitute(node.attributes["length"], sizes)
+    state = tuple(map(basic.copy, operands[:count]))
+    if same(length, 0):
+        types = (substitute(value.type, sizes) for value in node.outputs[count:])
+        return [*state, *(basic.full(shape, 0, dtype, device) for shape, dtype in types)]
+
+    def step(state: Sequence[Tensor], rows: Sequence[Tensor]) -> tuple[Any, Any]:
+        results = _replay(body, [*state, *rows[1:], *operands[end:]], sizes, device)
+        return results[:count], results[count:]
+
+    sequences = [basic.iota(length, device), *operands[count:end]]
+    state, stacked = scan_anywhere(step, state, sequences, node.attributes["reverse"])
+    return [*state, *stacked]
 
 
 def filled(tensors: Sequence[Tensor], leaf: Any) -> Any:

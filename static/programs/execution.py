@@ -9,9 +9,9 @@ import numpy as np
 
 from oarlock.eager.core import conversion, dispatch, generator, handles, places
 from oarlock.eager.core.tensor import Tensor
-from oarlock.eager.trees import flatten
+from oarlock.eager.core.trees import flatten
 from oarlock.executor.devices import CPU, Array, Device
-from oarlock.executor.executable import Specialisations
+from oarlock.executor.executable import Executable
 from oarlock.executor.reference.table import debugging
 from oarlock.ir import dtypes
 from oarlock.ir.errors import locate, user_line
@@ -129,7 +129,7 @@ class _Plan:
         self._printouts = list(recorder.printouts)
         printed = [printout.variable for printout in self._printouts]
         self.graph = graph = program_graph(recorder, [*fetches, *printed])
-        self._executables = Specialisations(graph, device, compile_at_once=not self._initialised)
+        self._executable = Executable(graph, device, may_run_once=bool(self._initialised))
         self._readers = [self._reader(value, value in graph.updates) for value in graph.inputs]
         where = {
             size.name: (position, axis)
@@ -137,7 +137,7 @@ class _Plan:
             for axis, size in enumerate(value.type.shape)
             if isinstance(size, Dim)
         }
-        self._size_sources = [where[name] for name in self._executables.symbols]
+        self._size_sources = [where[name] for name in self._executable.symbols]
 
     def run(self, feed: dict[str, Any], scope: Scope) -> list[Array]:
         if not feed.keys() <= self._feed_names:
@@ -147,7 +147,7 @@ class _Plan:
             )
         arrays = [read(feed, scope) for read in self._readers]
         sizes = [arrays[position].shape[axis] for position, axis in self._size_sources]
-        results = self._executables.for_sizes(*sizes).run(arrays)
+        results = self._executable.bind(*sizes)(arrays)
         others = iter(results[len(self._fetches) :])
         for printout, array in zip(self._printouts, others):
             printout.show(CPU.put(array))

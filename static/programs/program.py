@@ -12,7 +12,7 @@ import numpy as np
 
 from oarlock.eager.core import handles, numbers, places
 from oarlock.eager.core.modes import defaults, forbid_tracing, mode
-from oarlock.eager.core.recorder import Recorder
+from oarlock.eager.core.recorder import Recorder, Step
 from oarlock.eager.core.storage import Data, Storage
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers.parameter import Parameter
@@ -22,6 +22,7 @@ from oarlock.ir.errors import TraceError, locate, user_line
 from oarlock.ir.graph import Graph, Literal, TensorType, Value
 from oarlock.ir.sizes import Dim
 from oarlock.static.control_flow.branching import FLAG, branch
+from oarlock.static.control_flow.scanning import scan_in_graph
 from oarlock.static.programs.scope import Scope, global_scope
 from oarlock.static.recording.recorder import GraphRecorder, RecordedStorage, RecordingScope
 
@@ -235,6 +236,9 @@ class ProgramRecorder(GraphRecorder):
         state.variable = handles.new(Tensor, StateStorage(state, handles.device(first)), state.type)
         state.variable.name, state.variable.persistable = name, True
         return state.variable
+
+    def scan(self, step: Step, state: Any, sequences: Any, reverse: bool) -> tuple[Any, Any] | None:
+        return scan_in_graph(self, step, state, sequences, reverse)
 
     def host_number(self, read: Callable[[], float]) -> numbers.GraphNumber:
         value = self.add_input(HostNumber(TensorType((), dtypes.float64), "host number", read))

@@ -18,6 +18,7 @@ from oarlock.ir.errors import SourceLine, TraceError, locate, user_line
 from oarlock.ir.graph import Attributes, Node, Value
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.shape_rules import make_node
+from oarlock.ir.sizes import same_shape
 from oarlock.static.recording.choices import Choices
 from oarlock.static.recording.layer_paths import LayerPaths
 from oarlock.static.recording.slots import Slot, Variable, slot_for
@@ -130,8 +131,9 @@ class GraphRecorder(Recorder):
     ) -> Sequence[Value]:
         inputs = [self.visible(operand, device) for operand in operands]
         node = make_node(primitive, inputs, attributes, self.line())
-        if primitive in (p.reshape, p.broadcast) and node.outputs[0].type == inputs[0].type:
-            return inputs
+        if primitive in (p.reshape, p.broadcast):
+            if same_shape(node.outputs[0].type.shape, inputs[0].type.shape):
+                return inputs
         self.scopes[-1].nodes.append(node)
         self.declare(node.outputs)
         return node.outputs
@@ -198,6 +200,9 @@ class GraphRecorder(Recorder):
         found = origins(storage)
         merged = [other for other in self._merged_storages if not found.isdisjoint(other.origins)]
         return [other for other in (*found, *merged) if other is not storage]
+
+    def align(self, arms: Sequence[RecordingScope]) -> None:
+        """Hear that two closed arms are about to be merged; they may be made more alike."""
 
     def open_scope(self) -> RecordingScope:
         """Start recording an arm or a loop's body."""

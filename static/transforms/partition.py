@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from oarlock.ir import primitives as p
+from oarlock.ir.assumptions import count_of
 from oarlock.ir.graph import Graph, Node, Value
-from oarlock.ir.sizes import numel
 
 # Keeping a value also costs an allocation, counted here as this many bytes.
 _BYTES_PER_ARRAY = 4096
@@ -34,7 +34,7 @@ def _minimum_cut(producers: dict[Value, Node], wanted: set[Value]) -> list[Value
     source, sink = 0, 1
     network = networkx.DiGraph()
     for value, node in producers.items():
-        start, size = numbers[value], numel(value.type.shape) * value.type.dtype.itemsize
+        start, size = numbers[value], count_of(value.type.shape) * value.type.dtype.itemsize
         network.add_edge(start, start + 1, capacity=size + _BYTES_PER_ARRAY)
         if value in wanted:
             network.add_edge(start + 1, sink)

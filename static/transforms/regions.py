@@ -6,7 +6,7 @@ tape. So `detach`, `no_grad`, hooks and `PyLayer` mean there just what they mean
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from oarlock.eager.autodiff import backward
@@ -15,12 +15,12 @@ from oarlock.eager.core.modes import mode
 from oarlock.eager.core.storage import Data
 from oarlock.eager.core.tape import Edge, Gradient, Translation
 from oarlock.executor.devices import Device
-from oarlock.executor.executable import Specialisations
+from oarlock.executor.executable import Executable
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.graph import Graph, Node, Value
 from oarlock.ir.passes import eliminate_dead_code
 from oarlock.ir.shape_rules import make_node
-from oarlock.ir.sizes import Size
+from oarlock.ir.sizes import Size, same_shape
 from oarlock.ir.specialise import Sizes, substitute, substitute_attributes
 
 __tracer_trusts__ = True
@@ -56,7 +56,7 @@ class Region:
         unique = [edge for edge in dict.fromkeys(reached) if edge is not None]
         self.sources = [edge for edge in unique if edge in older]
         self.inner_edges = [edge for edge in unique if edge not in older]
-        self._executables: Specialisations | None = None
+        self._executable: Executable | None = None
         self._wanted: list[Value] = []
 
     def survey(self) -> tuple[list[Value], list[Any]]:
@@ -75,8 +75,13 @@ class Region:
             node.translate(Translation(collect(values), lambda edge: edge, {}, collect(objects)))
         return list(dict.fromkeys(values)), objects
 
-    def run(self, inputs: Sequence[Data], sizes: Sizes) -> tuple[dict[Value, Data], Sizes]:
-        """Run or record the nodes again. Return the kept values and outputs, and the sizes."""
+    def run(
+        self, inputs: Sequence[Data], sizes: Sizes, residuals: Mapping[Value, Data] = {}
+    ) -> tuple[dict[Value, Data], Sizes]:
+        """Run or record the nodes again. Return the kept values and outputs, and the sizes.
+
+        In a recording, what follows from `residuals` uses those, and not their recorded copies.
+        """
         known = dict(zip(self.graph.inputs, inputs, strict=True))
         if mode.recorder is None:
             return self._compute(known, sizes)
@@ -84,7 +89,7 @@ class Region:
             attributes = substitute_attributes(node.attributes, sizes)
             operands = [known[value] for value in node.inputs]
             results = mode.recorder.record(node.primitive, operands, attributes, self.device)
-            known.update(zip(node.outputs, results))
+            known.update((v, residuals.get(v, new)) for v, new in zip(node.outputs, results))
         return known, sizes
 
     def _compute(self, known: dict[Value, Any], sizes: Sizes) -> tuple[dict[Value, Data], Sizes]:
@@ -92,7 +97,7 @@ class Region:
         symbols = [
             size for node in self.graph.nodes for size in node.attributes.get("new_sizes", ())
         ]
-        if self._executables is None:
+        if self._executable is None:
             self._wanted = [v for v in (*self.survey()[0], *self.graph.outputs) if v not in known]
             readers = [
                 make_node(p.full, (), {"shape": (), "value": size, "dtype": dtypes.int64})
@@ -101,9 +106,8 @@ class Region:
             outputs = [*self._wanted, *(node.outputs[0] for node in readers)]
             graph = Graph(self.graph.inputs, [*self.graph.nodes, *readers], outputs)
             graph = eliminate_dead_code(graph, keep_checks=False)
-            self._executables = Specialisations(graph, self.device, compile_at_once=False)
-        executable = self._executables.for_sizes(*[sizes[s] for s in self._executables.symbols])
-        arrays = executable.run(list(known.values()))
+            self._executable = Executable(graph, self.device, may_run_once=True)
+        arrays = self._executable.for_sizes(sizes)(list(known.values()))
         found: dict[str, Size] = {
             size.name: int(array) for size, array in zip(symbols, arrays[len(self._wanted) :])
         }
@@ -146,38 +150,47 @@ class Region:
         sources: dict[Edge, Edge | None],
         grads: Sequence[Gradient | None],
         python: Callable[[Any], Any],
+        residuals: Mapping[Value, Data] = {},
     ) -> dict[Edge, Gradient]:
         """Return the gradients of the sources that have a counterpart, given those of `edges`."""
-        known, sizes = self.run(inputs, sizes)
+        known, sizes = self.run(inputs, sizes, residuals)
         # An edge of its own for each, because two sources may have one counterpart.
-        gates = {source: edge and _gate(edge, self.device) for source, edge in sources.items()}
+        gates = {source: edge and gate(edge, self.device) for source, edge in sources.items()}
         copies = self.copy_tape(known, sizes, gates, python)
-        roots = [
-            (edge, _reshaped(grad, edge))
-            for edge, grad in zip(copies, grads)
-            if edge is not None and grad is not None
-        ]
-        stops = {gate for gate in gates.values() if gate is not None}
-        found = backward.propagate(
-            roots, stops, boundary=stops, create_graph=mode.grad_enabled, retain_graph=True
-        )
-        return {source: found[gate] for source, gate in gates.items() if gate in found}
+        found = through_gates(copies, grads, gates.values())
+        return {source: found[edge] for source, edge in gates.items() if edge in found}
 
 
-def _gate(edge: Edge, device: Device) -> Edge:
+def through_gates(
+    edges: Sequence[Edge | None], grads: Sequence[Gradient | None], gates: Iterable[Edge | None]
+) -> dict[Edge, Gradient]:
+    """Return the gradients that reach `gates`, given those of `edges`."""
+    roots = [
+        (edge, _reshaped(grad, edge))
+        for edge, grad in zip(edges, grads)
+        if edge is not None and grad is not None
+    ]
+    stops = {edge for edge in gates if edge is not None}
+    return backward.propagate(
+        roots, stops, boundary=stops, create_graph=mode.grad_enabled, retain_graph=True
+    )
+
+
+def gate(edge: Edge, device: Device) -> Edge:
+    """Return a new edge that leads to `edge`, at which a backward pass can stop."""
     return tape.link(p.reshape, {"shape": edge.type.shape}, [edge], [edge.type] * 2, device)
 
 
 def _reshaped(grad: Gradient, edge: Edge) -> Gradient:
     # Outside a branch, a size that differs between its arms has a symbol of its own.
     value = backward.gradient_value(grad)
-    if value.sizes != edge.type.shape:
+    if not same_shape(value.sizes, edge.type.shape):
         value = basic.reshape(value, edge.type.shape)
     return grad._replace(value=value) if isinstance(grad, tape.MaybeGradient) else value
 
 
 class RegionNode(tape.TapeNode):
-    """A `cond` or a `while` on the tape. `kept` holds the node's operands."""
+    """A branch or a loop on the tape. `kept` holds the node's operands."""
 
     def __init__(self, edges: Sequence[Edge | None], kept: Sequence[Data], device: Device) -> None:
         super().__init__(edges)

@@ -63,7 +63,9 @@ def vjp(
         forward = Graph(region.graph.inputs, region.graph.nodes, residuals)
     available = [*forward.inputs, *forward.outputs, *recorded.inputs]
     known = set(available)
-    again = [_hiding(node, known) for node in forward.nodes if not known.issuperset(node.outputs)]
+    # A size that the forward graph found is given to the backward one, and not found again.
+    nodes = (node for node in forward.nodes if not node.new_symbols)
+    again = [_hiding(node, known) for node in nodes if not known.issuperset(node.outputs)]
     graph = trimmed(
         Graph(available, [*again, *recorded.nodes], recorded.outputs), keep_checks=False
     )

@@ -31,6 +31,12 @@ def test_the_kept_files_load():
     assert model(paddle.to_tensor([[-2.0, 1.0], [0.0, 0.0]])).tolist() == [[1, -0.5], [0, 0]]
 
 
+def test_version_2_keeps_its_loops():
+    # The running sums of the rows; then the last row is doubled until its sum is 20 or more.
+    model = paddle.jit.load(FILES / "version_2.oarlock")
+    assert model(paddle.to_tensor([[1.0, 2], [3, 4]])).tolist() == [[1, 2], [4, 6], [8, 12]]
+
+
 def test_version_1_keeps_its_gradient_stops():
     # y = x * x.detach()
     x = paddle.to_tensor([3.0], stop_gradient=False)

@@ -314,7 +314,7 @@ def test_compiling_an_eager_update_changes_no_bit(name, settings, compile_update
     method, weights = train_in_two_groups(name, settings)
     np.testing.assert_equal(weights, expected)
     if method._is_exactly_rounded:
-        assert method._compiler._runner.cache.entries[0].capture.executable.is_compiled
+        assert method._compiler._runner.cache.entries[0].capture.executable.variants
     assert copy.deepcopy(method)._compiler._runner is None
 
 

@@ -9,6 +9,7 @@ import oarlock as paddle
 from oarlock import nn
 from oarlock.autograd import PyLayer, saved_tensors_hooks
 from oarlock.distributed.fleet.utils import recompute, recompute_sequential
+from oarlock.executor.cpu.compiled import WORKSPACES
 
 CONVERSIONS = {"eager": lambda f: f, "converted": paddle.jit.to_static(full_graph=True)}
 each_mode = pytest.mark.parametrize("convert", CONVERSIONS.values(), ids=CONVERSIONS)
@@ -102,6 +103,9 @@ def test_memory_is_saved(converted, monkeypatch):
         step = lambda: forward().sum().backward()  # noqa: E731
         step = paddle.jit.to_static(step, full_graph=True) if converted == "step" else step
         net.clear_gradients(set_to_zero=False)
+        step()  # Compiling takes memory too.
+        net.clear_gradients(set_to_zero=False)
+        WORKSPACES.idle.clear()
         tracemalloc.start()
         try:
             step()
@@ -112,7 +116,6 @@ def test_memory_is_saved(converted, monkeypatch):
     plain, want = peak(lambda: net(x))
     less, got = peak(lambda: recompute_sequential({"segments": 6}, net, x))
     assert_same(got, want, rtol=1e-3, atol=1e-3)
-    print(less, plain)
     assert less < 0.65 * plain
 
 

@@ -58,7 +58,7 @@ def test_a_loaded_model_compiles_and_can_be_copied_and_saved_again(round_trip, m
         copy.deepcopy(round_trip(model, InputSpec([None, 3]))), InputSpec([None, 3])
     )
     assert_same(loaded(batch(3, [3])), model(batch(3, [3])))
-    assert loaded._saved_function._runner.cache.history[0].capture.executable.is_compiled
+    assert loaded._saved_function._runner.cache.history[0].capture.executable.variants
 
 
 class Stopping(nn.Layer):

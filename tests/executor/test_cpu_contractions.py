@@ -4,10 +4,9 @@ import functools
 
 import numpy as np
 import pytest
-from guard_pages import compile_guarded
+from guard_pages import compile_guarded, compile_on_cpu
 from random_graphs import Builder, assert_same_results
 
-from oarlock.executor.cpu import CompiledGraph
 from oarlock.ir import primitives as p
 
 
@@ -87,6 +86,6 @@ def test_results_do_not_depend_on_the_threads():
     centred = b.add(p.reshape, b.add(p.subtract, x, means), shape=(4, 512, 48))
     squares = b.add(p.matmul, b.add(p.transpose, centred, axes=(0, 2, 1)), centred)
     graph = b.graph(product, *sums, squares)
-    alone, shared = (CompiledGraph(graph, threads=threads)(b.arrays) for threads in (1, 4))
+    alone, shared = (compile_on_cpu(graph, threads=threads)(b.arrays) for threads in (1, 4))
     for one, other in zip(alone, shared):
         np.testing.assert_array_equal(one, other)

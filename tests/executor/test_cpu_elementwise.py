@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import scipy.special
 from edge_values import check_edge_values
+from guard_pages import compile_on_cpu
 from random_graphs import REAL_DTYPES, Builder
 
-from oarlock.executor.cpu import CompiledGraph
 from oarlock.executor.lowering.rules import RULES
 from oarlock.ir import dtypes, primitives as p
 
@@ -18,7 +18,7 @@ def test_every_primitive_has_a_rule():
 
 @pytest.mark.parametrize("dtype", REAL_DTYPES, ids=lambda dtype: dtype.name)
 def test_edge_values_agree_with_the_reference_kernels(dtype):
-    check_edge_values(dtype, CompiledGraph)
+    check_edge_values(dtype, compile_on_cpu)
 
 
 @pytest.mark.parametrize("dtype", [dtypes.float16, dtypes.bfloat16], ids=lambda dtype: dtype.name)
@@ -28,7 +28,7 @@ def test_narrow_floats_convert_exactly(dtype):
     # Each float32 with 11 low bits of 0 or 1: every tie, and its neighbour.
     ties = (np.arange(2**21, dtype=np.uint32) << 11 | np.array([[0], [1]], np.uint32)).view("f4")
     widened = b.add(p.cast, b.input(every), dtype=dtypes.float32)
-    wide, narrow = CompiledGraph(b.graph(widened, b.add(p.cast, b.input(ties), dtype=dtype)))(
+    wide, narrow = compile_on_cpu(b.graph(widened, b.add(p.cast, b.input(ties), dtype=dtype)))(
         b.arrays
     )
     with np.errstate(all="ignore"):
@@ -63,7 +63,7 @@ def test_whole_powers_of_whole_numbers_are_exact():
     b = Builder()
     x, y = np.arange(-27, 28)[:, None], np.arange(6)
     graph = b.graph(b.add(p.power, b.input(x.astype("f4")), b.input(y.astype("f4"))))
-    np.testing.assert_array_equal(CompiledGraph(graph)(b.arrays)[0], x**y)
+    np.testing.assert_array_equal(compile_on_cpu(graph)(b.arrays)[0], x**y)
 
 
 def any_finite(random, dtype):
@@ -73,7 +73,7 @@ def any_finite(random, dtype):
 
 def assert_within_4_ulp(primitive, exact, *arrays):
     b = Builder()
-    (got,) = CompiledGraph(b.graph(b.add(primitive, *map(b.input, arrays))))(b.arrays)
+    (got,) = compile_on_cpu(b.graph(b.add(primitive, *map(b.input, arrays))))(b.arrays)
     with np.errstate(all="ignore"):
         want = exact(*(array.astype("f8") for array in arrays))
         rounded = want.astype(got.dtype)
@@ -93,11 +93,11 @@ def test_nan_wins_and_the_first_of_equals(primitive, axis):
     b = Builder()
     graph = b.graph(b.add(primitive, b.input(x.astype("f4")), axes=(axis,), keepdim=False))
     expected = getattr(x, primitive.name.removeprefix("reduce_"))(axis)
-    np.testing.assert_array_equal(CompiledGraph(graph)(b.arrays)[0], expected)
+    np.testing.assert_array_equal(compile_on_cpu(graph)(b.arrays)[0], expected)
 
 
 @pytest.mark.parametrize("size", [2**22, 4_000_037])
 def test_a_long_sum_stays_accurate(size):
     b = Builder()
     total = b.add(p.reduce_sum, b.input(np.full(size, 0.1, "f4")), axes=(0,), keepdim=False)
-    np.testing.assert_allclose(CompiledGraph(b.graph(total))(b.arrays)[0], size / 10, rtol=1e-5)
+    np.testing.assert_allclose(compile_on_cpu(b.graph(total))(b.arrays)[0], size / 10, rtol=1e-5)

@@ -6,14 +6,17 @@ import os
 import platform
 
 import pytest
-from guard_pages import compile_guarded
+from changing_graphs import check_changing_graph
+from guard_pages import GuardedGraph, compile_guarded
 from random_graphs import check_random_graph, random_graph
 
+from oarlock.executor import executable
 from oarlock.executor.cpu import CompiledGraph, costs, table, target
 from oarlock.executor.cpu.chains import chain_function
 from oarlock.executor.cpu.machine import Machine, host, object_code
 from oarlock.executor.cpu.runtime import runtime_source
 from oarlock.executor.cpu.writer import module_text
+from oarlock.executor.devices import CPU
 from oarlock.executor.lowering import chains, lower
 
 SSE = Machine("x86_64-unknown-linux-gnu", "x86-64", "+sse2")
@@ -38,6 +41,16 @@ def test_a_random_graph_agrees_with_the_interpreter(seed, request):
     check_random_graph(seed, functools.partial(compile_guarded, threads=2 + (seed % 8 == 1)))
 
 
+@pytest.mark.parametrize("seed", range(int(os.environ.get("OARLOCK_TEST_GRAPHS", 40))))
+def test_a_graph_of_changing_sizes_agrees_with_the_interpreter(seed, request, monkeypatch):
+    if seed % 2:
+        request.getfixturevalue("all_kernels_are_large")
+    monkeypatch.setattr(
+        executable, "compile_graph", lambda graph, _: GuardedGraph(graph, threads=2)
+    )
+    check_changing_graph(seed, lambda graph: executable.Executable(graph, CPU).for_sizes)
+
+
 @pytest.mark.parametrize("seed", range(1000, 1006))
 def test_results_do_not_depend_on_the_threads(seed, all_kernels_are_large):
     graph, arrays = random_graph(seed)
@@ -45,7 +58,7 @@ def test_results_do_not_depend_on_the_threads(seed, all_kernels_are_large):
     for threads in (1, 4):
         given = [array.copy() for array in arrays]
         with contextlib.suppress(IndexError, AssertionError):
-            given += CompiledGraph(graph, threads=threads)(given)
+            given += CompiledGraph(graph, threads=threads).bind()(given)
         outcomes.append([array.tobytes() for array in given])
     assert outcomes[0] == outcomes[1]
 

@@ -4,8 +4,8 @@ import functools
 
 import numpy as np
 import pytest
-from guard_pages import compile_guarded
-from random_graphs import Builder, assert_same_results, check_random_graph
+from guard_pages import compile_guarded, compile_on_cpu
+from random_graphs import FIXED, Builder, assert_same_results, check_random_graph
 
 from oarlock.executor.cpu import CompiledGraph, compiled
 from oarlock.executor.lowering import (
@@ -62,7 +62,8 @@ def test_attention_is_one_step_and_its_scores_stay_with_each_thread():
     scores = b.add(p.matmul, q, b.add(p.transpose, k, axes=(0, 1, 3, 2)))
     graph = b.graph(b.add(p.matmul, softmax(b, scores), v))
     schedule = CompiledGraph(graph, threads=2).schedule
-    assert ([type(step) for step in schedule.steps], schedule.arena_bytes) == ([Chain], 0)
+    (chain,) = schedule.steps
+    assert isinstance(chain, Chain) and schedule.arena_bytes == chain.room.nbytes
     assert_same_results(graph, b.arrays, functools.partial(compile_guarded, threads=2))
 
 
@@ -101,17 +102,25 @@ def test_a_loop_sets_a_row_in_place():
     rows = body.add(p.scatter, rows, row, trip, combine="set")
     trip = body.add(p.add, trip, body.full(1, dtypes.int64))
     again = body.add(p.less, trip, body.full(20, dtypes.int64))
-    graph = b.graph(*b.add(p.while_, *map(b.input, operands), body=body.graph(again, trip, rows)))
+    graph = b.graph(
+        *b.add(
+            p.while_,
+            *map(b.input, operands),
+            body=body.graph(again, trip, rows),
+            carried=3,
+            **FIXED,
+        )
+    )
     (loop,) = [step for step in lower(graph, Target()).steps if isinstance(step, Loop)]
     assert max(step.kernel.points for step in loop.body) == 100
-    assert_same_results(graph, b.arrays, CompiledGraph)
+    assert_same_results(graph, b.arrays, compile_on_cpu)
 
 
 def test_updates_may_swap_and_transpose():
     b = Builder()
     x, y, z = (b.input(np.arange(81, dtype="f4").reshape(9, 9) + i) for i in range(3))
     graph = b.graph(x, updates={x: y, y: x, z: b.add(p.exp, b.add(p.transpose, z, axes=(1, 0)))})
-    assert_same_results(graph, b.arrays, CompiledGraph)
+    assert_same_results(graph, b.arrays, compile_on_cpu)
 
 
 def test_unrelated_scalars_share_a_kernel():
@@ -162,4 +171,4 @@ def test_a_deep_graph_needs_no_recursion():
     x = y = ones(b, 4)
     for _ in range(3000):
         y = b.add(p.add, y, x)
-    assert CompiledGraph(b.graph(y))(b.arrays)[0].tolist() == [3001] * 4
+    assert compile_on_cpu(b.graph(y))(b.arrays)[0].tolist() == [3001] * 4

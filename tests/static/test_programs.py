@@ -61,11 +61,11 @@ def test_only_what_the_fetches_need_runs(run):
 
 
 def test_many_batch_sizes_share_a_bounded_cache(run, monkeypatch):
-    monkeypatch.setattr(executable, "SPECIALISATIONS_KEPT", 5)
+    monkeypatch.setattr(executable, "BINDINGS_KEPT", 5)
     total = static.data("x", [None]).sum()
     got = [run(feed={"x": np.ones(n, "float32")}, fetch_list=[total])[0] for n in range(20)]
     (plan,) = static.default_main_program()._recorder.plans.values()
-    assert got == list(range(20)) and plan._executables.for_sizes.cache_info().currsize == 5
+    assert got == list(range(20)) and len(plan._executable._bound) <= 5
 
 
 def test_errors_name_the_variable(run):

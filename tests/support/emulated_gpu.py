@@ -202,7 +202,17 @@ def with_host_arrays(run, device):
 
 def compiled_on(device):
     """Return a back end for `assert_same_results`."""
-    return lambda graph: with_host_arrays(compile_for_gpu(graph, device), device)
+    return lambda graph: with_host_arrays(compile_for_gpu(graph, device).bind(), device)
+
+
+class OnHost:
+    """Stands for the result of `compile_graph` on the CPU, and computes on a GPU."""
+
+    def __init__(self, graph, device):
+        self._compiled, self._device = compile_for_gpu(graph, device), device
+
+    def bind(self, *sizes):
+        return with_host_arrays(self._compiled.bind(*sizes), self._device)
 
 
 def eager_on(device):

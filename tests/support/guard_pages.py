@@ -11,6 +11,8 @@ import numpy as np
 from oarlock.executor.cpu import CompiledGraph
 from oarlock.executor.lowering import Chain, Launch, Schedule, all_steps
 from oarlock.ir.graph import Graph
+from oarlock.ir.sizes import numbered
+from oarlock.ir.specialise import substitute
 
 
 def guarded(array: np.ndarray, at_end: bool) -> np.ndarray:
@@ -27,29 +29,50 @@ def guarded(array: np.ndarray, at_end: bool) -> np.ndarray:
     return copy
 
 
-def assert_within_buffers(schedule: Schedule) -> None:
+def assert_within_buffers(schedule: Schedule, sizes: dict[str, int]) -> None:
     """Check the extreme addresses of every load and store against its buffer."""
     steps = list(all_steps(schedule.steps))
-    blocks = {link: s.count for s in steps if isinstance(s, Chain) for link in s.launches}
+    chains = {link: s for s in steps if isinstance(s, Chain) for link in s.launches}
     for step in steps:
-        for op in step.kernel.ops if isinstance(step, Launch) else ():
-            if op.name in ("load", "store"):
-                buffer, offset = step.pointers[op.detail.slot]
-                spans = [*zip(op.detail.strides, step.kernel.sizes), *op.detail.lookups]
-                reaches = [stride * (size - 1) * op.dtype.itemsize for stride, size in spans]
-                if step in blocks:
-                    last = divmod(blocks[step] - 1, step.blocks_across)
-                    reaches += [a * n for a, n in zip(step.advances[op.detail.slot], last)]
-                assert offset + sum(min(reach, 0) for reach in reaches) >= 0
-                end = offset + sum(max(reach, 0) for reach in reaches) + op.dtype.itemsize
-                assert end <= buffer.nbytes
+        if isinstance(step, Launch):
+            chain = chains.get(step)
+            units, group = substitute((chain.units, chain.group), sizes) if chain else (1, 1)
+            for block in (0, (units - 1) // group):
+                in_block = {f"units{group}": min(group, units - block * group)}
+                _assert_launch_within(step, block, sizes | in_block)
+
+
+def _assert_launch_within(launch: Launch, block: int, sizes: dict[str, int]) -> None:
+    for op in launch.kernel.ops:
+        if op.name in ("load", "store"):
+            buffer, offset = launch.pointers[op.detail.slot]
+            spans = (*zip(op.detail.strides, launch.kernel.sizes), *op.detail.lookups)
+            if block:
+                place = divmod(block, substitute(launch.blocks_across, sizes))
+                offset += sum(a * n for a, n in zip(launch.advances[op.detail.slot], place))
+            spans, offset, nbytes = substitute((spans, offset, buffer.nbytes), sizes)
+            reaches = [stride * (size - 1) * op.dtype.itemsize for stride, size in spans]
+            assert offset + sum(min(reach, 0) for reach in reaches) >= 0
+            assert offset + sum(max(reach, 0) for reach in reaches) + op.dtype.itemsize <= nbytes
+
+
+def compile_on_cpu(graph: Graph, **options: object) -> Callable[[Sequence[np.ndarray]], list]:
+    """Compile a graph whose sizes are known."""
+    return CompiledGraph(graph, **options).bind()
 
 
 def compile_guarded(graph: Graph, **options: object) -> Callable[[Sequence[np.ndarray]], list]:
     """Compile for the CPU, and run twice: with a guard page before each input, and after."""
-    compiled = CompiledGraph(graph, **options)
-    assert_within_buffers(compiled.schedule)
+    return GuardedGraph(graph, **options).bind()
 
+
+class GuardedGraph(CompiledGraph):
+    def bind(self, *sizes: int) -> Callable[[Sequence[np.ndarray]], list]:
+        assert_within_buffers(self.schedule, numbered(sizes))
+        return _guarding(super().bind(*sizes))
+
+
+def _guarding(compiled: Callable[[Sequence[np.ndarray]], list]) -> Callable[..., list]:
     def run(arrays: Sequence[np.ndarray]) -> list:
         for at_end in (False, True):
             copies = [guarded(array, at_end) for array in arrays]

@@ -25,6 +25,8 @@ from oarlock.ir.shape_rules import make_node
 
 REAL_DTYPES = [dtype for dtype in dtypes.ALL if dtype.kind != "complex"]
 Compile = Callable[[Graph], Callable[[Sequence[Any]], list[Any]]]
+# The attributes of a `while` in which nothing grows.
+FIXED = {"shapes": (), "new_sizes": ()}
 
 
 class Builder:
@@ -85,7 +87,11 @@ def check_random_graph(seed: int, compile: Compile) -> None:
 
 def random_graph(seed: int, steps: int = 14) -> tuple[Graph, list[np.ndarray]]:
     """Return a graph with known sizes, and arrays for its inputs. A few of them fail a check."""
-    maker = _Maker(random.Random(seed), depth=0)
+    maker = Maker(random.Random(seed), depth=0)
+    return finished(maker, steps), maker.arrays
+
+
+def finished(maker: Maker, steps: int) -> Graph:
     maker.grow(steps)
     used = {value for node in maker.nodes for value in node.inputs}
     outputs = [v for v in maker.pool if v not in used or maker.random.random() < 0.1]
@@ -93,7 +99,7 @@ def random_graph(seed: int, steps: int = 14) -> tuple[Graph, list[np.ndarray]]:
     for value in maker.inputs:
         if maker.random.random() < 0.3:
             updates[value] = maker.random.choice([v for v in maker.pool if v.type == value.type])
-    return maker.graph(*outputs, updates=updates), maker.arrays
+    return maker.graph(*outputs, updates=updates)
 
 
 _SMOOTH = (p.sin, p.cos, p.tanh, p.sigmoid, p.erf)
@@ -102,7 +108,7 @@ _COMPARISONS = (p.equal, p.not_equal, p.less, p.less_equal)
 _ON_INTEGERS = (p.floor_divide, p.remainder, p.power, p.shift_left, p.shift_right, p.bitwise_xor)
 
 
-class _Maker(Builder):
+class Maker(Builder):
     def __init__(self, generator: random.Random, depth: int) -> None:
         super().__init__()
         self.random, self.depth = generator, depth
@@ -113,14 +119,14 @@ class _Maker(Builder):
         moves = [self.elementwise] * 6 + [self.move] * 4 + [self.reduce] * 3
         moves += [self.matmul, self.matmul, self.convolve, self.index, self.join, self.pool_windows]
         moves += [self.scan, self.sum_terms, self.unusual, self.along_rows, self.along_rows]
-        moves += [self.control] * (self.depth < 2)
+        moves += [self.control, self.recur] * (self.depth < 2)
         for _ in range(steps):
             if not self.pool or self.random.random() < 0.1:
                 dtype = self.random.choice(REAL_DTYPES + [dtypes.float32] * 12)
                 self.pool.append(self.fresh(self.shape(self.random.randint(0, 4)), dtype))
             x = self.random.choice(self.pool[-3:] if self.random.random() < 0.7 else self.pool)
             result = self.random.choice(moves)(x)
-            if result is not None and math.prod(result.type.shape) <= 200_000:
+            if result is not None and self.count(result.type.shape) <= 200_000:
                 self.pool.append(result)
 
     def add(self, primitive: Primitive, *inputs: Value, **attributes: Any) -> Any:
@@ -138,7 +144,7 @@ class _Maker(Builder):
 
     def shape(self, rank: int) -> tuple[int, ...]:
         shape = tuple(self.size() for _ in range(rank))
-        return shape if math.prod(shape) <= 20_000 else self.shape(rank)
+        return shape if self.count(shape) <= 20_000 else self.shape(rank)
 
     def array(self, shape: Any, dtype: DType, low: int = -8, high: int = 8) -> np.ndarray:
         numbers = np.random.default_rng(self.random.getrandbits(32)).integers(low, high + 1, shape)
@@ -254,7 +260,7 @@ class _Maker(Builder):
         x = self.as_float(x)
         for _ in range(self.random.randint(1, 3)):
             shape = x.type.shape
-            if not 0 < math.prod(shape) <= 200_000:
+            if not 0 < self.count(shape) <= 200_000:
                 break
             axes = (self.random.choice([*range(len(shape)), len(shape) - 1]),)
             extreme = self.add(p.reduce_max, x, axes=axes, keepdim=True)
@@ -331,7 +337,7 @@ class _Maker(Builder):
             checks = {"size": size, "wrap": True, "error": IndexError, "what": "index"}
             indices.append(self.add(p.checked_index, raw, **checks))
         rows = self.add(p.gather, x, *indices)
-        if self.random.random() < 0.5 or math.prod(rows.type.shape) > 200_000:
+        if self.random.random() < 0.5 or self.count(rows.type.shape) > 200_000:
             return rows
         combine = self.random.choice(
             ["set", "add", "max", "min", "multiply"][: 4 + (dtype.kind == "int")]
@@ -390,8 +396,38 @@ class _Maker(Builder):
         ok = self.add(p.less, self.fresh((), dtypes.int32), self.full(8, dtypes.int32))
         return self.add(p.check, x, ok, error=AssertionError, message="Eight is too many.")
 
-    def inner(self, operands: Sequence[Value]) -> _Maker:
-        maker = _Maker(self.random, self.depth + 1)
+    def recur(self, x: Value) -> Value | None:
+        """Scan over `x`, with the products and sums that a recurrent cell and its gradient have."""
+        if not x.type.shape or self.count(x.type.shape[:1]) > 40:
+            return None
+        (length, *row), dtype = x.type
+        state, other = self.like(row, dtype), self.random.choice(self.pool)
+        is_cell = len(row) == 2 and dtype.kind == "float" and self.count(row[1:]) <= 100
+        square = (row[1], row[1]) if is_cell else ()
+        total, weight = self.like(square, dtype), self.like(square, dtype)
+        body = self.inner([state, total, Value(TensorType(tuple(row), dtype)), other, weight])
+        new, (_, summed, given, _, shared) = body.like(row, dtype), body.inputs
+        stacked = self.random.choice(body.pool)
+        if is_cell:
+            new = body.add(p.tanh, body.add(p.add, new, body.add(p.matmul, given, shared)))
+            across = body.add(p.transpose, new, axes=(1, 0))
+            summed = body.add(p.add, summed, body.add(p.matmul, across, given))
+            stacked = self.random.choice([stacked, body.add(p.matmul, new, shared)])
+        if self.count((length, *stacked.type.shape)) > 200_000:
+            return None
+        options = {"carried": 2, "sequences": 1, "reverse": self.random.random() < 0.5}
+        graph = body.graph(new, summed, stacked)
+        results = self.add(
+            p.scan, state, total, x, other, weight, body=graph, length=length, **options
+        )
+        self.pool += results[:2]
+        return results[2]
+
+    def count(self, shape: Any) -> int:
+        return math.prod(shape)
+
+    def inner(self, operands: Sequence[Value]) -> Maker:
+        maker = type(self)(self.random, self.depth + 1)
         maker.inputs = [Value(value.type) for value in operands]
         maker.pool = list(maker.inputs)
         # A loop's later trips start from rounded values.
@@ -422,7 +458,7 @@ class _Maker(Builder):
             left = body.add(p.subtract, body.inputs[1], body.full(1, dtypes.int64))
             again = body.add(p.less, body.full(0, dtypes.int64), left)
             graph = body.graph(again, left, *(body.like(*each) for each in types))
-            results = self.add(p.while_, goes_on, trips, *operands, body=graph)
+            results = self.add(p.while_, goes_on, trips, *operands, body=graph, **FIXED)
         self.inexact -= {value for value in results if value.type.dtype.kind != "float"}
         self.pool.append(results[-1])
         return results[-2]

@@ -16,8 +16,8 @@ from modes import assert_same, tensor
 
 import oarlock as paddle
 from oarlock import nn, static
+from oarlock.executor import executable
 from oarlock.static.programs import execution
-from oarlock.tracer import cache
 from oarlock.tracer.state import trace
 
 
@@ -49,7 +49,7 @@ def test_dropping_a_converted_function_frees_its_code_without_the_collector():
     gc.disable()
     try:
         f(tensor(2))
-        run = weakref.ref(f._runner.cache.entries[0].capture.executable.run)
+        run = weakref.ref(f._runner.cache.entries[0].capture.executable.bind())
         del f
         assert run() is None
     finally:
@@ -263,7 +263,7 @@ def test_ctrl_c_at_any_moment_leaves_a_step_done_or_not_begun(policy, monkeypatc
 
 
 def test_what_is_remembered_of_shapes_and_fetches_is_bounded(interpreted, monkeypatch):
-    monkeypatch.setattr(cache, "_SHAPES_REMEMBERED", 5)
+    monkeypatch.setattr(executable, "BINDINGS_KEPT", 5)
     monkeypatch.setattr(execution, "_PLANS_KEPT", 5)
     f = paddle.jit.to_static(lambda x: x.sum())
     assert [int(f(paddle.ones([n]))) for n in range(20)] == list(range(20))
@@ -272,4 +272,4 @@ def test_what_is_remembered_of_shapes_and_fetches_is_bounded(interpreted, monkey
         for n in range(20):
             assert static.Executor().run(fetch_list=paddle.full([], n)) == [n]
     paddle.disable_static()
-    assert len(f._runner.cache._shapes_seen) <= 5 and len(main._recorder.plans) <= 5
+    assert len(f._captures[-1].executable._bound) <= 5 and len(main._recorder.plans) <= 5

@@ -47,15 +47,12 @@ def test_falling_back_warns_once_and_still_captures_the_callees(capsys):
     assert "because the shape or dtype of x changed" in text
 
 
-@pytest.mark.parametrize(("repeats", "traces"), [(1, 4), (2, 32)])
-def test_tracing_is_bounded_and_the_warning_names_the_guard(repeats, traces):
-    f = jit.to_static(lambda x: x.sum())
-    with pytest.warns(
-        jit.FallbackWarning, match="the shape or dtype of x keeps changing"
-    ) as caught:
-        totals = [int(f(paddle.ones([n // repeats]))) for n in range(100)]
-    assert totals == [n // repeats for n in range(100)]
-    assert len(caught) == 1 and len(f.graphs) == traces
+def test_tracing_is_bounded_and_the_warning_names_the_guard(monkeypatch):
+    monkeypatch.setenv("OARLOCK_COMPILE", "never")
+    f = jit.to_static(lambda x, name: x * len(name))
+    with pytest.warns(jit.FallbackWarning, match="name keeps changing") as caught:
+        totals = [int(f(paddle.ones([]), "a" * n)) for n in range(100)]
+    assert totals == list(range(100)) and len(caught) == 1 and len(f.graphs) == 32
 
 
 def test_a_traceback_shows_the_users_lines_and_few_of_ours():

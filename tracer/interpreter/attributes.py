@@ -19,12 +19,10 @@ from oarlock.static.recording.slots import MISSING
 from oarlock.tracer.interpreter import direct_calls, polyfills, tensor_attributes
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.access import CLASS_ATTRIBUTES, ITEMS, MEMBERS
-from oarlock.tracer.state.input_numbers import InputNumber
 from oarlock.tracer.state.trace import Trace
 from oarlock.tracer.state.trust import Raised
 
 _METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
-_PYTHON_TYPES = {"bool": bool, "int": int, "float": float, "complex": complex}
 # Types written in C whose attributes follow the ordinary protocol.
 _ORDINARY = (object, type, types.ModuleType, types.SimpleNamespace, threading.local)
 _ATTRIBUTE_HOOKS = ("__getattribute__", "__getattr__", "__setattr__", "__delattr__")
@@ -33,10 +31,8 @@ _ARRAY_LAYOUT = ("shape", "dtype", "ndim", "size")
 
 def type_of(item: Any) -> type:
     """Return the type that `item` has in the eager call."""
-    if isinstance(item, InputNumber):
-        return type(item.value)
     if isinstance(item, numbers.LateNumber):
-        return _PYTHON_TYPES[item.kind]
+        return item.python_type
     if isinstance(item, trust.Identity):
         return int
     return range if isinstance(item, direct_calls.TensorRange) else type(item)

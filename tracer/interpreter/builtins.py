@@ -92,23 +92,12 @@ def _conversion(function: Any, *methods: str) -> Handler:
         for name in methods if len(args) == 1 and not trust.is_value(args[0]) else ():
             if method := attributes.user_method(trace, args[0], name):
                 return trace.call(method, ())
-        if len(args) == 1 and type(args[0]) in (GraphNumber, numbers.UnknownSize):
-            if function in (int, float) or (function is operator.index and args[0].kind == "int"):
-                return _converted_number(trace, args[0], "float" if function is float else "int")
+        if function in (int, operator.index) and len(args) == 1 and not kwargs:
+            if isinstance(args[0], LateNumber) and args[0].python_type is int:
+                return args[0]
         return direct_calls.call_pure(trace, function, args, kwargs)
 
     return handler
-
-
-def _converted_number(trace: Trace, number: Any, kind: str) -> Any:
-    if number.kind == kind:
-        return number
-    tensor = number.as_tensor(numbers.PYTHON_DTYPES[number.kind], trace.device)
-    if kind == "int" and number.kind == "float":
-        tensor = basic.check(
-            tensor, abs(tensor) < 2.0**63, OverflowError, "The float is too large."
-        )
-    return GraphNumber(basic.cast(tensor, numbers.PYTHON_DTYPES[kind]))
 
 
 def _operator(name: str, **options: bool) -> Handler:
@@ -225,7 +214,7 @@ def _format(trace: Trace, item: Any, spec: str = "") -> Any:
 def _extreme(function: Any) -> Handler:
     def handler(trace: Trace, *args: Any, **kwargs: Any) -> Any:
         kinds_given = {
-            attributes.type_of(x) if isinstance(x, InputNumber) else type(x) for x in args
+            type(x) if isinstance(x, GraphNumber) else attributes.type_of(x) for x in args
         }
         if len(args) > 1 and not kwargs and kinds_given in ({int}, {float}):
             return direct_calls.call_pure(trace, function, args, {})
@@ -240,8 +229,14 @@ _handles(max)(_extreme(max))
 
 @_handles(range)
 def _range(trace: Trace, *args: Any) -> range | direct_calls.TensorRange:
+    return counted_range(trace, *args, pins=True)
+
+
+def counted_range(trace: Trace, *args: Any, pins: bool) -> range | direct_calls.TensorRange:
+    """Return ``range(*args)``. Unless it `pins` them, its bounds may be changing integers."""
     bounds = [_integer(trace, item) for item in args]
-    if not any(isinstance(bound, LateNumber) for bound in bounds):
+    bounds = [x.pin() if pins and isinstance(x, InputNumber) else x for x in bounds]
+    if not any(isinstance(bound, LateNumber) for bound in bounds) or len(bounds) > 3:
         return direct_calls.faithfully(range, *bounds)
     start, stop, step = ([0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1])[:3]
     return direct_calls.TensorRange(start, stop, step)
@@ -250,11 +245,7 @@ def _range(trace: Trace, *args: Any) -> range | direct_calls.TensorRange:
 def _integer(trace: Trace, item: Any) -> Any:
     if isinstance(item, Tensor) and item.dtype.kind == "int":
         return GraphNumber(basic.cast(basic.reshape(item.clone(), ()), dtypes.int64))
-    return (
-        direct_calls.plain(trace, item)
-        if isinstance(item, InputNumber)
-        else trace.call(operator.index, (item,))
-    )
+    return trace.call(operator.index, (item,))
 
 
 @_handles(next)

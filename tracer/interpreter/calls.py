@@ -21,6 +21,7 @@ from oarlock.tracer.interpreter import (
     builtins,
     containers,
     direct_calls,
+    growing_lists,
     polyfills,
     statements,
 )
@@ -53,6 +54,8 @@ def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs | None = None) 
             raise unknown_call(trace, function)
         return direct_calls.call_pure(trace, function, args, kwargs)
     if is_trusted(function):
+        if (result := growing_lists.call_library(trace, function, args, kwargs)) is not MISSING:
+            return result
         return direct_calls.call_library(trace, function, args, kwargs)
     if isinstance(function, types.FunctionType):
         return _follow(trace, function, args, kwargs)

@@ -9,6 +9,7 @@ import weakref
 from typing import Any
 
 from oarlock.eager.core.marks import is_trusted
+from oarlock.eager.core.numbers import LateNumber
 from oarlock.tracer.interpreter import attributes, direct_calls
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.trace import Trace
@@ -19,7 +20,11 @@ _OWN_CLASS = vars(object)["__class__"]
 def is_instance(trace: Trace, item: Any, classes: Any) -> Any:
     """Return ``isinstance(item, classes)``."""
     found = next(vars(cls)["__class__"] for cls in type(item).__mro__ if "__class__" in vars(cls))
-    if found is not _OWN_CLASS or type(item) in weakref.ProxyTypes:
+    if (
+        found is not _OWN_CLASS
+        and not isinstance(item, LateNumber)
+        or type(item) in weakref.ProxyTypes
+    ):
         raise trace.refusal(f"isinstance() is given {trust.describe(item)} that poses as another.")
     answers = [
         _check(trace, cls, classes, "__instancecheck__", item) for cls in _types(trace, item)

@@ -12,7 +12,7 @@ import numpy as np
 from oarlock.eager.core import numbers
 from oarlock.eager.core.tensor import Tensor
 from oarlock.static.recording.slots import MISSING
-from oarlock.tracer.interpreter import attributes, direct_calls, polyfills
+from oarlock.tracer.interpreter import attributes, direct_calls, growing_lists, polyfills
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.access import ITEMS
 from oarlock.tracer.state.trace import Trace
@@ -72,6 +72,9 @@ def call_method(
     """Call a method, written in C, of one of `TYPES`."""
     if isinstance(owner, dict):
         return _dict_method(trace, name, owner, args, kwargs)
+    if isinstance(owner, list) and not trace.is_outside(owner) and not kwargs:
+        if (result := growing_lists.call_method(trace, name, owner, args)) is not MISSING:
+            return result
     is_set = isinstance(owner, (set, frozenset))
     if name in ("sort", "remove", "index", "count", "__contains__") and not is_set:
         direct_calls.require_stock(trace, owner, f"{name}()", *trust.WRITERS)
@@ -103,7 +106,8 @@ def call_method(
     if name in _MUTATORS:
         trace.side_effects.will_change(own)
     elif name not in _STRUCTURAL:
-        hooks = ("__eq__", "__lt__", "__hash__") + ("__repr__",) * (name == "__repr__")
+        hooks = direct_calls.COMPARERS
+        hooks = (*hooks, "__repr__") if name == "__repr__" else hooks
         own, args = direct_calls.plain(trace, (own, args), hooks)
     base = type(own) if isinstance(own, numbers.Size) else trust.builtin_base(own)
     result = direct_calls.faithfully(getattr(base, name), own, *args, **kwargs)

@@ -21,8 +21,9 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.ir import dtypes
 from oarlock.ir.errors import TraceError
 from oarlock.static.control_flow.branching import settled
+from oarlock.tracer.interpreter import number_functions
 from oarlock.tracer.state import trust
-from oarlock.tracer.state.input_numbers import InputNumber
+from oarlock.tracer.state.input_numbers import InputNumber, example_of
 from oarlock.tracer.state.trace import Trace
 from oarlock.tracer.state.trust import Raised
 
@@ -32,6 +33,7 @@ _INSPECTORS = (
     *("__eq__", "__hash__", "__lt__", "__repr__", "__str__", "__format__", "__bool__", "__len__"),
     *("__iter__", "__getitem__", "__index__", "__int__", "__float__", "__abs__", "__array__"),
 )
+COMPARERS: tuple[str, ...] = ("__eq__", "__lt__", "__hash__")
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +86,8 @@ def plain(trace: Trace, item: Any, hooks: tuple[str, ...] = _INSPECTORS) -> Any:
     """Return `item` so that a built-in may look into it, calling at most these special methods."""
     item = settled(trace, item)
     if isinstance(item, InputNumber):
-        return item.pin()
+        # Its own comparisons add the guards that they need.
+        return item if hooks is COMPARERS else item.pin()
     if isinstance(item, TensorRange) or (
         isinstance(item, numbers.LateNumber) and hooks is _INSPECTORS
     ):
@@ -126,15 +129,24 @@ def as_key(trace: Trace, key: Any) -> Any:
 
 def call_pure(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call a native function that reads only its arguments, and changes nothing."""
-    changing = [x for x in args if isinstance(x, InputNumber)]
-    if (
-        changing
-        and not kwargs
-        and all(isinstance(x, InputNumber) or trust.is_value(x) for x in args)
-    ):
-        return changing[0].replay(function, args)
+    late = [x for x in args if isinstance(x, numbers.LateNumber) and type(x) is not InputNumber]
+    if late and not kwargs and all(map(numbers.number_kind, args)):
+        if (result := number_functions.compute(function, args)) is not None:
+            return result
+    # A shape is a list of numbers, as in ``np.prod(x.shape)``.
+    parts = [part for x in args for part in (x if _is_own_list(trace, x) else [x])]
+    changing = [x for x in parts if isinstance(x, InputNumber)]
+    if changing and not kwargs and all(type(x) is InputNumber or trust.is_value(x) for x in parts):
+        if not any(_is_own_list(trace, x) for x in args) or trust.is_value(
+            function(*map(example_of, args))
+        ):
+            return changing[0].replay(function, args)
     given, options = plain(trace, args), plain(trace, kwargs)
     return trace.born(faithfully(function, *given, **options))
+
+
+def _is_own_list(trace: Trace, item: Any) -> bool:
+    return type(item) in (list, tuple, numbers.Size) and not trace.is_outside(item)
 
 
 def call_library(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -163,6 +175,8 @@ def _with_dtype(trace: Trace, data: Any, dtype: Any = None, *rest: Any, **option
 
     found = example(data)
     inputs = [x for x in parts if isinstance(x, (InputNumber, np.ndarray))]
+    if dtype is None and type(found) is numbers.GraphNumber and found.python_type is np.float64:
+        dtype = dtypes.float64
     if dtype is None and inputs:
         if any(conversion.holds_tensors(x) and not isinstance(x, InputNumber) for x in parts):
             if any(isinstance(x, InputNumber) and isinstance(x.value, np.generic) for x in inputs):
@@ -177,7 +191,8 @@ def for_library(trace: Trace, item: Any, takes_inputs: bool) -> Any:
     """Return an argument for the tensor library."""
     item = settled(trace, item)
     if isinstance(item, InputNumber):
-        return item if takes_inputs else item.pin()
+        is_size = item.kind == "int" and trace.policy.has_symbols and item.dim is not None
+        return item if takes_inputs or is_size else item.pin()
     if isinstance(item, (Tensor, numbers.LateNumber)) or trust.is_value(item):
         return item
     if isinstance(item, TensorRange):

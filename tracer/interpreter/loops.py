@@ -4,27 +4,33 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from oarlock.eager.core import numbers
+from oarlock.eager.core import basic, numbers, operands
 from oarlock.eager.core.modes import defaults
 from oarlock.eager.core.tensor import Tensor
+from oarlock.executor.devices import Device
+from oarlock.ir import dtypes
 from oarlock.ir.errors import TraceError
+from oarlock.ir.sizes import Size, is_decidable, size_max
 from oarlock.static.control_flow.branching import as_condition
 from oarlock.static.control_flow.looping import record_loop
+from oarlock.static.control_flow.scanning import record_scan
 from oarlock.static.recording.recorder import variable_slot
-from oarlock.static.recording.slots import MISSING
-from oarlock.tracer.interpreter import containers, direct_calls, operators
+from oarlock.static.recording.slots import MISSING, Slot
+from oarlock.tracer.interpreter import containers, counting, growing_lists, operators
 from oarlock.tracer.interpreter.frames import Execution, LoopFlags, choose
 from oarlock.tracer.interpreter.operators import Truth
-from oarlock.tracer.state import trust
+from oarlock.tracer.state.input_numbers import InputNumber
 
 if TYPE_CHECKING:
     from oarlock.tracer.interpreter.statements import FunctionFrame
 
 # With more trips than this to go, a Python range that a tensor may cut short is not unrolled.
 _MOST_UNROLLED_WITH_EXITS = 24
+# A first trip may give a variable its type, and a second one the types that follow from that.
+_MOST_PEELS = 2
 _EXITS = (ast.Break, ast.Return, ast.Raise, ast.Yield)
 
 
@@ -38,6 +44,10 @@ class LoopRun:
         self._has_trip: Callable[[], Truth]
         self._begin_trip: Callable[[], None] = lambda: None
         self._certain_trips = 0
+        # For a loop over a traced count: its counter, the count, and the trips taken on their own.
+        self._counter: Slot
+        self._length: Any
+        self._peels: int | None = None
         # Whether to try a `while` node once a tensor may end the loop, though Python could go on.
         self._is_long: Callable[[], bool] = lambda: False
         if isinstance(node, ast.While):
@@ -49,15 +59,12 @@ class LoopRun:
     def _go_over(self, node: ast.For) -> None:
         frame, trace = self._frame, self._trace
         first_iterator = len(trace.iterators)
-        items = frame.value(node.iter)
-        if isinstance(items, range) and items[_MOST_UNROLLED_WITH_EXITS:]:
-            if not any(isinstance(part, _EXITS) for part in ast.walk(node)):
-                self._certain_trips = (items.stop - items.start) // items.step
-        if isinstance(items, (range, direct_calls.TensorRange)):
-            self._count(node, items.start, items.stop, items.step, lambda number: number)
-        elif isinstance(items, Tensor) and items.ndim and not trust.overridden(items, ["__iter__"]):
-            row = functools.partial(operators.get_item, trace, items)
-            self._count(node, 0, numbers.show_size(items.sizes[0]), 1, row)
+        has_exits = any(isinstance(part, _EXITS) for part in ast.walk(node))
+        items = counting.evaluate(frame, node.iter)
+        if isinstance(items, range) and items[_MOST_UNROLLED_WITH_EXITS:] and not has_exits:
+            self._certain_trips = (items.stop - items.start) // items.step
+        if (counted := counting.as_counted(trace, items)) is not None:
+            self._count(node, counted)
         else:
             iterator, upcoming = containers.iterate(trace, items), MISSING
             involved, depth = [iterator, *trace.iterators[first_iterator:]], len(trace.scopes)
@@ -72,27 +79,30 @@ class LoopRun:
             self._has_trip = has_trip
             self._begin_trip = lambda: frame.assign(node.target, upcoming)
 
-    def _count(
-        self, node: ast.For, start: Any, stop: Any, step: Any, item: Callable[[Any], Any]
-    ) -> None:
-        trace = self._trace
-        counter = variable_slot(trace, start)
-        if not isinstance(step, int):
-            step = step // step * step  # Fails for a step of zero, as `range` does.
-        elif step == 0:
-            raise ValueError("range() arg 3 must not be zero")
+    def _count(self, node: ast.For, counted: counting.Counted) -> None:
+        trace, (length, item) = self._trace, counted
+        counter = variable_slot(trace, 0)
 
         def begin_trip() -> None:
             number = counter.get()
-            trace.write(counter, number + step)
+            trace.write(counter, number + 1)
             self._frame.assign(node.target, item(number))
 
         def is_long() -> bool:
-            left = (stop - counter.get()) // step
+            left = length - counter.get()
             return isinstance(left, numbers.LateNumber) or left > _MOST_UNROLLED_WITH_EXITS
 
-        self._has_trip = lambda: operators.truth(trace, (stop - counter.get()) * step > 0)
-        self._begin_trip, self._is_long = begin_trip, is_long
+        def has_trip() -> Truth:
+            number = counter.get()
+            if isinstance(length, InputNumber) and type(number) is int and self._peels is None:
+                return number < length.pin()
+            return operators.truth(trace, number < length)
+
+        self._has_trip, self._begin_trip, self._is_long = has_trip, begin_trip, is_long
+        is_changing = isinstance(length, InputNumber)
+        if isinstance(length, numbers.LateNumber) and (trace.policy.rolls_loops or not is_changing):
+            self._counter, self._length, self._peels = counter, length, 0
+            trace.has_rolled |= is_changing
 
     def run(self) -> Execution:
         """Follow the loop and its ``else``."""
@@ -113,9 +123,13 @@ class LoopRun:
         forks_before, attempts = len(self._exits.forks), 0
         while not self._exits.is_jumping():
             self._frame.visit(self._node)
+            if self._peels is not None and self._roll():
+                return self._exits.fork()
             test = self._has_trip()
             if isinstance(test, Tensor):
-                if not self._record(test, may_decline=may_peel):
+                if not self._record(
+                    test, may_decline=may_peel, may_grow=not may_peel, keeps_rows=True
+                ):
                     choose(
                         self._trace,
                         test,
@@ -129,14 +143,98 @@ class LoopRun:
                 attempts += 1
                 try:
                     is_endless = isinstance(getattr(self._node, "test", None), ast.Constant)
+                    may_decline, may_grow = attempts < 2 or not is_endless, attempts == 2
+                    may_grow &= is_endless or self._trace.policy.rolls_loops
+                    self._trace.has_rolled |= may_grow and not is_endless
                     if self._record(
-                        self._condition(True), may_decline=attempts < 2 or not is_endless
+                        self._condition(True), may_decline=may_decline, may_grow=may_grow
                     ):
                         return self._exits.fork()
                 except TraceError:
                     attempts = 2
             yield from self._trip()
         return None
+
+    def _roll(self) -> bool:
+        """Record the rest of a loop over a traced count, unless a trip must first go on its own."""
+        assert self._peels is not None
+        self._peels += 1
+        left, is_last = self._length - self._counter.get(), self._peels > _MOST_PEELS
+        if not is_last and not any(map(_may_leave, self._node.body)):
+            return self._scan(left)
+        # Without an example, the next trip's test is a tensor, which makes a `while` anyway.
+        if not isinstance(left, InputNumber):
+            return False
+        # As a Python int, the counter would add guards for the first trip alone.
+        first = self._counter.get()
+        done = numbers.number_as_tensor(first, dtypes.int64, self._device)
+        self._trace.write(self._counter, numbers.GraphNumber(done))
+        if self._record(done < self._length, may_decline=not is_last, may_grow=is_last):
+            return True
+        self._trace.write(self._counter, first)
+        return False
+
+    def _scan(self, left: Any) -> bool:
+        trace, first = self._trace, self._counter.get()
+        # A size from data costs a return to Python, which only a list that grows is worth.
+        if isinstance(left, numbers.GraphNumber) and not any(map(_appends, ast.walk(self._node))):
+            return False
+        count = operands.as_size(left)
+        if not is_decidable(count):
+            count = size_max(count, 0)
+        elif count < 0:
+            count = 0
+        places = basic.iota(count, self._device) + first
+
+        def trip(rows: Sequence[Tensor]) -> list[Tensor]:
+            trace.write(self._counter, numbers.GraphNumber(rows[0]))
+            self._start_trip()
+            self._exits.complete(self._trip())
+            trace.write(self._counter, first)
+            return []
+
+        try:
+            return self._with_lists(count, lambda: record_scan(trace, [places], trip) is not None)
+        except growing_lists.ListOverflows:
+            return False
+
+    def _start_trip(self) -> None:
+        # A trip starts only if no earlier one jumped out.
+        for flag in self._exits.flags():
+            self._trace.write(flag, False)
+        self._trace.loops[-1].is_certain.clear()
+
+    def _with_lists(
+        self, trips: Size | None, record: Callable[[], bool], keeps_rows: bool = False
+    ) -> bool:
+        """Return ``record()``, once each list that the loop appends to is ready for that.
+
+        If that gives False, the lists get their items back, unless the caller `keeps_rows`.
+        """
+        trace = self._trace
+        appends, is_recorded = growing_lists.Appends(trace, trips, len(trace.scopes)), False
+        trace.loops.append(appends)
+        try:
+            while True:
+                try:
+                    is_recorded = record()
+                    return is_recorded
+                except growing_lists.ListGrows as grows:
+                    if grows.appends is not appends:
+                        raise
+                    appends.prepare(grows.owner, grows.row)
+        except (TraceError, RecursionError):
+            raise
+        except Exception as error:
+            # The loop may have no trips, so this is no exception of the user's yet.
+            raise trace.refusal("The body of a loop on a tensor raises an exception.") from error
+        finally:
+            trace.loops.pop()
+            appends.finish() if is_recorded or keeps_rows else appends.undo()
+
+    @property
+    def _device(self) -> Device:
+        return self._trace.device or defaults.device
 
     def _peeled(self) -> Execution:
         """Follow the first trip on its own, because it changes the type of a variable."""
@@ -157,9 +255,11 @@ class LoopRun:
         exits.fork()
 
     def _condition(self, decision: Any) -> Tensor:
-        return as_condition(decision, self._trace.device or defaults.device)
+        return as_condition(decision, self._device)
 
-    def _record(self, test: Tensor, *, may_decline: bool) -> bool:
+    def _record(
+        self, test: Tensor, *, may_decline: bool, may_grow: bool, keeps_rows: bool = False
+    ) -> bool:
         trace, exits = self._trace, self._exits
 
         def trip() -> Tensor:
@@ -171,17 +271,26 @@ class LoopRun:
                     self._frame.visit(self._node)
                     trace.write(goes_on, operators.as_bool(self._has_trip()))
 
-            # A trip starts only if no earlier one jumped out.
-            for flag in exits.flags():
-                trace.write(flag, False)
+            self._start_trip()
             exits.complete(steps())
             self._frame.visit(self._node)
             return self._condition(goes_on.get())
 
-        try:
-            return record_loop(trace, test, trip, may_decline=may_decline)
-        except (TraceError, RecursionError):
-            raise
-        except Exception as error:
-            # The loop may have no trips, so this is no exception of the user's yet.
-            raise trace.refusal("The body of a loop on a tensor raises an exception.") from error
+        def record() -> bool:
+            grows = may_grow or bool(trace.loops[-1].lists)
+            return record_loop(trace, test, trip, may_decline=may_decline, may_grow=grows)
+
+        return self._with_lists(None, record, keeps_rows)
+
+
+def _may_leave(node: ast.AST) -> bool:
+    """Return whether a statement of a loop's body may end that loop, other than by raising."""
+    if isinstance(node, (ast.For, ast.While)):
+        returns = any(isinstance(part, (ast.Return, ast.Yield)) for part in ast.walk(node))
+        return returns or any(map(_may_leave, node.orelse))
+    is_exit = isinstance(node, (ast.Break, ast.Return, ast.Yield))
+    return is_exit or any(map(_may_leave, ast.iter_child_nodes(node)))
+
+
+def _appends(node: ast.AST) -> bool:
+    return isinstance(node, ast.Attribute) and node.attr == "append"

@@ -47,7 +47,7 @@ def truth(trace: Trace, item: Any) -> Truth:
     """Return ``bool(item)``."""
     if isinstance(item, Tensor) and (method := attributes.user_method(trace, item, "__bool__")):
         return truth(trace, trace.call(method, ()))
-    if isinstance(item, InputNumber) or (trust.is_value(item) and not isinstance(item, LateNumber)):
+    if isinstance(item, InputNumber) or trust.is_value(item):
         return bool(item)
     if isinstance(item, (Tensor, LateNumber)):
         return as_condition(item, trace.device)
@@ -71,7 +71,7 @@ def negate(decision: Truth) -> Truth:
 def unary(trace: Trace, name: str, item: Any) -> Any:
     """Return ``-item``, ``+item``, ``~item`` or ``abs(item)``."""
     function = getattr(operator, name)
-    if isinstance(item, InputNumber):
+    if isinstance(item, InputNumber) and (name != "neg" or item.python_type is not int):
         return item.replay(function, [item])
     if isinstance(item, LateNumber):
         return -item - 1 if name == "invert" else function(item)
@@ -83,10 +83,12 @@ def binary(trace: Trace, name: str, left: Any, right: Any, *, in_place: bool = F
     sides = (left, right)
     function = divmod if name == "divmod" else getattr(operator, f"__{name}__")
     if all(numbers.number_kind(side) for side in sides) and not _is_custom(trace, name, *sides):
-        if any(type(side) in (GraphNumber, numbers.UnknownSize) for side in sides):
+        if any(type(side) in (GraphNumber, numbers.SizeNumber) for side in sides):
             if GraphNumber in map(type, sides) and name not in numbers.COMPARISONS:
                 _require_python_numbers(trace, sides)
             return _within_64_bits(name, function, left, right)
+        if InputNumber in map(type, sides) and all(attributes.type_of(x) is int for x in sides):
+            return function(left, right)
         return direct_calls.call_pure(trace, function, sides, {})
     if in_place:
         result = special(trace, left, f"__i{name}__", right)
@@ -113,7 +115,7 @@ def binary(trace: Trace, name: str, left: Any, right: Any, *, in_place: bool = F
 
 
 def _require_python_numbers(trace: Trace, sides: tuple[Any, Any]) -> None:
-    for cls in map(attributes.type_of, sides):
+    for cls in (attributes.type_of(side) for side in sides if type(side) is not GraphNumber):
         if issubclass(cls, np.generic):
             raise trace.refusal(
                 f"A number that a tensor decides meets a NumPy {cls.__name__}, and would take its "

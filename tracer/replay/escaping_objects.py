@@ -21,6 +21,7 @@ from oarlock.tracer.replay.escaping_tensors import EscapingTensors
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.access import MEMBERS, cell_content
 from oarlock.tracer.state.input_numbers import InputNumber
+from oarlock.tracer.state.rows import UNKNOWN_LENGTH, Rows
 from oarlock.tracer.state.trace import Trace
 
 _PLAIN_LIBRARY_TYPES = (numbers.Size, PyLayerContext)
@@ -58,6 +59,8 @@ class EscapingObjects:
             return item.variable
         if isinstance(item, numbers.LateNumber):
             return self._escaping.number(item)
+        if isinstance(item, Rows):
+            raise self._trace.refusal(*UNKNOWN_LENGTH)
         if _is_constant(item):
             return script.constant(item)
         if isinstance(item, MaybeGradient):

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container
-from typing import Any
+from collections.abc import Container, Iterable
+
+import numpy as np
 
 from oarlock.eager.core import handles, numbers
 from oarlock.eager.core.handles import TensorCode
@@ -14,7 +15,7 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.core.view_steps import ViewStep, ViewSteps
 from oarlock.executor.devices import Device
 from oarlock.ir.graph import TensorType, Value, symbols_in
-from oarlock.ir.sizes import Dim
+from oarlock.ir.sizes import Dim, Size, is_known
 from oarlock.ir.specialise import Sizes, substitute, substitute_attributes
 from oarlock.tracer.replay.tape_node import SpentNode
 from oarlock.tracer.state.tensor_inputs import OutsideEdge
@@ -33,6 +34,7 @@ class EscapingTensors:
         self.edges: dict[Edge, str] = {}
         # With the number itself, so that its id stays its own.
         self._numbers: dict[int, tuple[str, numbers.LateNumber]] = {}
+        self._symbols: dict[str, numbers.SizeNumber] = {}
 
     def output(self, value: Data) -> str:
         """Return an expression for a new array with this value."""
@@ -43,7 +45,10 @@ class EscapingTensors:
         """Return an expression for the Python number that the graph computes."""
         if id(number) not in self._numbers:
             tensor = number.as_tensor(numbers.PYTHON_DTYPES[number.kind], self._device)
-            self._numbers[id(number)] = f"{self.output(handles.read(tensor))}.item()", number
+            found = f"{self.output(handles.read(tensor))}.item()"
+            if issubclass(number.python_type, np.generic):
+                found = self._script.call(number.python_type, found)
+            self._numbers[id(number)] = found, number
         return self._numbers[id(number)][0]
 
     def tensor(self, tensor: Tensor) -> str:
@@ -105,25 +110,32 @@ class EscapingTensors:
         known = self._trace.guards.find(tensor)
         return known.variable if known else names.get(id(tensor))
 
+    def sizes(self, symbols: Iterable[str]) -> str:
+        """Return an expression for the values of these symbols, by name."""
+        return f"{{{', '.join(f'{name!a}: {self._size(Dim.of(name))}' for name in symbols)}}}"
+
+    def _size(self, size: Size) -> str:
+        return self._trace.sizes.expression(size, self._found)
+
+    def _found(self, symbol: str) -> str:
+        return self.number(self._symbols.setdefault(symbol, numbers.SizeNumber(Dim.of(symbol))))
+
     def _sized(self, item: TensorType | ViewSteps) -> str:
-        """Return an expression for a type or for steps, in which the run decides unknown sizes."""
-        parts: Any = item
-        if not isinstance(item, TensorType):
-            parts = tuple((*step.attributes.values(), step.source) for step in item)
-        found = [
-            f"{name!a}: {self.number(numbers.UnknownSize(Dim({(name,): 1})))}"
-            for name in symbols_in(parts)
-        ]
-        constant = self._script.constant(item)
-        if not found:
-            return constant
-        return self._script.call(_with_sizes, constant, f"{{{', '.join(found)}}}")
+        """Return an expression for a type or for steps, in which the call decides unknown sizes."""
+        script = self._script
+        if isinstance(item, TensorType):
+            if is_known(item.shape):
+                return script.constant(item)
+            shape = "".join(f"{self._size(size)}, " for size in item.shape)
+            return script.call(TensorType, f"({shape})", script.constant(item.dtype))
+        symbols = symbols_in(tuple((*step.attributes.values(), step.source) for step in item))
+        if not symbols:
+            return script.constant(item)
+        return script.call(_with_sizes, script.constant(item), self.sizes(sorted(symbols)))
 
 
-def _with_sizes(item: TensorType | ViewSteps, sizes: Sizes) -> TensorType | ViewSteps:
-    if isinstance(item, TensorType):
-        return substitute(item, sizes)
+def _with_sizes(steps: ViewSteps, sizes: Sizes) -> ViewSteps:
     return tuple(
         ViewStep(primitive, substitute_attributes(attributes, sizes), substitute(source, sizes))
-        for primitive, attributes, source in item
+        for primitive, attributes, source in steps
     )

@@ -14,6 +14,7 @@ from oarlock.executor.executable import Executable
 from oarlock.executor.reference.table import debugging
 from oarlock.ir.graph import Graph, Value
 from oarlock.ir.passes.dead_code import trimmed
+from oarlock.ir.sizes import is_known
 from oarlock.static.transforms.regions import Region
 from oarlock.tracer.replay.chosen_tensors import ChosenTensors
 from oarlock.tracer.replay.escaping_objects import EscapingObjects
@@ -47,8 +48,10 @@ class Finisher:
         # The hooks and PyLayer contexts on the tape, by their ids.
         self._user_code: dict[int, str] = {}
 
-    def finish(self, result: Any, *, compile_at_once: bool) -> Capture:
+    def finish(self, result: Any) -> Capture:
         """Return the capture of a call that gave `result`."""
+        # From here on, sizes are only passed along, so comparing them must add no guard.
+        self._trace.sizes.decides_equality = False
         trace, script, escaping = self._trace, self._script, self._escaping
         # The script is written from its end: each part shows what the one before must provide.
         returned = self._express(result)
@@ -59,10 +62,10 @@ class Finisher:
         building = script.take_actions()
 
         # A call that sets up state will fail its own guards next time.
-        compile_at_once = compile_at_once and not trace.side_effects.adds_entries
+        may_run_once = trace.side_effects.adds_entries
         gradient = None
         if live:
-            gradient = CallGradient(self._region(live), bool(self._user_code), compile_at_once)
+            gradient = CallGradient(self._region(live), bool(self._user_code), may_run_once)
         shared = escaping.define(set(gradient.residuals if gradient else ()))
         if gradient is not None:
             self._join_tape(
@@ -72,8 +75,8 @@ class Finisher:
 
         graph = Graph(trace.inputs, trace.scopes[0].nodes, escaping.outputs, updates)
         # Eagerly, a NaN is reported even if nothing uses it.
-        graph = graph if debugging.check_nan_inf else trimmed(graph)
-        executable = Executable(graph, self._device, compile_at_once=compile_at_once)
+        graph = graph if debugging.check_nan_inf else _without_dead_code(graph)
+        executable = Executable(graph, self._device, may_run_once=may_run_once)
         run = self._run(executable, gradient)
         for statement in (*defining, *self._chosen.statements(), *building, *self._effects):
             script.do(statement)
@@ -157,13 +160,9 @@ class Finisher:
 
     def _region(self, live: list[Edge]) -> Region:
         region = self._tape_behind(live)
-        graph = Graph(list(self._trace.inputs), list(self._trace.scopes[0].nodes), [])
-        # With unknown sizes all nodes stay: the tape's types may need any size that they find.
-        if graph.has_known_sizes:
-            kept = Graph(graph.inputs, graph.nodes, region.survey()[0])
-            needed = trimmed(kept, keep_checks=False)
-            graph = Graph(needed.inputs, needed.nodes, [])
-        region.graph = graph
+        kept = Graph(self._trace.inputs, self._trace.scopes[0].nodes, region.survey()[0])
+        needed = trimmed(kept, keep_checks=False)
+        region.graph = Graph(needed.inputs, needed.nodes, [])
         # The hooks of leaves run in the order in which gradients first reach them.
         reached = [*live, *(edge for node in reversed(region.tape) for edge in node.edges)]
         sources = set(region.sources)
@@ -179,7 +178,9 @@ class Finisher:
         ]
         results = [edges[edge] for edge in gradient.region.edges if edge is not None]
         before, arrays, after = (f"[{', '.join(names)}]" for names in (sources, kept, results))
-        given = script.constant(gradient), before, "inputs", arrays, after
+        found = [name for node in self._trace.scopes[0].nodes for name in node.new_symbols]
+        sizes = self._escaping.sizes([*self._trace.sizes.symbols, *found])
+        given = script.constant(gradient), before, "inputs", arrays, after, sizes
         node = script.let(script.call(CallNode, *given))
         for key, name in self._user_code.items():
             self._effects.append(f"{node}.objects[{key}] = {name}")
@@ -239,7 +240,24 @@ class Finisher:
             return [*statements, "receipt.append([])"]
         arrays = [self._input(v, "own" if v in graph.updates else "read") for v in graph.inputs]
         name = self._script.constant(executable)
-        return [*statements, f"{name}.run([{', '.join(arrays)}], receipt)"]
+        sizes = (self._trace.sizes.symbols[symbol].variable for symbol in executable.symbols)
+        return [*statements, f"{name}.bind({', '.join(sizes)})([{', '.join(arrays)}], receipt)"]
+
+
+def _without_dead_code(graph: Graph) -> Graph:
+    """Keep the nodes whose unknown sizes may not fit: eagerly they raise, used or not.
+
+    The executor checks their sizes, and then drops them.
+    """
+    unchecked = [
+        node.outputs[0]
+        for node in graph.nodes
+        if not node.subgraphs
+        and not all(is_known(value.type.shape) for value in (*node.inputs, *node.outputs))
+        and (len(node.inputs) > 1 or node.primitive.family != "elementwise")
+    ]
+    kept = trimmed(Graph(graph.inputs, graph.nodes, [*graph.outputs, *unchecked], graph.updates))
+    return Graph(kept.inputs, kept.nodes, graph.outputs, graph.updates)
 
 
 def _write_view(x: Tensor, array: Array) -> None:

@@ -13,7 +13,9 @@ from oarlock.eager.core.tape import Edge, Gradient
 from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.devices import Array
 from oarlock.executor.executable import Executable
-from oarlock.ir.graph import Value
+from oarlock.ir.graph import TensorType, Value
+from oarlock.ir.specialise import Sizes
+from oarlock.static.control_flow.looping import GrowsError
 from oarlock.static.transforms.regions import Region
 from oarlock.static.transforms.vjp import Backward, vjp
 
@@ -24,29 +26,31 @@ _BACKWARD_GRAPHS_KEPT = 16
 class CallGradient:
     """What all the calls of one trace have in common: its tape, and its backward graphs."""
 
-    def __init__(self, region: Region, has_user_code: bool, compile_at_once: bool) -> None:
+    def __init__(self, region: Region, has_user_code: bool, may_run_once: bool) -> None:
         self.region = region
-        self._compile_at_once = compile_at_once
+        self._may_run_once = may_run_once
         inner = {edge for node in region.tape for edge in node.edges}
         # The results from which others were computed.
         self.feeding = [index for index, edge in enumerate(region.edges) if edge in inner]
         # Hooks and PyLayers run when they would eagerly, so their tape is always copied out.
-        self.always_expands = has_user_code or not region.graph.has_known_sizes
+        self.always_expands = has_user_code
         self.residuals: Sequence[Value] = []
         self._passes: dict[Hashable, tuple[Executable, Backward]] = {}
         if not self.always_expands:
-            self._forward, self._whole = vjp(region, [True] * len(region.sources))
-            self.residuals = self._forward.outputs
+            try:
+                self._forward, self._whole = vjp(region, [True] * len(region.sources))
+                self.residuals = self._forward.outputs
+            except GrowsError:
+                self.always_expands = True
 
     def _prepare(self, results: list[int], needed: Sequence[bool]) -> tuple[Executable, Backward]:
         region, backward = self.region, self._whole
         if len(results) < len(region.edges) or not all(needed):
             _, backward = vjp(region, needed, results=results, forward=self._forward)
-        at_once = self._compile_at_once
-        return Executable(backward.graph, region.device, compile_at_once=at_once), backward
+        return Executable(backward.graph, region.device, may_run_once=self._may_run_once), backward
 
     def pull_back(
-        self, arrays: list[Any], grads: dict[int, Tensor], needed: Sequence[bool]
+        self, arrays: list[Any], sizes: Sizes, grads: dict[int, Tensor], needed: Sequence[bool]
     ) -> list[Tensor | None]:
         """Return the gradients of the sources. `arrays`, a call's inputs and kept values, grows."""
         results, device = sorted(grads), self.region.device
@@ -59,11 +63,13 @@ class CallGradient:
         executable, (_, positions, places) = prepared
         for index in results:
             arrays.append(handles.read(grads[index]))
-        outputs = executable.run([arrays[position] for position in positions])
+        outputs = executable.for_sizes(sizes)([arrays[position] for position in positions])
         gradients: list[Tensor | None] = [None] * len(needed)
         for source, type, output, flag in places:
             if flag is None or outputs[flag]:
-                gradients[source] = handles.new(Tensor, Storage(outputs[output], device), type)
+                array = outputs[output]
+                type = TensorType(array.shape, type.dtype) if sizes else type
+                gradients[source] = handles.new(Tensor, Storage(array, device), type)
         return gradients
 
     @property
@@ -82,9 +88,10 @@ class CallNode(tape.TapeNode):
         inputs: list[Array],
         kept: list[Array],
         results: Sequence[Edge],
+        sizes: Sizes,
     ) -> None:
         super().__init__(edges)
-        self._gradient = gradient
+        self._gradient, self._sizes = gradient, sizes
         self._inputs: list[Array] | None = inputs
         self._kept: list[Array] | None = kept
         self._results = [*map(weakref.ref, results)]
@@ -105,7 +112,7 @@ class CallNode(tape.TapeNode):
 
     def _expand(self, inputs: list[Array]) -> None:
         region = self._gradient.region
-        known, sizes = region.run(inputs, {})
+        known, sizes = region.run(inputs, self._sizes)
         edges: dict[Any, Edge | None] = dict(zip(region.sources, self.edges))
         edges.update((old, new) for old, ref in zip(region.edges, self._results) if (new := ref()))
         copies = region.copy_tape(known, sizes, edges, lambda item: self.objects[id(item)])
@@ -118,7 +125,7 @@ class CallNode(tape.TapeNode):
     ) -> Sequence[Gradient | None]:
         if self._inputs is None or self._kept is None:
             raise tape.released_error()
-        return self._gradient.pull_back(self._inputs + self._kept, grads, needed)
+        return self._gradient.pull_back(self._inputs + self._kept, self._sizes, grads, needed)
 
     def release(self, results: Container[int]) -> None:
         # Eagerly, results that share no operations can each go backward once.

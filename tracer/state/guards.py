@@ -70,7 +70,7 @@ class Guards:
         script = self._script
         if trust.is_value(real):
             is_number = numbers.number_kind(real) in ("int", "float")
-            if is_number and (self._trace.has_changed(path, real) or is_changing):
+            if is_number and (self._trace.policy.has_changed(path, real) or is_changing):
                 variable = script.fetch(expression, path)
                 script.require(f"type({variable}) is {script.constant(type(real))}", path)
                 return InputNumber(self._trace, real, variable, path)
@@ -132,7 +132,7 @@ class Guards:
     def length(self, known: Source) -> Any:
         """Return the length of an outside container."""
         expression, path, length = f"len({known.variable})", f"len({known.path})", len(known.real)
-        if self._trace.has_changed(path, length):
+        if self._trace.policy.has_changed(path, length):
             return self.read(expression, length, path)
         is_empty = not length and trust.is_builtin_type(type(known.real))
         self._script.require(

@@ -180,6 +180,10 @@ class SequenceOverlay:
             self._copy is None and self._added.get() == () and type(self._known.real) is self.base
         )
 
+    def stands_in(self, container: Any) -> bool:
+        """Return whether `container` is what `whole` gave."""
+        return container is self._copy
+
     def length(self) -> Any:
         """Return the number of items."""
         if not self.is_untouched:

@@ -15,6 +15,7 @@ from oarlock.tracer.state import trust
 from oarlock.tracer.state.access import ITEMS, Access, ContentSlot, EntrySlot
 from oarlock.tracer.state.guards import Source
 from oarlock.tracer.state.overlays import Express, MappingOverlay, SequenceOverlay
+from oarlock.tracer.state.rows import UNKNOWN_LENGTH, rows_of
 
 if TYPE_CHECKING:
     from oarlock.tracer.state.trace import Trace
@@ -80,6 +81,8 @@ class SideEffects:
         """Return a container of the trace's own with everything in `container`, guarded."""
         known = self._trace.guards.find(container)
         if known is None:
+            if rows_of(container):
+                raise self._trace.refusal(*UNKNOWN_LENGTH)
             return container
         if isinstance(container, dict):
             return self.entries(known).whole()
@@ -88,6 +91,10 @@ class SideEffects:
         raise self._trace.refusal(
             f"The content of {known.path}, {trust.describe(container)}, cannot be guarded."
         )
+
+    def is_overlay(self, container: Any) -> bool:
+        """Return whether a container of the trace's own stands for an outside one."""
+        return any(overlay.stands_in(container) for overlay in self._items.values())
 
     def will_change(self, container: Any) -> None:
         """Note that a list, deque, set or dict of the trace's own is about to change."""

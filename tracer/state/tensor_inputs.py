@@ -14,13 +14,16 @@ from oarlock.eager.core.storage import Storage
 from oarlock.eager.core.tape import Cleared, Edge
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.core.view_steps import TensorView
+from oarlock.eager.layers.parameter import Parameter
 from oarlock.executor.devices import Device
 from oarlock.ir import dtypes
 from oarlock.ir.graph import TensorType, Value
+from oarlock.ir.sizes import Shape, Size, is_known, shapes_differ
 from oarlock.static.recording.recorder import RecordedStorage
 from oarlock.static.recording.slots import HandleSlot
 from oarlock.tracer.state.guards import Source
 from oarlock.tracer.state.input_numbers import InputNumber
+from oarlock.tracer.state.input_sizes import Symbol
 
 if TYPE_CHECKING:
     from oarlock.tracer.state.trace import Trace
@@ -77,8 +80,8 @@ class OutsideEdge(Edge):
     hooks: Any = _Lazy()
     retains: Any = _Lazy()
 
-    def __init__(self, trace: Trace, known: Source) -> None:
-        self.node, self.index, self.type = None, 0, handles.type_of(known.real)
+    def __init__(self, trace: Trace, known: Source, type: TensorType) -> None:
+        self.node, self.index, self.type = None, 0, type
         self._trace, self.known = trace, known
         self.written: dict[str, Any] = {}
 
@@ -128,14 +131,15 @@ def _is_nothing(gradient: object) -> bool:
 class TensorInputs:
     """The inputs of a trace's graph, and where each comes from."""
 
-    def __init__(self, trace: Trace, exact_views: bool) -> None:
+    def __init__(self, trace: Trace) -> None:
         self._trace, self._script = trace, trace.script
-        self._exact_views = exact_views
+        self._exact_views = trace.policy.exact_views
         self.all: dict[int, TensorInput] = {}  # By the id of the real tensor.
         self.memories: dict[Storage, Memory] = {}  # By the stand-in's storage.
         self.memory_of: dict[Value, Memory] = {}  # By the graph's input.
         # The script's expression for each input that is a number or a NumPy array.
         self.host_inputs: dict[Value, str] = {}
+        self._array_shapes: dict[int, Shape] = {}
 
     def stand_in(self, real: Tensor) -> Tensor:
         """Return the stand-in for a known outside tensor, guarding all but its values."""
@@ -145,37 +149,77 @@ class TensorInputs:
         assert known is not None
         if isinstance(handles.storage(real).data, Value):
             raise self._trace.refusal(f"{known.path} is a variable of a static Program.")
-        code, type_name = TensorCode(known.variable), script.constant(handles.type_of(real))
-        script.require(f"{code.type} == {type_name}", f"the shape or dtype of {known.path}")
+        code, seen = TensorCode(known.variable), self._guarded_type(known)
         layout = code.is_like(real)
         if view is not None:
             view = TensorView(view.steps if self._exact_views else (), view.is_contiguous)
             if self._exact_views:
                 layout += f" and {code.view_steps} == {script.constant(view.steps)}"
         script.require(layout, f"{known.path}.stop_gradient, or whether it is a view")
-        storage, edge = self._memory(known).storage, OutsideEdge(self._trace, known)
-        tensor = handles.new(type(real), storage, handles.type_of(real))
-        handles.restore(
-            tensor, Handle(storage, view, handles.type_of(real), edge, real.stop_gradient)
-        )
+        storage, edge = self._memory(known, seen).storage, OutsideEdge(self._trace, known, seen)
+        tensor = handles.new(type(real), storage, seen)
+        handles.restore(tensor, Handle(storage, view, seen, edge, real.stop_gradient))
         self.all[id(real)] = TensorInput(tensor, known, HandleSlot(tensor, "handle").get())
         return tensor
 
-    def _memory(self, known: Source) -> Memory:
+    def _guarded_type(self, known: Source) -> TensorType:
+        """Return the type of an outside tensor, with a symbol for each axis that changes."""
+        real: Tensor = known.real
+        (sizes, dtype), code = handles.type_of(real), TensorCode(known.variable)
+        subject, script = f"the shape or dtype of {known.path}", self._script
+        # The steps of a view that is taken exactly are guarded as they are.
+        is_fixed = isinstance(real, Parameter) or self._exact_views and handles.of(real).view
+        shape = sizes if is_fixed else self._symbolic(known, f"{code.type}.shape", subject)
+        if is_known(shape):
+            script.require(f"{code.type} == {script.constant(handles.type_of(real))}", subject)
+        else:
+            script.require(f"{code.type}.dtype is {script.constant(dtype)}", subject)
+        return TensorType(shape, dtype)
+
+    def _symbolic(self, known: Source, expression: str, subject: str) -> Shape:
+        """Return the shape of a tensor or an array. If that has any symbol, guard it."""
+        trace, shape = self._trace, tuple(known.real.shape)
+        paths = [f"{known.path}.shape[{axis}]" for axis in range(len(shape))]
+        declared = trace.policy.declared_axes.get(id(known.real), ())
+        # An empty tensor is a case of its own, so that nothing else has to allow for one.
+        changing = [
+            axis
+            for axis, size in enumerate(shape)
+            if trace.policy.has_changed(
+                f"{paths[axis]} of {len(shape)}", size, is_certain=axis in declared
+            )
+            and size
+        ]
+        if not changing or not trace.policy.has_symbols:
+            return shape
+        variable = self._script.fetch(expression, subject)
+        fixed = (
+            f"{variable}[{axis}] == {n}" for axis, n in enumerate(shape) if axis not in changing
+        )
+        self._script.require(" and ".join([f"len({variable}) == {len(shape)}", *fixed]), subject)
+        sizes: list[Size] = list(shape)
+        for axis in changing:
+            symbol = Symbol(f"{variable}[{axis}]", paths[axis], is_axis=True)
+            sizes[axis] = trace.sizes.add(symbol, shape[axis])
+            trace.sizes.at_most(1, sizes[axis])
+        return tuple(sizes)
+
+    def _memory(self, known: Source, seen: TensorType) -> Memory:
         real: Tensor = known.real
         script, trace, steps = self._script, self._trace, view_steps.steps_of(real)
         variable = script.fetch(TensorCode(known.variable).storage, known.path)
         is_separate = handles.of(real).view is not None and not self._exact_views
+        whole = steps[0].source if steps and not is_separate else seen
         for memory in () if is_separate else self.memories.values():
             if memory.real is handles.storage(real) and memory.view_variable is None:
                 script.require(f"{variable} is {memory.variable}", f"the memory of {known.path}")
+                # Each has symbols of its own for that memory, and this guards that they agree.
+                shapes_differ(memory.input.type.shape, whole.shape)
                 return memory
         script.require(
             f"{variable}.device is {script.constant(handles.device(real))}", f"{known.path}.place"
         )
-        value = Value(
-            steps[0].source if steps and not is_separate else handles.type_of(real), known.path
-        )
+        value = Value(whole, known.path)
         storage = RecordedStorage(
             trace.add_input(value), handles.device(real), trace.scopes[0], trace
         )
@@ -194,14 +238,17 @@ class TensorInputs:
     def array_input(self, known: Source, device: Device) -> Tensor:
         """Return a tensor with the values that an outside NumPy array has at each call."""
         array, name = known.real, known.variable
-        layout = self._script.constant((array.shape, array.dtype))
-        self._script.require(
-            f"({name}.shape, {name}.dtype) == {layout}", f"the shape or dtype of {known.path}"
-        )
+        subject = f"the shape or dtype of {known.path}"
+        if id(array) not in self._array_shapes:
+            self._array_shapes[id(array)] = self._symbolic(known, f"{name}.shape", subject)
+        shape = self._array_shapes[id(array)]
+        self._script.require(f"{name}.dtype == {self._script.constant(array.dtype)}", subject)
+        if is_known(shape):
+            self._script.require(f"{name}.shape == {self._script.constant(shape)}", subject)
         dtype = dtypes.as_dtype(array.dtype)
         # A copy, because a backward pass may read it after the user has changed the array.
         copy = f"{name}.view({self._script.constant(dtype.numpy)}).copy()"
-        return self._host_input(copy, TensorType(array.shape, dtype), known.path, device)
+        return self._host_input(copy, TensorType(shape, dtype), known.path, device)
 
     def _host_input(self, expression: str, type: TensorType, path: str, device: Device) -> Tensor:
         value = next((v for v, known in self.host_inputs.items() if known == expression), None)

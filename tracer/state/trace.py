@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
+from oarlock.eager.core.numbers import LateNumber
+from oarlock.eager.core.operands import as_size
+from oarlock.eager.core.recorder import Step
 from oarlock.eager.core.storage import Data, Storage
 from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.devices import Device
 from oarlock.ir.errors import SourceLine, TraceError
 from oarlock.ir.graph import Attributes, Value
 from oarlock.ir.primitives import Primitive
+from oarlock.ir.sizes import Dim
+from oarlock.static.control_flow.scanning import scan_in_graph
 from oarlock.static.recording.choices import Choices
-from oarlock.static.recording.recorder import GraphRecorder
+from oarlock.static.recording.recorder import GraphRecorder, RecordingScope
 from oarlock.tracer.state.guards import Guards
+from oarlock.tracer.state.input_numbers import InputNumber
+from oarlock.tracer.state.input_sizes import InputSizes
+from oarlock.tracer.state.policy import Policy
+from oarlock.tracer.state.rows import align_lists
 from oarlock.tracer.state.script import Script
 from oarlock.tracer.state.side_effects import SideEffects
 from oarlock.tracer.state.tensor_inputs import TensorInputs
@@ -28,20 +38,21 @@ Interpret = Callable[["Trace", Any, Args, Kwargs | None], Any]
 MOST_NODES = 200_000
 MOST_TRIPS = 100_000
 _LOOP_ON_A_TENSOR = "Loop over range(to_tensor(count)), which is not unrolled."
+# The attributes that may hold a symbol. A traced number in any other is pinned.
+_MAY_BE_UNKNOWN = frozenset(["shape", "starts", "size", "value"])
 
 
 class Trace(GraphRecorder):
     """A graph, the guards under which it is right, and the side effects of the call."""
 
-    def __init__(
-        self, interpret: Interpret, numbers_seen: dict[str, Any], *, exact_views: bool
-    ) -> None:
+    def __init__(self, interpret: Interpret, policy: Policy) -> None:
         super().__init__()
-        self._interpret = interpret
+        self._interpret, self.policy = interpret, policy
         self.choices: Choices = Choices()
         self.script = Script()
         self.guards = Guards(self)
-        self.tensors = TensorInputs(self, exact_views)
+        self.sizes = InputSizes(self)
+        self.tensors = TensorInputs(self)
         self.side_effects = SideEffects(self)
         self.device: Device | None = None
         # The innermost line of the user's code that is being followed.
@@ -56,15 +67,10 @@ class Trace(GraphRecorder):
         self.identities: dict[int, Identity] = {}
         # The exceptions that are being handled, the innermost last.
         self.handling: list[Raised] = []
-        self._numbers_seen = numbers_seen
+        # The loops being recorded, as `Appends`, and whether any could have been unrolled instead.
+        self.loops: list[Any] = []
+        self.has_rolled = False
         self._node_count = self._trip_count = 0
-
-    def has_changed(self, path: str, number: Any) -> bool:
-        """Return whether any trace of this function saw another number at `path`."""
-        first = self._numbers_seen.setdefault(path, number)
-        if first is not number and first != number:
-            self._numbers_seen[path] = None
-        return self._numbers_seen[path] is None
 
     def count_trip(self, *, to_come: int = 0) -> None:
         """Note a trip of a Python loop, after which at least `to_come` more will follow."""
@@ -114,6 +120,29 @@ class Trace(GraphRecorder):
         if self._node_count > MOST_NODES:
             raise self.refusal(f"The graph has over {MOST_NODES} operations.", _LOOP_ON_A_TENSOR)
         return super().record(primitive, operands, attributes, device)
+
+    def plain_attributes(self, attributes: Attributes) -> Attributes:
+        def plain(name: str, item: Any) -> Any:
+            if type(item) is tuple:
+                return tuple(plain(name, part) for part in item)
+            if isinstance(item, LateNumber) and item.kind == "int" and name in _MAY_BE_UNKNOWN:
+                return as_size(item)
+            if isinstance(item, InputNumber):
+                return item.pin()
+            return operator.index(cast(Any, item)) if isinstance(item, LateNumber) else item
+
+        return {name: plain(name, item) for name, item in attributes.items()}
+
+    def align(self, arms: Sequence[RecordingScope]) -> None:
+        align_lists(self, arms)
+
+    def input_number(self, size: Dim) -> InputNumber | None:
+        if not self.sizes.knows(size):
+            return None
+        return InputNumber(self, self.sizes.example(size), size, self.sizes.path(size))
+
+    def scan(self, step: Step, state: Any, sequences: Any, reverse: bool) -> tuple[Any, Any] | None:
+        return scan_in_graph(self, step, state, sequences, reverse)
 
     def adopt(self, operand: Data, device: Device | None) -> Value:
         raise self.refusal("A tensor is used that came by a way that the tracer cannot guard.")

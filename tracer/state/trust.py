@@ -53,7 +53,9 @@ def is_value(item: Any) -> bool:
     """Return whether `item` is a constant that equality guards well."""
     if isinstance(item, frozenset):
         return type(item) is frozenset and all(map(is_value, item))
-    return isinstance(item, VALUES) and (is_builtin_type(type(item)) or is_trusted(type(item)))
+    return issubclass(type(item), VALUES) and (
+        is_builtin_type(type(item)) or is_trusted(type(item))
+    )
 
 
 def is_builtin_type(cls: type) -> bool:

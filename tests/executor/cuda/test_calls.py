@@ -4,12 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from emulated_gpu import EmulatedGpu, check_compiles, compiled_on
+from emulated_gpu import EmulatedGpu, OnHost, check_compiles
 from random_graphs import REAL_DTYPES, Builder
 
 import oarlock as paddle
-from oarlock.executor import compiler
-from oarlock.executor.cuda import compile_for_gpu, compiled, target
+from oarlock.executor import executable
+from oarlock.executor.cuda import compile_for_gpu, launches, plans, target
 from oarlock.executor.cuda.driver import CudaError
 from oarlock.executor.devices import CPU
 from oarlock.ir import primitives as p
@@ -24,7 +24,7 @@ def lookup_step(gpu):
     checked = b.add(p.checked_index, index, size=4, wrap=True, error=IndexError, what="index")
     total = b.add(p.reduce_sum, b.add(p.gather, table, checked), axes=(0, 1), keepdim=False)
     updated = b.add(p.subtract, table, b.add(p.multiply, total, rate))
-    return compile_for_gpu(b.graph(total, updates={table: updated}), gpu)
+    return compile_for_gpu(b.graph(total, updates={table: updated}), gpu).bind()
 
 
 def test_each_call_has_arrays_of_its_own(gpu):
@@ -65,7 +65,9 @@ def test_a_step_is_one_cuda_graph_and_no_copy_back():
 def test_single_numbers_of_every_dtype_reach_the_host(gpu):
     b = Builder()
     x = b.input(np.float32(0))
-    run = compile_for_gpu(b.graph(*(b.add(p.cast, x, dtype=each) for each in REAL_DTYPES)), gpu)
+    run = compile_for_gpu(
+        b.graph(*(b.add(p.cast, x, dtype=each) for each in REAL_DTYPES)), gpu
+    ).bind()
     for number in (-3, 0, 5):
         expected = [np.array(number).astype(each.numpy).item() for each in REAL_DTYPES]
         assert [gpu.item(each) for each in run([np.array(number, "f4")])] == expected
@@ -76,7 +78,7 @@ def test_a_refused_recording_is_said_once(gpu, monkeypatch):
         raise CudaError("No capture today.")
 
     monkeypatch.setattr(gpu.driver, "record", refuse)
-    compiled._warn_once.cache_clear()
+    plans._warn_once.cache_clear()
     with pytest.warns(RuntimeWarning, match="one by one. No capture today") as caught:
         for run in (lookup_step(gpu), lookup_step(gpu)):
             (total,) = run([gpu.put(TABLE), np.array([0, 1]), np.array(1, "f4")])
@@ -89,7 +91,7 @@ def test_blas_follows_operands_that_move(gpu, monkeypatch):
     b = Builder()
     x, w = b.input(TABLE), b.input(TABLE[:3])
     twice = b.add(p.matmul, b.add(p.negative, b.add(p.matmul, x, w)), w)
-    run = compile_for_gpu(b.graph(b.add(p.absolute, twice)), gpu)
+    run = compile_for_gpu(b.graph(b.add(p.absolute, twice)), gpu).bind()
     weight, batches = gpu.put(TABLE[:3]), [gpu.put(TABLE + step) for step in range(6)]
     for step, batch in enumerate(batches):
         (found,) = run([batch, weight])
@@ -139,7 +141,7 @@ def training_losses(convert):
 
 def test_a_training_step_gives_the_eager_losses_of_the_cpu(gpu, monkeypatch):
     if isinstance(gpu, EmulatedGpu):
-        monkeypatch.setattr(compiler, "compile_graph", lambda graph, _: compiled_on(gpu)(graph))
+        monkeypatch.setattr(executable, "compile_graph", lambda graph, _: OnHost(graph, gpu))
     found = training_losses(lambda step: paddle.jit.to_static(step, full_graph=True))
     paddle.set_device("cpu")
     np.testing.assert_allclose(found, training_losses(lambda step: step), rtol=1e-4)
@@ -150,5 +152,5 @@ def test_kernels_compile_with_nvrtc():
     x = b.input(TABLE)
     product = b.add(p.matmul, x, b.add(p.transpose, x, axes=(1, 0)))
     results = [b.add(p.argmax, product, axes=(0,), keepdim=False), b.add(p.cumsum, x, axis=0)]
-    calls = compiled.calls_of(target.lower_for_gpu(b.graph(*results)))
+    calls = launches.calls_of(target.lower_for_gpu(b.graph(*results)))
     check_compiles(call.source for wave in calls.values() for call in wave)

@@ -4,13 +4,17 @@ import os
 
 import numpy as np
 import pytest
+from changing_graphs import A, check_changing_graph, check_sizes
 from edge_values import check_edge_values
-from emulated_gpu import check_compiles, compiled_on, eager_on
+from emulated_gpu import OnHost, check_compiles, compiled_on, eager_on
 from random_graphs import REAL_DTYPES, Builder, assert_same_results, check_random_graph
 
-from oarlock.executor.cuda import contraction, launches, target
+from oarlock.executor import executable
+from oarlock.executor.cuda import contraction, target
+from oarlock.executor.devices import CPU
 from oarlock.executor.interpreter import Interpreter
 from oarlock.ir import dtypes, primitives as p
+from oarlock.ir.graph import TensorType, Value
 
 GRAPHS = int(os.environ.get("OARLOCK_TEST_GRAPHS", 6))
 each_mode = pytest.mark.parametrize("mode", [compiled_on, eager_on], ids=["compiled", "eager"])
@@ -31,6 +35,27 @@ def normal(b, *shape, dtype="f4"):
 @pytest.mark.parametrize("seed", range(GRAPHS))
 def test_a_random_graph_compiled(seed, gpu):
     check_random_graph(seed, compiled_on(gpu))
+
+
+@pytest.fixture
+def prepare(gpu, monkeypatch):
+    monkeypatch.setattr(executable, "compile_graph", lambda graph, _: OnHost(graph, gpu))
+    return lambda graph: executable.Executable(graph, CPU).for_sizes
+
+
+@pytest.mark.parametrize("seed", range(GRAPHS))
+def test_a_graph_of_changing_sizes(seed, prepare):
+    check_changing_graph(seed, prepare, runs=3)
+
+
+@pytest.mark.parametrize("uses_blas", [False, True])
+def test_long_sums_of_unknown_length_are_cut_into_parts(prepare, uses_blas, monkeypatch):
+    monkeypatch.setattr(target, "LEAST_BLAS_PRODUCTS", 1 if uses_blas else 2**60)
+    b = Builder()
+    b.inputs = x, y = [Value(TensorType((A, n), dtypes.float32)) for n in (8, 12)]
+    product = b.add(p.matmul, b.add(p.transpose, x, axes=(1, 0)), y)
+    graph = b.graph(product, b.add(p.reduce_sum, x, axes=(0, 1), keepdim=False))
+    check_sizes(graph, prepare(graph), [{"a": n} for n in (3000, 1, 257, 5001)])
 
 
 @pytest.mark.parametrize("seed", range(5000, 5000 + GRAPHS // 5))
@@ -106,7 +131,6 @@ def test_matmul_with_an_epilogue(sizes, gpu):
 @pytest.mark.parametrize("tile", [(64, 64, 32), (128, 8, 32), (4, 16, 256), (32, 32, 8)])
 def test_tiles_of_every_kind(tile, gpu, monkeypatch):
     monkeypatch.setattr(contraction, "_best_tiling", lambda _: contraction._Tiling(0, *tile))
-    monkeypatch.setattr(launches, "render", launches.render.__wrapped__)
     b = Builder()
     assert_same_results(b.graph(*products(b, 70, 45, 66, "f4")), b.arrays, compiled_on(gpu), 1e-5)
 

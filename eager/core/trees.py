@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 
@@ -53,3 +53,16 @@ def flatten(nest: Any) -> list[Any]:
     if not isinstance(nest, (list, tuple)):
         return [nest]
     return [leaf for item in nest for leaf in flatten(item)]
+
+
+def leaves(nest: Any) -> list[Any]:
+    """Return the leaves, in the order in which `map_structure` meets them."""
+    found: list[Any] = []
+    map_leaves(found.append, nest)
+    return found
+
+
+def with_leaves(nest: Any, items: Iterable[Any]) -> Any:
+    """Return the structure of `nest`, with these in place of its `leaves`."""
+    pending = iter(items)
+    return map_leaves(lambda _: next(pending), nest)
