@@ -283,7 +283,7 @@ class AddedMethods:
     exponential_ = _in_place.exponential_
     fill_ = _methods.fill_
     fill_diagonal_ = _methods.fill_diagonal_
-    fill_diagonal_tensor = _matrices.fill_diagonal_tensor
+    fill_diagonal_tensor = _methods.fill_diagonal_tensor
     fill_diagonal_tensor_ = _methods.fill_diagonal_tensor_
     flatten = _shapes.flatten
     flatten_ = _shapes.flatten

@@ -234,6 +234,14 @@ def fill_diagonal_(
 
 
 @method
+def fill_diagonal_tensor(
+    self: Tensor, y: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1, name: str | None = None
+) -> Tensor:
+    """Return a copy with `y` in place of a diagonal."""
+    return matrices.fill_diagonal_tensor(self, y, offset, dim1, dim2)
+
+
+@method
 def fill_diagonal_tensor_(self: Tensor, y: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """Put `y` in place of a diagonal."""
     return views.overwrite(self, matrices.fill_diagonal_tensor(self, y, *args, **kwargs))
