@@ -22,6 +22,7 @@ NAMES: dict[str, str] = {
     "distributed.communication.group": "_get_global_group",
     "distributed.communication.reduce": "_get_reduce_op",
     "distributed.parallel": "sync_params_buffers",
+    _FLEET: "Fleet",
     f"{_FLEET}.layers.mpu.mp_layers": """ColumnParallelLinear RowParallelLinear
         VocabParallelEmbedding""",
     f"{_FLEET}.layers.mpu.mp_ops": "_c_concat _c_identity _c_split _mp_allreduce",
