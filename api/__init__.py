@@ -11,7 +11,7 @@ import pkgutil as _pkgutil
 import typing as _typing
 from math import e as e, inf as inf, nan as nan, pi as pi
 
-from oarlock import _importing, _old_pickles, framework as framework
+from oarlock import _importing, _old_pickles, _translation, framework as framework
 from oarlock._batching import batch as batch
 from oarlock._checkpoint import load as load, save as save
 from oarlock._flops import flops as flops
@@ -113,6 +113,7 @@ if _typing.TYPE_CHECKING:
         geometric as geometric,
         hapi as hapi,
         incubate as incubate,
+        inference as inference,
         io as io,
         jit as jit,
         linalg as linalg,
@@ -141,4 +142,5 @@ newaxis = None
 _submodules = _pkgutil.iter_modules(__path__)  # noqa: F405
 _publish(__name__, on_first_use=frozenset(each.name for each in _submodules))
 _old_pickles.install()
+_translation.install()
 _importing.install()  # Last: it raises for a module that nothing has.

@@ -1,4 +1,4 @@
-"""The command line: run PaddlePaddle programs unedited, ``show`` a model, or print ``info``."""
+"""The command line: ``run`` Paddle programs, ``show`` or ``convert`` a model, or print ``info``."""
 
 from __future__ import annotations
 
@@ -24,6 +24,16 @@ _FORMATS: dict[str, Callable[[GraphView], str]] = {
 }
 
 
+def _convert(source: Path, target: Path) -> None:
+    from oarlock.ir.files import models
+    from oarlock.onnx.writing import write_onnx
+
+    if target.suffix not in (models.SUFFIX, ".onnx"):
+        raise ValueError(f"The target must end in .oarlock or .onnx, and {target} does not.")
+    write = write_onnx if target.suffix == ".onnx" else models.write_model
+    write(target, models.read_model(models.find_model(source)))
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     """Do what the command line asks."""
     argv = sys.argv[1:] if argv is None else argv
@@ -39,6 +49,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     viewer.add_argument("file", type=Path)
     viewer.add_argument("--format", choices=list(_FORMATS), default="text")
     viewer.add_argument("--size", type=int, default=32, help="what stands for each unknown size")
+    converter = commands.add_parser("convert", help="write a saved model as .oarlock or .onnx")
+    converter.add_argument("source", type=Path, help="a model's file, its prefix, or its folder")
+    converter.add_argument("target", type=Path, help="a name that ends in .oarlock or .onnx")
     commands.add_parser("info", help="print versions, the processor, threads, GPUs and the cache")
     options = parser.parse_args(argv)
     if options.command == "info":
@@ -50,6 +63,11 @@ def main(argv: Sequence[str] | None = None) -> None:
             sys.exit(f"oarlock show: {error}")
         # DOT and SVG are UTF-8 whatever the terminal's encoding.
         sys.stdout.buffer.write(f"{text}\n".encode(errors="replace"))
+    elif options.command == "convert":
+        try:
+            _convert(options.source, options.target)
+        except (ValueError, OSError, NotImplementedError, ImportError) as error:
+            sys.exit(f"oarlock convert: {error}")
     else:
         try:
             print(_environment.enable() if options.command == "enable" else _environment.disable())

@@ -16,12 +16,13 @@ class Compiled(Protocol):
         """Return what runs the graph for these values of its symbols. This compiles nothing."""
 
 
-def compile_graph(graph: Graph, device: Device) -> Compiled:
+def compile_graph(graph: Graph, device: Device, threads: int = 0) -> Compiled:
     """Compile a graph from `specialise.generalise`, under the assumptions that came with it."""
     if device is CPU:
         from oarlock.executor.cpu import CompiledGraph
+        from oarlock.executor.cpu.threads import thread_count
 
-        return CompiledGraph(graph)
+        return CompiledGraph(graph, threads=min(threads, thread_count()))
     from oarlock.executor.cuda import compile_for_gpu
 
     return compile_for_gpu(graph, device)

@@ -34,11 +34,13 @@ class Executable:
 
     Only sizes that change what the graph does need another compilation: an empty tensor, or an
     axis that has become 1 and is broadcast. A graph that `may_run_once`, such as one that sets up
-    state, is interpreted the first time.
+    state, is interpreted the first time. On the CPU, a run uses at most `threads`, if given.
     """
 
-    def __init__(self, graph: Graph, device: Device, *, may_run_once: bool = False) -> None:
-        self.graph, self.device = graph, device
+    def __init__(
+        self, graph: Graph, device: Device, *, may_run_once: bool = False, threads: int = 0
+    ) -> None:
+        self.graph, self.device, self._threads = graph, device, threads
         self.symbols = sorted(graph.free_symbols, key=lambda name: (len(name), name))
         self.variants: list[_Variant] = []
         policy = os.environ.get("OARLOCK_COMPILE", "")
@@ -49,7 +51,8 @@ class Executable:
         self._bound: dict[tuple[int, ...], Run] = {}
         self._stages = None
         if graph.finds_sizes:
-            self._stages = Stages(graph, device, functools.partial(_stage, device, may_run_once))
+            stage = functools.partial(_stage, device, may_run_once, threads)
+            self._stages = Stages(graph, device, stage)
 
     def bind(self, *sizes: int) -> Run:
         """Return what runs the graph, given the values of its `symbols`."""
@@ -88,10 +91,12 @@ class Executable:
         if found is None and len(self.variants) < MOST_VARIANTS:
             graph, known = generalise(self.graph, sizes)
             with assuming(known):
-                compiled = compile_graph(graph, self.device)
+                compiled = compile_graph(graph, self.device, self._threads)
             self.variants.append(found := _Variant(known.as_test(), compiled.bind))
         return found
 
 
-def _stage(device: Device, may_run_once: bool, graph: Graph) -> Callable[[Sizes], Run]:
-    return Executable(graph, device, may_run_once=may_run_once).for_sizes
+def _stage(
+    device: Device, may_run_once: bool, threads: int, graph: Graph
+) -> Callable[[Sizes], Run]:
+    return Executable(graph, device, may_run_once=may_run_once, threads=threads).for_sizes

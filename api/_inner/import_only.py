@@ -43,7 +43,6 @@ NAMES: dict[str, str] = {
     "incubate.nn.functional": """fused_bias_act fused_layer_norm fused_moe fused_rms_norm
         masked_multihead_attention variable_length_memory_efficient_attention""",
     "incubate.optimizer": "LBFGS",
-    "inference": "Config PrecisionType create_predictor get_trt_runtime_version",
     "io.dataloader.dataloader_iter": "_DataLoaderIterBase",
     "nn.quant": "weight_dequantize weight_only_linear weight_quantize",
     "nn.quant.format": "ConvertibleQuantedLayer",

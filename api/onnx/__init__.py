@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import importlib.util
 from collections.abc import Sequence
 from typing import Any
 
 from oarlock.eager.publishing import publish
-from oarlock.ir.files import access
 from oarlock.ir.files.access import FilePath
 from oarlock.jit.saving import refuse_options
+from oarlock.onnx.writing import write_onnx
 from oarlock.tracer.exporting import capture_model
 
 __all__ = ["export"]
@@ -33,13 +32,7 @@ def export(
     refuse_options("onnx.export()", configs)
     if opset_version not in _OPSETS:
         raise NotImplementedError(f"opset_version must be in {list(_OPSETS)}, not {opset_version}.")
-    if importlib.util.find_spec("onnx") is None:
-        raise ModuleNotFoundError("Export needs onnx: pip install 'oarlock[onnx]'.", name="onnx")
-    from oarlock.onnx.model import build_model
-
-    model = build_model(capture_model(layer, input_spec, for_training=False), opset_version)
-    with access.replacing(access.file_name(path, ".onnx")) as file:
-        file.write(model.SerializeToString())
+    write_onnx(path, capture_model(layer, input_spec, for_training=False), opset_version)
 
 
 publish(__name__)

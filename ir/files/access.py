@@ -138,8 +138,8 @@ def _remove_if_abandoned(draft: os.DirEntry[str]) -> None:
 
 
 PADDLE_PROGRAM = (
-    "it is a PaddlePaddle program, which Oarlock does not run. Build the model from its Python "
-    "source, load its weights from a .pdparams file, and export it again with Oarlock."
+    "it is a PaddlePaddle program. Read it with jit.load(), as a .json or a .pdmodel that has its "
+    ".pdiparams beside it."
 )
 
 

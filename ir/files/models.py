@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import os
 import zlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from oarlock.ir import dtypes
 from oarlock.ir.files import access
 from oarlock.ir.files.access import FileFormatError, FilePath, require, typed
 from oarlock.ir.files.graphs import Data, GraphReader, GraphWriter
+from oarlock.ir.files.paddle import exports
 from oarlock.ir.files.weights import read_weights, write_weights
 from oarlock.ir.graph import Graph, TensorType, Value
 from oarlock.ir.sizes import Dim
@@ -55,10 +56,17 @@ class SavedModel:
     weights: Sequence[Weight]
     evaluation: Computation
     training: Computation | str
+    # Only Paddle's exports name their outputs.
+    output_names: Sequence[str] = field(default=(), kw_only=True)
 
     def __deepcopy__(self, memo: object) -> SavedModel:
         # Nothing changes it, and a copy of a primitive would be another one.
         return self
+
+
+# For other kinds of file: the test of a name, and the reader. Paddle's exports are translated with
+# tensor functions, which this layer lacks, so the `oarlock` package enters them here.
+OTHER_READERS: dict[Callable[[str], bool], Callable[[str], SavedModel]] = {}
 
 
 def weight_inputs(weights: Sequence[Weight]) -> list[Value]:
@@ -83,6 +91,8 @@ def write_model(path: FilePath, model: SavedModel) -> None:
         "weights": [dict(zip(("name", "keys", "kind"), weight)) for weight in model.weights],
         "evaluation": computation(model.evaluation),
     }
+    if model.output_names:
+        document["output_names"] = list(model.output_names)
     training = model.training if isinstance(model.training, str) else computation(model.training)
     if training != document["evaluation"]:
         document["training"] = training
@@ -108,17 +118,30 @@ def checksum(text: str, arrays: Mapping[str, np.ndarray]) -> str:
 
 
 def find_model(path: FilePath) -> str:
-    """Return the file that `path` means: with the suffix, or else one to explain a mistake by."""
-    own, given = access.file_name(path, SUFFIX), os.fspath(path)
-    candidates = (own, given, f"{given}.pdmodel", f"{given}.json", f"{given}.pdparams")
+    """Return the file that a name, a prefix or a folder means; or one to explain a mistake by."""
+    given = os.fspath(path)
+    for name in (f"inference{SUFFIX}", f"model{SUFFIX}", *exports.USUAL_NAMES):
+        if os.path.isfile(inside := os.path.join(given, name)) and not _has_suffixed(given):
+            return inside
+    own = access.file_name(path, SUFFIX)
+    prefix = given.removesuffix(".pdiparams")
+    theirs = [prefix + suffix for suffix in exports.SUFFIXES]
+    candidates = (own, *[given] * (given == prefix), *theirs, given, f"{given}.pdparams")
     return next((name for name in candidates if os.path.isfile(name)), own)
 
 
+def _has_suffixed(prefix: str) -> bool:
+    return any(os.path.isfile(prefix + suffix) for suffix in (SUFFIX, *exports.SUFFIXES))
+
+
 def read_model(file: str) -> SavedModel:
-    """Return the model in a file, checked; or raise `FileFormatError`."""
+    """Return the model in a file, ours or Paddle's, checked; or raise `FileFormatError`."""
+    for is_theirs, read in OTHER_READERS.items():
+        if is_theirs(file):
+            return read(file)
     with access.reading(file):
         access.open_existing(file).close()
-        require(not file.endswith((".pdmodel", ".json", ".pdiparams")), access.PADDLE_PROGRAM)
+        require(not file.endswith(".pdiparams"), "its .json or .pdmodel must lie beside it.")
         checkpoint = (
             "it holds weights but no graph. Read it with load(), or export with jit.save()."
         )
@@ -161,7 +184,9 @@ def _model(document: Data, arrays: dict[str, np.ndarray], version: int) -> Saved
     evaluation, training = computation(document["evaluation"]), document.get("training")
     if not isinstance(training, str):
         training = evaluation if training is None else computation(training)
-    return SavedModel(inputs, arguments, weights, evaluation, training)
+    names = [typed(name, str) for name in document.get("output_names", ())]
+    require(len(names) in (0, len(evaluation.graph.outputs)), "it names too few or many outputs.")
+    return SavedModel(inputs, arguments, weights, evaluation, training, output_names=names)
 
 
 def _tree_data(tree: Any) -> Data:

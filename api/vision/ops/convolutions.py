@@ -7,8 +7,10 @@ from typing import Any
 
 import oarlock as paddle
 from oarlock import Tensor, nn
+from oarlock.eager.core.operands import as_shape
 from oarlock.eager.layers.parameter import ParamAttrLike
 from oarlock.eager.nn_ops.arguments import per_axis
+from oarlock.ir.sizes import shapes_differ
 from oarlock.vision.ops.boxes import cells, positions
 
 __all__ = ["ConvNormActivation", "DeformConv2D", "deform_conv2d"]
@@ -41,7 +43,7 @@ def deform_conv2d(
         (x.shape[2 + i] + 2 * border[i] - spacing[i] * (weight.shape[2 + i] - 1) - 1) // step[i] + 1
         for i in (0, 1)
     ]
-    if offset.shape[1:] != wanted:
+    if shapes_differ(offset.sizes[1:], as_shape(wanted)):
         raise ValueError(f"offset must have the shape {[batch, *wanted]}, not {offset.shape}.")
     moved = offset.reshape([batch, deformable_groups, taps, 2, rows, columns])
     window, origins = (
