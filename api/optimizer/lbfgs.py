@@ -51,7 +51,8 @@ def _wolfe_search(
             is_past = trial.slope * (1 if other is None else other.length - best.length) >= 0
             best, other = trial, best if is_past else other
         if other is None:
-            length = _cubic_minimum(previous, trial, length * 1.01, length * 10)
+            nearest = length + (length - previous.length) / 100
+            length = _cubic_minimum(previous, trial, nearest, length * 10)
             continue
         low, high = sorted((best.length, other.length))
         if high - low <= least:

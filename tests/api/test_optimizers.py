@@ -202,6 +202,21 @@ def test_the_line_search_of_lbfgs_takes_a_minimum_near_the_end_of_its_bracket():
     np.testing.assert_allclose(points, [0.05, -0.95, 0], atol=1e-12)
 
 
+def test_the_line_search_of_lbfgs_reaches_out_along_a_slope():
+    x, points = paddle.create_parameter([1], "float64", is_bias=True), []
+    method = optimizer.LBFGS(max_iter=1, line_search_fn="strong_wolfe", parameters=[x])
+
+    def closure():
+        points.append(float(x))
+        method.clear_grad()
+        (loss := ((x - 20).clip(0) ** 2 - x).sum()).backward()
+        return loss
+
+    method.step(closure)
+    # No minimum in sight: midway from a hundredth of the last move further to ten times as far.
+    np.testing.assert_allclose(points[:4], [0, 1, 5.505, (5.505 + 0.04505 + 55.05) / 2])
+
+
 def test_lbfgs_finds_the_bottom_of_rosenbrocks_valley():
     w = new_weight([-1.2, 1.0], "float64")
     method = optimizer.LBFGS(max_iter=100, line_search_fn="strong_wolfe", parameters=[w])
