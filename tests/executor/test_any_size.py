@@ -20,7 +20,7 @@ def compiled(monkeypatch):
     """The graphs that the test compiled, which run beside guard pages."""
     made = []
 
-    def compile_graph(graph, _):
+    def compile_graph(graph, *_):
         made.append(GuardedGraph(graph, threads=2))
         return made[-1]
 

@@ -46,7 +46,7 @@ def test_a_graph_of_changing_sizes_agrees_with_the_interpreter(seed, request, mo
     if seed % 2:
         request.getfixturevalue("all_kernels_are_large")
     monkeypatch.setattr(
-        executable, "compile_graph", lambda graph, _: GuardedGraph(graph, threads=2)
+        executable, "compile_graph", lambda graph, *_: GuardedGraph(graph, threads=2)
     )
     check_changing_graph(seed, lambda graph: executable.Executable(graph, CPU).for_sizes)
 

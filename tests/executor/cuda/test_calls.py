@@ -141,7 +141,7 @@ def training_losses(convert):
 
 def test_a_training_step_gives_the_eager_losses_of_the_cpu(gpu, monkeypatch):
     if isinstance(gpu, EmulatedGpu):
-        monkeypatch.setattr(executable, "compile_graph", lambda graph, _: OnHost(graph, gpu))
+        monkeypatch.setattr(executable, "compile_graph", lambda graph, *_: OnHost(graph, gpu))
     found = training_losses(lambda step: paddle.jit.to_static(step, full_graph=True))
     paddle.set_device("cpu")
     np.testing.assert_allclose(found, training_losses(lambda step: step), rtol=1e-4)

@@ -39,7 +39,7 @@ def test_a_random_graph_compiled(seed, gpu):
 
 @pytest.fixture
 def prepare(gpu, monkeypatch):
-    monkeypatch.setattr(executable, "compile_graph", lambda graph, _: OnHost(graph, gpu))
+    monkeypatch.setattr(executable, "compile_graph", lambda graph, *_: OnHost(graph, gpu))
     return lambda graph: executable.Executable(graph, CPU).for_sizes
 
 
