@@ -10,8 +10,9 @@ from oarlock.eager.autodiff import (
     library_rules,  # noqa: F401
     rules,  # noqa: F401
 )
+from oarlock.eager.autodiff.drafts import Draft, backward_by_parts, works_on_parts
 from oarlock.eager.core import basic, views
-from oarlock.eager.core.modes import ModeContext
+from oarlock.eager.core.modes import ModeContext, mode
 from oarlock.eager.core.recorder import assign_field, call_user_code
 from oarlock.eager.core.tape import Cleared, Edge, FinalHook, Gradient, MaybeGradient, TapeNode
 from oarlock.eager.core.tensor import Tensor
@@ -19,7 +20,7 @@ from oarlock.eager.ops import arithmetic
 
 __tracer_trusts__ = True
 
-_NOTHING: dict[Edge, Gradient] = {}
+_NOTHING: dict[Edge, Any] = {}
 
 
 def propagate(
@@ -48,15 +49,17 @@ def propagate(
         if any(map(is_needed, node.edges)):
             useful.add(node)
 
-    arrived: dict[TapeNode | None, dict[Edge, Gradient]] = defaultdict(dict)
-    found: dict[Edge, Gradient] = {}
+    arrived: dict[TapeNode | None, dict[Edge, Any]] = defaultdict(dict)
+    found: dict[Edge, Any] = {}
+    may_draft = not create_graph and mode.recorder is None
     final = _FinalHooks(order, roots) if FinalHook.is_in_use and targets is None else None
 
-    def send(edge: Edge, gradient: Gradient) -> None:
+    def send(edge: Edge, gradient: Gradient | Draft) -> None:
         inbox = found if edge in boundary else arrived[edge.node]
-        inbox[edge] = add_gradients(inbox[edge], gradient) if edge in inbox else gradient
+        inbox[edge] = _sum(inbox[edge], gradient) if edge in inbox else gradient
 
-    def settle(edge: Edge, gradient: Gradient) -> Gradient:
+    def settle(edge: Edge, arrival: Gradient | Draft) -> Gradient:
+        gradient = _finished(arrival)
         retains = targets is None and edge.retains
         for number, hook in enumerate(edge.hooks, 1):
             if retains is not True and retains == number:
@@ -81,14 +84,18 @@ def propagate(
                 if edge.hooks or edge.retains or targets is not None:
                     gradient = settle(edge, gradient)
                 index = edge.index
-                grads[index] = add_gradients(grads[index], gradient) if index in grads else gradient
+                grads[index] = _sum(grads[index], gradient) if index in grads else gradient
                 results[index] = edge
                 are_sure = are_sure and isinstance(gradient, Tensor)
             needed = tuple(map(is_needed, node.edges))
             if grads and True in needed:
-                if are_sure:
+                parts: Sequence[Gradient | Draft | None]
+                if may_draft and works_on_parts(node):
+                    parts = backward_by_parts(node, grads[0], needed)
+                elif are_sure:
                     parts = node.backward(grads, results, needed)
                 else:
+                    grads = {index: _finished(grad) for index, grad in grads.items()}
                     parts = _through_if_present(node, grads, results, needed)
                 for source, part, wanted in zip(node.edges, parts, needed):
                     if wanted and source is not None and part is not None:
@@ -104,7 +111,20 @@ def propagate(
             settle(edge, gradient)
         for work in final.work if final else ():
             work.finish()
-    return found
+    for edge, _ in roots if targets is None and not retain_graph else ():
+        if edge.node is not None:
+            edge.node.release_root(edge.index)
+    return {edge: _finished(gradient) for edge, gradient in found.items()}
+
+
+def _sum(a: Any, b: Any) -> Gradient | Draft:
+    if type(a) is Draft:
+        return a.plus(b)
+    return Draft.of(a).plus(b) if type(b) is Draft else add_gradients(a, b)
+
+
+def _finished(gradient: Gradient | Draft) -> Gradient:
+    return gradient.finish() if isinstance(gradient, Draft) else gradient
 
 
 class _FinalHooks:
@@ -188,7 +208,7 @@ def _through_if_present(
 ) -> Sequence[Gradient | None]:
     """Return what ``node.backward`` would, for gradients of which some may be absent."""
     sure = {index: grad for index, grad in grads.items() if isinstance(grad, Tensor)}
-    if node.runs_user_code:
+    if node.runs_user_code or len(sure) == len(grads):
         return node.backward({i: assume_present(g) for i, g in grads.items()}, results, needed)
     # A backward pass is linear, so each gradient that may be absent can go through on its own.
     totals: list[Gradient | None] = [None] * len(needed)

@@ -186,10 +186,9 @@ def _slice(grad: Tensor, out: Tensor, x: Tensor, *, shape: Shape, **place: Shape
 
 @gradient_rule(p.update_slice)
 def _update_slice(grad: Tensor, out: Tensor, x: Tensor, value: Tensor, **place: Shape) -> Parts:
-    return (
-        lambda: apply(p.update_slice, grad, basic.full_like(value, 0), **place),
-        lambda: apply(p.slice_, grad, shape=value.sizes, **place),
-    )
+    # The part is read first, so that a graph can then clear it in place.
+    part = apply(p.slice_, grad, shape=value.sizes, **place)
+    return lambda: apply(p.update_slice, grad, basic.full_like(value, 0), **place), part
 
 
 @gradient_rule(p.concat)
@@ -240,7 +239,8 @@ def _scatter(
     if combine == "add":
         return grad, lambda: gather(grad)
     if combine == "set":
-        return lambda: scatter(grad, basic.full_like(updates, 0), "set"), of_last_writers
+        part = of_last_writers()  # First, so that a graph can then clear it in place.
+        return lambda: scatter(grad, basic.full_like(updates, 0), "set"), part
     if combine == "multiply":
         is_zero = updates == 0
         nonzero = select(is_zero, 1, updates)

@@ -133,9 +133,17 @@ class TapeNode(abc.ABC):
     def release(self, results: Container[int]) -> None:
         """Drop what was kept for the backward pass, which has passed through these results."""
 
+    def release_root(self, result: int) -> None:  # noqa: B027
+        """Hear that `backward()` started at this result. As in Paddle, it cannot do so again."""
+
     @property
     def is_released(self) -> bool:
         """Whether a backward pass through this node would find its values freed."""
+        return False
+
+    @property
+    def serves_again(self) -> bool:
+        """Whether it keeps no values, as a sum or a view does, so that no pass frees it."""
         return False
 
     def translate(self, translation: Translation) -> TapeNode:
@@ -222,9 +230,15 @@ class PrimitiveNode(TapeNode):
         return rule.backward(self, grads, results, needed)
 
     def release(self, results: Container[int]) -> None:
-        # A node that kept nothing, such as a view's, can serve again.
-        if self.kept is not None and (self.kept[0] is not None or self.kept[-1] is not None):
+        if not self.serves_again:
             self.kept = None
+
+    def release_root(self, result: int) -> None:
+        self.kept = None
+
+    @property
+    def serves_again(self) -> bool:
+        return self.kept is not None and self.kept[0] is None and self.kept[-1] is None
 
     @property
     def is_released(self) -> bool:
@@ -280,10 +294,15 @@ def note(
         edges.append(x._history())
     if not any(edges):
         return
-    for x in operands:
-        kept.append(x._share() if rule.keeps_operands else None)
-    for x in results:
-        kept.append(x._share() if rule.keeps_results else None)
+    if primitive.family == "indexing" and attributes.get("combine", "set") in ("set", "add"):
+        # These only move values. Keeping the whole would make the next write to it a copy.
+        moved = primitive.operand_count
+        kept = [*[None] * moved, *(index._share() for index in operands[moved:]), None]
+    else:
+        for x in operands:
+            kept.append(x._share() if rule.keeps_operands else None)
+        for x in results:
+            kept.append(x._share() if rule.keeps_results else None)
     types = plan.types if plan else [x._type for x in (*operands, *results)]
     node = PrimitiveNode(primitive, attributes, edges, types, kept, first._storage.device, plan)
     if keeper is not None and (rule.keeps_operands or rule.keeps_results):

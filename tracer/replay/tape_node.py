@@ -34,6 +34,12 @@ class CallGradient:
         self.feeding = [index for index, edge in enumerate(region.edges) if edge in inner]
         # Hooks and PyLayers run when they would eagerly, so their tape is always copied out.
         self.always_expands = has_user_code
+        freed: set[tape.TapeNode | None] = set()
+        for node in region.tape:
+            if not node.serves_again or any(edge and edge.node in freed for edge in node.edges):
+                freed.add(node)
+        # Whether some result can go backward any number of times, as it can eagerly.
+        self.serves_again = any(edge and edge.node not in freed for edge in region.edges)
         self.residuals: Sequence[Value] = []
         self._passes: dict[Hashable, tuple[Executable, Backward]] = {}
         if not self.always_expands:
@@ -96,6 +102,7 @@ class CallNode(tape.TapeNode):
         self._kept: list[Array] | None = kept
         self._results = [*map(weakref.ref, results)]
         self._spent: set[int] = set()
+        self._started_from: set[int] = set()
         # The hooks and PyLayer contexts of this call, by the id of those of the trace.
         self.objects: dict[int, Any] = {}
         for index, edge in enumerate(results):
@@ -119,6 +126,9 @@ class CallNode(tape.TapeNode):
         spent = [copies[index] for index in self._spent]
         for node in tape_order(spent, {edge for edge in self.edges if edge}):
             node.release(())
+        for index in self._started_from:
+            if (edge := copies[index]) and edge.node:
+                edge.node.release_root(edge.index)
 
     def backward(
         self, grads: dict[int, Tensor], results: dict[int, Edge], needed: Sequence[bool]
@@ -131,7 +141,12 @@ class CallNode(tape.TapeNode):
         # Eagerly, results that share no operations can each go backward once.
         self._spent.update(filter(results.__contains__, range(len(self._results))))
         self._kept = None
-        if len(self._spent) == len(self._results):
+        if len(self._spent) == len(self._results) and not self._gradient.serves_again:
+            self._inputs = None
+
+    def release_root(self, result: int) -> None:
+        self._started_from.add(result)
+        if len(self._started_from) == len(self._results):
             self._inputs = None
 
 
