@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -30,6 +30,7 @@ from oarlock.executor.lowering.schedule import (
 )
 from oarlock.executor.lowering.views import Buffer, View, dense_strides, zeros
 from oarlock.ir import primitives as p
+from oarlock.ir.assumptions import estimate
 from oarlock.ir.graph import Graph, Node, Value
 from oarlock.ir.passes import (
     convolutions_as_matmul,
@@ -38,11 +39,13 @@ from oarlock.ir.passes import (
     recompute_cheap_values,
     simplify,
 )
-from oarlock.ir.passes.rewriter import shape_of
+from oarlock.ir.passes.rewriter import shape_of, use_counts
 from oarlock.ir.sizes import Shape, Size, numel
 
 # The right operand of this many products is laid out for them once.
 LEAST_REUSES = 6
+
+_WRITES = (p.update_slice, p.scatter)
 
 
 def lower(graph: Graph, target: Target, strides: Sequence[Shape] = ()) -> Schedule:
@@ -58,12 +61,8 @@ def lower(graph: Graph, target: Target, strides: Sequence[Shape] = ()) -> Schedu
     ]
     inputs, outputs = ends[: len(graph.inputs)], ends[len(graph.inputs) :]
     inputs[: len(strides)] = [view._replace(strides=each) for view, each in zip(inputs, strides)]
-    results = _lower_nodes(block, graph, inputs)
-    for output, result in zip(outputs, results):
-        block.deliver(output, result)
+    _lower_call(block, graph, inputs, outputs)
     number = {value: position for position, value in enumerate(graph.inputs)}
-    updated = [number[value] for value in graph.updates]
-    _overwrite(block, [inputs[i] for i in updated], results[len(outputs) :], guarded=True)
     steps = block.finish()
     if target.chaining:
         form_chains(steps, target.chaining, target.alignment)
@@ -71,7 +70,7 @@ def lower(graph: Graph, target: Target, strides: Sequence[Shape] = ()) -> Schedu
         steps,
         inputs=[value.type for value in graph.inputs],
         outputs=[value.type for value in graph.outputs],
-        updated=updated,
+        updated=[number[value] for value in graph.updates],
         cursors=block.bases.next_cursor - first_cursor,
         arena_bytes=plan_memory(steps, target.alignment),
         constants=np.frombuffer(block.bases.data, np.uint8),
@@ -96,29 +95,80 @@ def _in_base(value: Value, base: int) -> View:
     return View(Buffer(numel(shape) * dtype.itemsize, base), dtype, shape, dense_strides(shape))
 
 
+def _lower_call(block: Block, graph: Graph, inputs: list[View], outputs: list[View]) -> None:
+    """Add a whole graph to `block`. Its inputs are updated only once nothing can fail."""
+    given, writes = dict(zip(graph.inputs, inputs)), _partial_writes(graph)
+    late = dict.fromkeys(node for nodes in writes.values() for node in nodes)
+    parts = [value for node in late for value in node.inputs[1:]]
+    replaced = {old: new for old, new in graph.updates.items() if old not in writes}
+    early = [node for node in graph.nodes if node not in late]
+    first = Graph(graph.inputs, early, [*graph.outputs, *parts], replaced)
+    results = iter(_lower_nodes(block, first, inputs))
+    for output, result in zip(outputs, results):
+        block.deliver(output, result)
+    sources = {given[value].source for value in graph.updates}
+    views = {v: block.copy(x) if x.source in sources else x for v, x in zip(parts, results)}
+    copies = _changes(block, [given[value] for value in replaced], list(results), sources)
+    if (copies or writes) and any(task.can_stop for task in block.tasks):
+        block.tasks.append(Task(StopIfFailed()))
+    for value, nodes in writes.items():
+        view = given[value]
+        for node in nodes:
+            block.spent, block.line = {view.buffer}, node.line
+            (view,) = _lower_node(block, node, [view, *(views[v] for v in node.inputs[1:])])
+        copies += _changes(block, [given[value]], [view], ())
+    block.line = None
+    for destination, source in copies:
+        block.write(destination, source)
+
+
+def _partial_writes(graph: Graph) -> dict[Value, list[Node]]:
+    """Return the inputs of which only parts are replaced, each with its writes in order."""
+    uses, producers = use_counts(graph), {v: node for node in graph.nodes for v in node.outputs}
+    found = {}
+    for old, value in graph.updates.items():
+        nodes: list[Node] = []
+        while uses[value] == 1 and value in producers and producers[value].primitive in _WRITES:
+            nodes.append(producers[value])
+            value = nodes[-1].inputs[0]
+        if nodes and value is old and old.type.dtype.kind != "complex" and all(old.type.shape):
+            found[old] = nodes[::-1]
+    return found
+
+
 def _lower_nodes(block: Block, graph: Graph, inputs: Sequence[View]) -> list[View]:
     """Add the graph's nodes to `block`, and return the views of its results."""
     last_use = {value: time for time, node in enumerate(graph.nodes) for value in node.inputs}
     last_use.update(dict.fromkeys(graph.results, len(graph.nodes)))
     views: dict[Value, View] = {}
-    needed_until: dict[object, int] = {}
+    # The values that are views of each buffer.
+    sharers: dict[object, list[Value]] = defaultdict(list)
 
     def bind(values: Sequence[Value], found: Sequence[View]) -> None:
         for value, view in zip(values, found, strict=True):
             views[value] = view
-            until = max(needed_until.get(view.source, -1), last_use.get(value, -1))
-            needed_until[view.source] = until
+            sharers[view.source].append(value)
+
+    def set_free(view: View, time: int) -> bool:
+        """Return whether a buffer may be overwritten now. Small views of it move to copies."""
+        live = [value for value in sharers[view.source] if last_use.get(value, -1) > time]
+        if 2 * sum(estimate(views[value].size) for value in live) > estimate(view.size):
+            sharers[view.source] = live
+            return False
+        del sharers[view.source]
+        bind(live, [block.copy(views[value]) for value in live])
+        return True
 
     bind(graph.inputs, inputs)
     products = Counter(node.inputs[1] for node in graph.nodes if node.primitive is p.matmul)
     block.weights |= {value for value, count in products.items() if count >= LEAST_REUSES}
     for time, node in enumerate(graph.nodes):
         operands = [views[value] for value in node.inputs]
-        first = operands[0].source if operands else None
-        is_spent = first in block.owned and needed_until[first] == time
-        is_spent = is_spent and not any(other.source is first for other in operands[1:])
-        block.spent = {operands[0].buffer} if is_spent else set()
-        block.line = node.line
+        block.line, block.spent = node.line, set()
+        if node.primitive in _WRITES and (first := operands[0]).source in block.owned:
+            is_alone = not any(other.source is first.source for other in operands[1:])
+            if is_alone and first.is_whole and set_free(first, time):
+                block.spent = {first.buffer}
         bind(node.outputs, _lower_node(block, node, operands))
     block.line = None
     return [views[value] for value in graph.results]
@@ -169,7 +219,7 @@ def _while(block: Block, node: Node, operands: list[View]) -> list[View]:
     body = Block(block.target, block.bases)
     body.owned.update(view.buffer for view in carried)
     inputs = carried + operands[count:]
-    _overwrite(body, carried, _lower_nodes(body, node.subgraphs[0], inputs), guarded=False)
+    _overwrite(body, carried, _lower_nodes(body, node.subgraphs[0], inputs))
     _add_control(block, Loop(Pointer.to(carried[0]), body.finish()), inputs, carried, True)
     return carried
 
@@ -202,7 +252,7 @@ def _scan(block: Block, node: Node, operands: list[View]) -> list[View]:
     results = _lower_nodes(body, graph, inputs)
     for whole, result in zip(stacked, results[count:]):
         body.deliver(row(whole, numel(whole.shape[1:]) * whole.dtype.itemsize), result)
-    _overwrite(body, carried, results[:count], guarded=False)
+    _overwrite(body, carried, results[:count])
     read = [
         *carried,
         *sequences,
@@ -220,16 +270,23 @@ def _add_control(
     block.tasks.append(Task(step, reads, [view.buffer for view in results], can_stop=can_stop))
 
 
-def _overwrite(block: Block, old: list[View], new: list[View], *, guarded: bool) -> None:
+def _overwrite(block: Block, old: list[View], new: list[View]) -> None:
     """Write each new value over its old one, as if all at once."""
+    for destination, source in _changes(block, old, new, ()):
+        block.write(destination, source)
+
+
+def _changes(
+    block: Block, old: list[View], new: list[View], also_written: Container[object]
+) -> list[tuple[View, View]]:
+    """Return the pairs that differ. A new value that would be overwritten is copied first."""
     changed = [
         (a, b)
         for a, b in zip(old, new, strict=True)
         if not (a.source is b.source and a.offset == b.offset and a.has_strides(b.strides))
     ]
-    overwritten = {a.source for a, _ in changed}
-    changed = [(a, block.copy(b) if b.source in overwritten else b) for a, b in changed]
-    if guarded and changed and any(task.can_stop for task in block.tasks):
-        block.tasks.append(Task(StopIfFailed()))
-    for destination, source in changed:
-        block.write(destination, source)
+    written = {a.source for a, _ in changed}
+    return [
+        (a, block.copy(b) if b.source in written or b.source in also_written else b)
+        for a, b in changed
+    ]

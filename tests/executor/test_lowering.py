@@ -85,6 +85,31 @@ def test_updates_wait_for_checks():
     assert [type(step) for step in steps] == [Launch, StopIfFailed, Launch]
 
 
+def test_a_write_to_one_row_of_an_input_touches_only_that_row():
+    b = Builder()
+    table, row, index = ones(b, 1000, 8), ones(b, 8), b.input(np.array(3))
+    index = b.add(p.checked_index, index, size=1000, wrap=True, error=IndexError, what="an index")
+    # It reads the row that the first write replaces.
+    old = b.add(p.slice_, table, starts=(3, 0), steps=(1, 1), shape=(1, 8))
+    new = b.add(p.scatter, table, b.add(p.exp, row), index, combine="set")
+    new = b.add(p.update_slice, new, old, starts=(5, 0), steps=(1, 1))
+    graph = b.graph(updates={table: new})
+    assert max(kernel.points for kernel in lower(graph, Target()).kernels) == 8
+    assert_same_results(graph, b.arrays, compile_on_cpu)
+
+
+def test_a_slice_that_outlives_a_write_is_copied_and_not_the_whole():
+    b = Builder()
+    x, rows = b.add(p.exp, ones(b, 100, 8)), []
+    for t in range(10):
+        place = {"starts": (t, 0), "steps": (1, 1)}
+        rows.append(b.add(p.slice_, x, shape=(1, 8), **place))
+        x = b.add(p.update_slice, x, b.full(0, dtypes.float32, (1, 8)), **place)
+    graph = b.graph(b.add(p.tanh, x), b.add(p.concat, *rows, axis=0))
+    assert lower(graph, Target()).arena_bytes < 2 * 100 * 8 * 4
+    assert_same_results(graph, b.arrays, compile_on_cpu)
+
+
 def test_an_unrolled_loop_shares_its_kernel_and_two_buffers():
     b = Builder()
     x, w = ones(b, 16, 16), ones(b, 16, 16)
