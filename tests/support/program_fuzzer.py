@@ -1,5 +1,7 @@
 """Random small programs and sequences of calls, run eagerly and converted, and compared.
 
+With an odd seed, the vectors change their length from call to call, down to 0.
+
 Run many with ``python tests/support/program_fuzzer.py FIRST_SEED COUNT``.
 """
 
@@ -17,7 +19,7 @@ import oarlock as paddle
 
 TENSORS = ["x", "y", "a", "b"]
 HEADER = """
-import collections, enum, typing
+import collections, enum, math, typing
 import numpy as np
 
 class Action(enum.IntEnum):
@@ -58,6 +60,7 @@ class Writer:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.loop_count = 0
+        self.changes_size = seed % 2
         # How often a statement is about identity, or about a type that the tracer may not model.
         self.oddness = self.random.choice([0, 0.15, 0.4])
 
@@ -68,7 +71,30 @@ class Writer:
     def name(self):
         return self.pick(*TENSORS)
 
+    def size(self):
+        length = self.pick(f"{self.name()}.shape[0]", f"len({self.name()})", "x.shape[-1]")
+        forms = "{}", "{}", "({} // 2)", "({} >> 1)", "({} - 1)", "min({}, 3)", "divmod({}, 3)[1]"
+        return self.pick(*forms, "math.ceil({} / 4)", "int(np.sqrt({}))").format(length)
+
+    def sized(self, part):
+        """Return a vector of the usual length, computed through others."""
+        t, n = part(), self.size()
+        return self.pick(
+            f"paddle.concat([{t}[{n}:], {t}[:{n}]])",
+            f"({t} + {part()}[:{n}].sum())",
+            f"({t} * {part()}[:1].squeeze())",
+            f"({t} + paddle.arange(x.shape[0], dtype='float64') / ({n} + 2))",
+            f"({t}[:, None] * {part()}[None, :{n}]).sum(1)",
+            f"paddle.nn.functional.softmax({t}[:, None] * {part()}[None]).matmul({part()})",
+            f"({t} * {t}.squeeze().ndim)",
+            f"({t} + {t}[{t} > 0.1].sum() / ({t}[{t} > 0.2].shape[0] + 1))",
+            f"paddle.cumsum({t}, 0)",
+            f"paddle.stack([{t}[j] * j for j in range(x.shape[0])] or [{t}.sum()])[: len(x)]",
+        )
+
     def number(self):
+        if self.changes_size and self.random.random() < 0.3:
+            return self.size()
         return self.pick("0.5", "2", "-1.5", "k", "SCALE", "box.scale", "COUNT", "table['gain']")
 
     def tensor(self, depth=2):
@@ -78,6 +104,8 @@ class Writer:
                 "parts['u']", "parts['v'][0]", "box.last",
             )  # fmt: skip
         part = lambda: self.tensor(self.random.randrange(depth))  # noqa: E731
+        if self.changes_size and self.random.random() < 0.2:
+            return self.sized(part)
         return self.pick(
             lambda: f"({part()} + {part()})",
             lambda: f"({part()} * {self.number()})",
@@ -88,7 +116,7 @@ class Writer:
             lambda: f"({part()}[::-1] * 1)",
             lambda: f"helper({part()})",
             lambda: f"({part()} * 1 if {self.condition(0)} else {part()} * 2)",
-            lambda: f"({part()} + paddle.rand([3], 'float64'))",
+            lambda: f"({part()} + paddle.rand(y.shape, 'float64'))",
             lambda: f"sum(t * 0.5 for t in [{part()}, {part()}])",
             lambda: f"({part()} * paddle.to_tensor(array))",
         )
@@ -99,6 +127,8 @@ class Writer:
             lambda: f"{self.name()}[{self.random.randrange(3)}] < 0.123",
             lambda: self.pick("flag", "box.on", "COUNT % 2 == 0", "k > 1", "n > 1", "'e' in table"),
         ]
+        if self.changes_size:
+            simple.append(lambda: f"{self.size()} {self.pick('> 2', '== 1', '% 2', 'in {0, 4}')}")
         joined = [
             lambda: f"({self.condition(0)} {self.pick('and', 'or')} {self.condition(0)})",
             lambda: f"not {self.condition(0)}",
@@ -109,7 +139,7 @@ class Writer:
     def alias(self):
         return self.pick(
             *[self.name] * 4, "box.weight", "box.buffer", lambda: self.tensor(1),
-            lambda: f"{self.name()}{self.pick('[::-1]', '.reshape([3])', '.detach()')}",
+            lambda: f"{self.name()}{self.pick('[::-1]', '.reshape(y.shape)', '.detach()')}",
         )  # fmt: skip
 
     def chosen(self, *options):
@@ -224,12 +254,22 @@ class Writer:
             [f"for {i} in range(2):"],
             [f"for {i} in [1, 2]:"],
             [f"for {i} in range(n):"],
+            [f"for {i} in range({self.size()}):", f"    {self.row_work(i)}"],
             [f"{i} = 0", f"while {i} < n:", f"    {i} += 1"],
             [f"{i} = 0", f"while {i} < 3 and {self.condition(0)}:", f"    {i} += 1"],
         )
         jump = [f"    if {self.condition(0)}:", f"        {self.pick('break', 'continue')}"]
         body = inner(True) + (jump + inner(True) if self.random.random() < 0.4 else [])
         return [*head, *body, *(["else:", *inner()] if self.random.random() < 0.15 else [])]
+
+    def row_work(self, i):
+        t, local = self.name(), self.pick("a", "b")
+        return self.pick(
+            f"{local}[{i}] = {t}[{i}] * 0.5",
+            f"{local} = paddle.tanh({local} + {t}[{i}])",
+            f"{local} = {local} - {t}[: {i} + 1].sum() / 8",
+            "pass",
+        )
 
     def result(self):
         if self.random.random() < 2 * self.oddness:
@@ -259,18 +299,18 @@ def load(source, seed, convert):
     return space
 
 
-def edit(space, choice, draw):
+def edit(space, choice, length, draw):
     box = space["box"]
     edits = [
         lambda: space.update(SCALE=space["SCALE"] + 0.25),
         lambda: setattr(box, "scale", -box.scale),
         lambda: setattr(box, "on", not box.on),
         lambda: space["weights"].reverse(),
-        lambda: space["weights"].append(paddle.to_tensor(draw(3), stop_gradient=False)),
+        lambda: space["weights"].append(paddle.to_tensor(draw(length), stop_gradient=False)),
         lambda: space["table"].update(gain=0.5),
         lambda: space["table"].pop("e", None),
         lambda: space["array"].fill(0.25),
-        lambda: box.weight.set_value(draw(3)),
+        lambda: box.weight.set_value(draw(length)),
         lambda: setattr(box.weight, "stop_gradient", not box.weight.stop_gradient),
         lambda: box.weight.clear_grad(),
         lambda: setattr(box, "last", box.buffer),
@@ -280,6 +320,15 @@ def edit(space, choice, draw):
     ]
     if choice < len(edits):
         edits[choice]()
+
+
+def resize(space, length, draw):
+    """Give every vector that the program reads another length."""
+    box = space["box"]
+    leaf = lambda: paddle.to_tensor(draw(length), stop_gradient=False)  # noqa: E731
+    box.weight, box.buffer, box.last = leaf(), leaf().detach(), leaf().detach()
+    space["weights"][:] = [leaf() for _ in space["weights"]]
+    space["array"] = draw(length)
 
 
 def plain(item):
@@ -299,16 +348,21 @@ def observe(space, seed):
     paddle.seed(seed)
     seen, earlier, box = [], [], space["box"]
     tracked = choices.random() < 0.7
-    for _ in range(5):
-        edit(space, choices.randrange(24), draw)
-        leaves = [paddle.to_tensor(draw(3), stop_gradient=not tracked) for _ in range(2)]
+    length = 3
+    for _ in range(6 if seed % 2 else 5):
+        if seed % 2 and choices.random() < 0.8:
+            length = choices.choice([0, 1, 2, 3, 4, 4, 5, 5, 6, 7, 9])
+            resize(space, length, draw)
+        edit(space, choices.randrange(24), length, draw)
+        leaves = [paddle.to_tensor(draw(length), stop_gradient=not tracked) for _ in range(2)]
         x, y = leaves[0] * 1, leaves[1] * 1
         x, y = choices.choice([(x, y)] * 8 + [(x, x), (x, x[::-1]), (box.buffer, y)])
         if choices.random() < 0.05:
             x = x.detach().clone()
             y = paddle.from_dlpack(paddle.to_dlpack(x))
         try:
-            n = paddle.to_tensor(choices.choice([0, 1, 2, 2, 3]))
+            n = choices.choice([0, 1, 2, 2, 3])
+            n = n if seed % 4 == 1 else paddle.to_tensor(n)
             results = space["f"](x, y, n, choices.random() < 0.8)
             earlier.append(results)
             loss = choices.choice([results[0].sum(), (results[0] * results[1]).sum() + x.sum()])
