@@ -21,6 +21,8 @@ class Storage:
     """
 
     __slots__ = ("data", "device", "shared", "exported", "__weakref__")
+    # Whether, in a trace, it stands for one view from outside, whose strides are not known.
+    is_partial = False
 
     def __init__(self, data: Data, device: Device, shared: bool = False) -> None:
         self.data = data
@@ -51,6 +53,10 @@ class Storage:
                 return data.copy()
         self.shared = not self.exported
         return data
+
+    def guess_view(self) -> bool:
+        """Return whether to take a reshape for a view, though the strides are not known."""
+        return False
 
     def note_name(self, name: str, tensor: Any) -> None:
         """Hear that a tensor on this storage got a name, by which a program may fetch it."""

@@ -140,7 +140,7 @@ class TensorView:
     # The array of the view, which holds for as long as the storage's array is `source`.
     source: Array | None = None
     array: Array | None = None
-    # Whether it stems from a view that a trace took for a tensor of its own, and so gave no steps.
+    # Whether it stems from a view without steps: a trace's input, or another library's memory.
     has_hidden_steps: bool = False
 
     def __post_init__(self) -> None:

@@ -21,6 +21,7 @@ from oarlock.eager.core.view_steps import (
     move_data,
     steps_of,
 )
+from oarlock.eager.core.view_strides import can_reshape
 from oarlock.ir import primitives as p
 from oarlock.ir.assumptions import assuming
 from oarlock.ir.dtypes import DType
@@ -36,7 +37,7 @@ __tracer_trusts__ = True
 def view(x: Tensor, primitive: Primitive, **attributes: Any) -> Tensor:
     """Return a reshape, transpose or slice of `x` that shares its storage.
 
-    As in Paddle, a reshape that has to reorder the elements in memory is a copy.
+    As in Paddle, a reshape whose result no strides can express is a copy.
     """
     if mode.recorder is not None and active.assumptions is not None:
         return _view_of_any_size(x, primitive, attributes)
@@ -49,14 +50,15 @@ def view(x: Tensor, primitive: Primitive, **attributes: Any) -> Tensor:
     is_contiguous = parent is None or parent.is_contiguous
     if primitive is not p.reshape:
         is_contiguous = is_contiguous and _keeps_order(primitive, x._type, attributes)
-    elif not is_contiguous and not _only_splits(x._type.shape, result_type.shape):
+    elif not is_contiguous and not _keeps_memory(x, result_type.shape):
         return dispatch.apply(primitive, x, **attributes)
     result = Tensor._new(storage, result_type)
     result._view = new = TensorView(
         (*steps_of(x), ViewStep(primitive, attributes, x._type)), is_contiguous
     )
+    new.has_hidden_steps = parent is not None and parent.has_hidden_steps
     if mode.recorder is not None:
-        _born_of(x, result)
+        mode.recorder.born(result)
     elif not isinstance(storage.data, Value):
         new.array, new.source = plan.kernel(x._read()), storage.data
     if mode.grad_enabled:
@@ -86,10 +88,9 @@ def _base_of(x: Tensor) -> Tensor:
 
 
 def _born_of(x: Tensor, result: Tensor) -> Tensor:
-    assert mode.recorder is not None
     if x._view is not None and result._view is not None:
         result._view.has_hidden_steps = x._view.has_hidden_steps
-    return mode.recorder.born(result)
+    return result if mode.recorder is None else mode.recorder.born(result)
 
 
 def lattice(x: Tensor, shape: Shape, starts: Shape, moves: tuple[Shape, ...]) -> Tensor:
@@ -115,7 +116,7 @@ def _stepped(x: Tensor, step: ViewStep, type: TensorType, is_contiguous: bool) -
 def whole_storage(x: Tensor) -> Tensor:
     """Return a view of all the memory that `x` is a part of."""
     steps = steps_of(x)
-    if x._view is not None and x._view.has_hidden_steps:
+    if x._storage.is_partial:
         forbid_tracing("as_strided() on a view from outside the function")
     if not steps:
         return x
@@ -128,7 +129,18 @@ def _new_view(
 ) -> Tensor:
     result, base = Tensor._new(x._storage, type, edge), _base_of(x) if mode.grad_enabled else None
     result._view = TensorView(steps, is_contiguous, base, None if base is None else base._edge)
-    return result if mode.recorder is None else _born_of(x, result)
+    return _born_of(x, result)
+
+
+def _keeps_memory(x: Tensor, shape: Shape) -> bool:
+    """Return whether a view that is not contiguous stays a view in a new shape."""
+    assert x._view is not None
+    if _only_splits(x.sizes, shape):
+        return True
+    if not x._view.has_hidden_steps:
+        return can_reshape(x._view.steps, x.sizes, shape)
+    # The values are the same either way. If it comes to matter, the trace asks for the steps.
+    return x._storage.guess_view()
 
 
 def _only_splits(old: Shape, new: Shape) -> bool:
@@ -160,7 +172,7 @@ def alias(x: Tensor) -> Tensor:
     result = Tensor._new(x._storage, x._type)
     if x._view is not None:
         result._view = TensorView(x._view.steps, x._view.is_contiguous)
-    return result if mode.recorder is None else _born_of(x, result)
+    return _born_of(x, result)
 
 
 def snapshot(x: Tensor) -> Tensor:

@@ -38,7 +38,7 @@ class Unusable(NamedTuple):
 class RecordedStorage(Storage):
     """A storage that holds a graph's value."""
 
-    __slots__ = ("scope", "recorder", "origins")
+    __slots__ = ("scope", "recorder", "origins", "is_partial", "has_guessed_view")
 
     def __init__(
         self, value: Value, device: Device, scope: RecordingScope, recorder: GraphRecorder
@@ -48,6 +48,11 @@ class RecordedStorage(Storage):
         self.recorder = recorder
         # After a branch or a loop: the storages one of which this would be in eager mode.
         self.origins: frozenset[Storage] = frozenset()
+        self.is_partial = self.has_guessed_view = False
+
+    def guess_view(self) -> bool:
+        self.has_guessed_view = self.is_partial
+        return self.is_partial
 
     def note_name(self, name: str, tensor: Tensor) -> None:
         self.recorder.named[name] = tensor

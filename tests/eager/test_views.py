@@ -1,5 +1,7 @@
 """What is a view in PaddlePaddle shares its memory, as the same view does in NumPy."""
 
+import functools
+
 import numpy as np
 import pytest
 from function_checks import assert_same, check_converted, check_gradients
@@ -132,3 +134,25 @@ def test_random_chains_of_views(seed, monkeypatch):
     assert_same(write(paddle.to_tensor(array)), wanted)
     check_gradients(write, [array], order=1)
     check_converted(write, [array])
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_reshape_is_a_view_just_where_numpys_is(seed, monkeypatch):
+    monkeypatch.setenv("OARLOCK_COMPILE", "never")
+    random = np.random.default_rng(seed)
+    array = part = np.zeros((2, 4, 6))
+    steps = []
+    for _ in range(2):
+        step, oracle = random_view(random, part.shape)
+        steps, part = [*steps, step], oracle(part)
+    axis = int(random.integers(max(part.ndim - 1, 1)))
+    shape = [*part.shape[:axis], -1, *part.shape[axis + 2 :]]
+    wanted = part.size * np.shares_memory(array, part.reshape(shape)) if part.size else None
+    convert = functools.partial(paddle.jit.to_static, full_graph=True)
+    reshaped, filled = (lambda x: x.reshape(shape)), (lambda x: x.reshape(shape).fill_(1).sum())
+    for write in (filled, convert(filled), lambda x: convert(reshaped)(x).fill_(1)) * bool(
+        part.size
+    ):
+        x = paddle.zeros(array.shape)
+        write(steps[1](steps[0](x)))
+        assert x.sum() == wanted

@@ -18,7 +18,7 @@ from oarlock.ir.graph import TensorType, Value, symbols_in
 from oarlock.ir.sizes import Dim, Size, is_known
 from oarlock.ir.specialise import Sizes, substitute, substitute_attributes
 from oarlock.tracer.replay.tape_node import SpentNode
-from oarlock.tracer.state.tensor_inputs import OutsideEdge
+from oarlock.tracer.state.tensor_inputs import NeedsExactViews, OutsideEdge
 from oarlock.tracer.state.trace import Trace
 
 _SPENT = SpentNode([])
@@ -91,6 +91,8 @@ class EscapingTensors:
                 sharing.append((view, name, memories.get(storage)))
         names = {id(tensor): name for tensor, name in self.tensors}
         for view, name, memory in sharing:
+            if memory and memory.storage.has_guessed_view:
+                raise NeedsExactViews
             within = str(memory and memory.view_variable)
             layout = self._sized(view.steps), str(view.is_contiguous)
             base = self._older(view.base, names)

@@ -224,6 +224,7 @@ class TensorInputs:
             trace.add_input(value), handles.device(real), trace.scopes[0], trace
         )
         view_variable = known.variable if is_separate else None
+        storage.is_partial = is_separate
         memory = Memory(storage, value, handles.storage(real), variable, view_variable)
         self.memories[storage] = self.memory_of[value] = memory
         return memory
@@ -269,6 +270,8 @@ class TensorInputs:
         others = [memory for memory in memories if not memory.is_written]
         reals = {id(memory.real) for memory in written}
         if len(reals) < len(written) or any(id(memory.real) in reals for memory in others):
+            raise NeedsExactViews
+        if any(memory.storage.has_guessed_view for memory in written):
             raise NeedsExactViews
         if written and len(memories) > 1:
             mine, rest = (", ".join(m.variable for m in group) for group in (written, others))
