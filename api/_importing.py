@@ -89,7 +89,8 @@ class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if not name.startswith(self._prefix):
+        # ``python -m`` needs the code of a __main__, which the usual finder gives.
+        if not name.startswith(self._prefix) or name.endswith(".__main__"):
             return None
         if _exists(f"oarlock.{name.removeprefix(self._prefix)}"):
             return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]

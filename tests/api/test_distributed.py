@@ -105,3 +105,11 @@ def test_without_a_launcher_the_job_is_one_process():
     assert [part.tolist() for part in parts] == [[1, 2]]
     with pytest.raises(ValueError, match="no rank 1"):
         distributed.broadcast(x, 1)
+
+
+@needs_mpi
+def test_a_script_that_imports_paddle_is_launched_by_paddles_command(tmp_path):
+    script = "import paddle.distributed as d; assert d.init_parallel_env().nranks == 2"
+    (tmp_path / "train.py").write_text(script)
+    command = [sys.executable, "-m", "oarlock", "run", "-m", "paddle.distributed.launch"]
+    subprocess.run([*command, "--nproc_per_node=2", "train.py"], cwd=tmp_path, check=True)
