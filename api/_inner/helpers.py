@@ -13,18 +13,11 @@ from oarlock.amp import is_autocast_enabled as amp_state
 
 __all__ = [
     "_get_unique_endpoints", "_is_numpy_image", "_is_parallel_ctx_initialized", "_is_pil_image",
-    "_is_tensor_image", "amp_state", "fused_allreduce_gradients", "logger",
+    "_is_tensor_image", "amp_state", "logger",
 ]  # fmt: skip
 
 _is_parallel_ctx_initialized = distributed.is_initialized
 logger = logging.getLogger("oarlock.distributed")
-
-
-def fused_allreduce_gradients(parameter_list: Iterable[Tensor], hcg: object) -> None:
-    """Average the parameters' gradients over the ranks, as after `DataParallel.no_sync`."""
-    for x in parameter_list if distributed.get_world_size() > 1 else ():
-        if (gradient := x.grad) is not None:
-            distributed.all_reduce(gradient, distributed.ReduceOp.AVG)
 
 
 def _get_unique_endpoints(trainer_endpoints: Iterable[str]) -> set[str]:

@@ -30,7 +30,9 @@ HOMES: dict[str, str] = {
     "distributed.fleet.base.topology": "distributed.fleet:HybridCommunicateGroup",
     "distributed.fleet.recompute": "distributed.fleet.utils",
     "distributed.fleet.recompute.recompute": "distributed.fleet.utils",
-    "distributed.fleet.utils.hybrid_parallel_util": "_inner.helpers:fused_allreduce_gradients",
+    "distributed.fleet.utils.hybrid_parallel_util": (
+        "distributed.data_parallel:fused_allreduce_gradients"
+    ),
     "distributed.fleet.utils.log_util": "_inner.helpers:logger",
     "distributed.communication.stream": "distributed.stream",
     "distributed.parallel.parallel_helper": "_inner.helpers:_is_parallel_ctx_initialized",
