@@ -18,9 +18,9 @@ from oarlock.executor.reference import KERNELS
 from oarlock.executor.reference.movement import strided
 from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import as_dtype, int64
-from oarlock.ir.graph import Attributes, TensorType
+from oarlock.ir.graph import Attributes, TensorType, Value
 from oarlock.ir.primitives import Primitive
-from oarlock.ir.sizes import Shape
+from oarlock.ir.sizes import Shape, Size
 
 if TYPE_CHECKING:
     from oarlock.eager.core.tape import Edge
@@ -35,7 +35,8 @@ class ViewStep(NamedTuple):
     """A reshape, a transpose, a slice, a bitcast or a lattice, with the type that it starts from.
 
     A lattice, such as a diagonal, is a gather. It replaces the leading axes by axes of its `shape`,
-    of which each advances by its `moves` along the old ones, from `starts`.
+    of which each advances by its `moves` along the old ones, from `starts`. Under a recorder, a
+    start may be a graph's value.
     """
 
     primitive: Primitive
@@ -82,13 +83,16 @@ def embed(steps: ViewSteps, whole: _T, part: _T, operate: Operate[_T], device: D
 
 
 def _lattice_indices(
-    device: Device, *, shape: Shape, starts: Shape, moves: tuple[Shape, ...]
+    device: Device, *, shape: Shape, starts: tuple[Size | Value, ...], moves: tuple[Shape, ...]
 ) -> list[Data]:
     def do(primitive: Primitive, *operands: Any, **attributes: Any) -> Any:
         return move_data(device, primitive, operands, attributes)
 
-    indices = []
+    indices: list[Data] = []
     for axis, start in enumerate(starts):
+        if isinstance(start, Value):
+            indices.append(start)
+            continue
         index = do(p.full, shape=(1,) * len(shape), value=start, dtype=int64)
         for position, (size, move) in enumerate(zip(shape, moves)):
             if move[axis] != 0:
@@ -170,3 +174,20 @@ def move_data(
 def steps_of(x: Tensor) -> ViewSteps:
     """Return the steps from the storage of `x` to `x`."""
     return () if x._view is None else x._view.steps
+
+
+def picks(steps: ViewSteps) -> list[Value]:
+    """Return the positions in `steps` that only a run of the graph knows."""
+    starts = (start for step in steps for start in step.attributes.get("starts", ()))
+    return [start for start in starts if isinstance(start, Value)]
+
+
+def with_picks(steps: ViewSteps, *positions: int) -> ViewSteps:
+    """Return `steps` with these numbers in place of its `picks`."""
+    numbers = dict(zip(picks(steps), positions))
+    return tuple(
+        step._replace(attributes=step.attributes | {"starts": tuple(map(numbers.get, starts))})
+        if picks((step,)) and (starts := step.attributes["starts"])
+        else step
+        for step in steps
+    )

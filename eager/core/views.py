@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 from oarlock.eager.core import dispatch, tape
@@ -99,6 +100,14 @@ def lattice(x: Tensor, shape: Shape, starts: Shape, moves: tuple[Shape, ...]) ->
     place = place if mode.recorder is None else mode.recorder.plain_attributes(place)
     type = TensorType(place["shape"] + x.sizes[len(starts) :], x.dtype)
     return _stepped(x, ViewStep(p.gather, place, x._type), type, False)
+
+
+def picked(x: Tensor, indices: Sequence[Tensor]) -> Tensor:
+    """Return the view ``x[*indices]``, for checked 0-d indices."""
+    starts = tuple(map(int if mode.recorder is None else mode.recorder.read, indices))
+    step = ViewStep(p.gather, {"shape": (), "starts": starts, "moves": ()}, x._type)
+    type = TensorType(x.sizes[len(starts) :], x.dtype)
+    return _stepped(x, step, type, x._view is None or x._view.is_contiguous)
 
 
 def reinterpreted(x: Tensor, dtype: DType) -> Tensor:

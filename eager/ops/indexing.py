@@ -1,7 +1,7 @@
 """``x[index]`` and ``x[index] = value``.
 
-Integers and slices are applied first, and give a view. Tensors, lists and masks then select from
-it as in NumPy, and give a copy. As in Paddle, an integer never counts as one of those.
+Integers, 0-d integer tensors and slices give a view. Other tensors, lists and masks then select
+from it as in NumPy, and give a copy. As in Paddle, an integer never counts as one of those.
 """
 
 from __future__ import annotations
@@ -51,9 +51,12 @@ def get_item(x: Tensor, index: Any) -> Tensor:
     if type(index) is int and shape and type(shape[0]) is int and -shape[0] <= index < shape[0]:
         # A loop over the first axis deserves a short way.
         return basic.reshape(basic.narrow(x, 0, index % shape[0], 1), shape[1:])
-    source, indices, position = _select(*_apply_basic(x, index))
+    part, pending = _apply_basic(x, index)
+    source, indices, position = _select(part, pending)
     if not indices:
         return source
+    if not any(entry.ndim for entry in pending.values()):
+        return views.picked(source, indices)
     result = dispatch.apply(p.gather, source, *indices)
     count = result.ndim - (source.ndim - len(indices))
     return _swap_leading(result, count, position)

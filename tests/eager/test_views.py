@@ -5,6 +5,7 @@ import functools
 import numpy as np
 import pytest
 from function_checks import assert_same, check_converted, check_gradients
+from modes import captured
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 import oarlock as paddle
@@ -156,3 +157,24 @@ def test_a_reshape_is_a_view_just_where_numpys_is(seed, monkeypatch):
         x = paddle.zeros(array.shape)
         write(steps[1](steps[0](x)))
         assert x.sum() == wanted
+
+
+@captured
+def test_a_row_that_a_tensor_picks_is_a_view(convert):
+    table, weight = paddle.zeros([3, 2]), paddle.ones([2])
+    weight.stop_gradient = False
+
+    @convert
+    def pick(scores):
+        local = table + weight
+        row = local[scores.argmax()]
+        row[0] = 9.0
+        local.scale_(2)
+        return table[:, scores.argmin() % 2], (local * row).sum()
+
+    for scores in ([0.0, 2.0, 1.0], [3.0, 1.0, 2.0]):
+        column, loss = pick(paddle.to_tensor(scores))
+        column.add_(paddle.to_tensor(scores))
+        loss.backward()
+    assert table.tolist() == [[0, 3], [2, 1], [1, 2]]
+    return loss, weight.grad

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.eager.core import basic, handles, numbers
+from oarlock.eager.core import basic, numbers
 from oarlock.eager.core.numbers import GraphNumber, LateNumber
 from oarlock.eager.core.tensor import Tensor
 from oarlock.static.control_flow.branching import as_condition
-from oarlock.static.recording.recorder import RecordedStorage
 from oarlock.static.recording.slots import MISSING
 from oarlock.tracer.interpreter import attributes, containers, direct_calls, polyfills
 from oarlock.tracer.state import trust
@@ -195,14 +194,7 @@ def get_item(trace: Trace, container: Any, key: Any) -> Any:
     """Return ``container[key]``."""
     if issubclass(type(container), type) and not hasattr(type(container), "__getitem__"):
         return container[direct_calls.plain(trace, key)]
-    result = required(trace, container, "__getitem__", key)
-    keys = key if isinstance(key, tuple) else (key,)
-    if isinstance(container, Tensor) and any(isinstance(part, GraphNumber) for part in keys):
-        # Eagerly the index is a Python int, and so the result is a view.
-        storage = handles.storage(result)
-        assert isinstance(storage, RecordedStorage)
-        trace.entangle(storage, [handles.storage(container)])
-    return result
+    return required(trace, container, "__getitem__", key)
 
 
 def length(trace: Trace, item: Any) -> Any:

@@ -14,7 +14,7 @@ from oarlock.eager.core.handles import TensorCode
 from oarlock.eager.core.modes import ModeContext
 from oarlock.eager.core.storage import Storage
 from oarlock.eager.core.tensor import Tensor
-from oarlock.eager.core.view_steps import ViewSteps, steps_of
+from oarlock.eager.core.view_steps import ViewSteps, picks, steps_of
 from oarlock.ir.graph import Value, symbols_in
 from oarlock.static.recording import choices
 from oarlock.static.recording.choices import Choice, ChosenEdge
@@ -119,7 +119,8 @@ class ChosenTensors:
         if not is_older or not isinstance(storage.data, Value):
             return False
         # A loop's placeholder, and a view of a size that an arm finds, exist only inside.
-        return self._trace.is_visible(storage.data) and not _symbols(x) - self._outer_symbols()
+        is_visible = all(map(self._trace.is_visible, [storage.data, *picks(steps_of(x))]))
+        return is_visible and not _symbols(x) - self._outer_symbols()
 
     def _outer_symbols(self) -> set[str]:
         found = (node.new_symbols for node in self._trace.scopes[0].nodes)
@@ -145,7 +146,7 @@ class ChosenTensors:
         """In the runs that `cases` describe, let `source` stand for the merged tensor."""
         action, view = f"{name} = {source}", handles.of(tensor).view
         if not self._trace.choices.of(tensor):
-            if _symbols(tensor):
+            if _symbols(tensor) or picks(steps_of(tensor)):
                 return self._rule_out(cases)
             is_linked = view is not None and view.base is not None
             layout = self._script.constant(steps_of(tensor)), str(is_linked)

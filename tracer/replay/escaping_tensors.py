@@ -12,7 +12,7 @@ from oarlock.eager.core.handles import TensorCode
 from oarlock.eager.core.storage import Data, Storage
 from oarlock.eager.core.tape import Edge
 from oarlock.eager.core.tensor import Tensor
-from oarlock.eager.core.view_steps import ViewStep, ViewSteps
+from oarlock.eager.core.view_steps import ViewStep, ViewSteps, picks, with_picks
 from oarlock.executor.devices import Device
 from oarlock.ir.graph import TensorType, Value, symbols_in
 from oarlock.ir.sizes import Dim, Size, is_known
@@ -131,9 +131,10 @@ class EscapingTensors:
             shape = "".join(f"{self._size(size)}, " for size in item.shape)
             return script.call(TensorType, f"({shape})", script.constant(item.dtype))
         symbols = symbols_in(tuple((*step.attributes.values(), step.source) for step in item))
-        if not symbols:
-            return script.constant(item)
-        return script.call(_with_sizes, script.constant(item), self.sizes(sorted(symbols)))
+        steps = script.constant(item)
+        if positions := [f"{self.output(value)}.item()" for value in picks(item)]:
+            steps = script.call(with_picks, steps, *positions)
+        return script.call(_with_sizes, steps, self.sizes(sorted(symbols))) if symbols else steps
 
 
 def _with_sizes(steps: ViewSteps, sizes: Sizes) -> ViewSteps:
