@@ -62,7 +62,7 @@ class Finisher:
         building = script.take_actions()
 
         # A call that sets up state will fail its own guards next time.
-        may_run_once = trace.side_effects.adds_entries
+        may_run_once = trace.creates_state
         gradient = None
         if live:
             gradient = CallGradient(self._region(live), bool(self._user_code), may_run_once)

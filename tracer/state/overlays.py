@@ -140,11 +140,6 @@ class MappingOverlay:
         self._mirror.update(entries)
         return self._mirror
 
-    @property
-    def adds_entries(self) -> bool:
-        """Whether an entry that was seen to be missing is now there."""
-        return any(self._before.get(key, 0) is MISSING for key in self._written)
-
     def replay(self, express: Express) -> list[str]:
         """Return the statements that repeat the writes."""
         statements = []

@@ -112,11 +112,6 @@ class SideEffects:
         if not isinstance(earlier, Unusable):
             self._trace.write(self._printed, (*earlier, (args, tuple(options.items()))))
 
-    @property
-    def adds_entries(self) -> bool:
-        """Whether the trace made state that it saw was missing, as a first call often does."""
-        return any(overlay.adds_entries for overlay in self._entries.values())
-
     def replay(self, express: Express) -> list[str]:
         """Return the statements that repeat everything."""
         if isinstance(self._printed.get(), Unusable):

@@ -55,6 +55,8 @@ class Trace(GraphRecorder):
         self.tensors = TensorInputs(self)
         self.side_effects = SideEffects(self)
         self.device: Device | None = None
+        # A call that makes an optimizer's state is the first of a run, and never comes again.
+        self.creates_state = False
         # The innermost line of the user's code that is being followed.
         self.user_line: SourceLine | None = None
         self.layer = ""  # The path of the innermost layer whose method is being followed.
@@ -157,6 +159,10 @@ class Trace(GraphRecorder):
         raise self.refusal(
             f"{action} cannot be repeated by a graph.", "Do it outside the function."
         )
+
+    def create_state(self, initial: Callable[[], Tensor], name: str) -> Tensor:
+        self.creates_state = True
+        return initial()
 
     def global_state(self, tensor: Tensor) -> Tensor:
         return self.guards.read(self.script.constant(tensor), tensor, "Oarlock's own state")
