@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from oarlock.eager.core import basic, conversion, numbers
+from oarlock.eager.core import basic, conversion, numbers, trees
 from oarlock.eager.core.recorder import call_user_code
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.core.trees import map_leaves
@@ -116,7 +116,8 @@ def while_loop(
         raise ValueError("loop_vars must be a list or a tuple of at least one variable.")
 
     def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
-        result = call_user_code(body, *state)
+        # In new containers, which the body may write to.
+        result = call_user_code(body, *trees.map_leaves(lambda leaf: leaf, state))
         result = tuple(result) if isinstance(result, (list, tuple)) else (result,)
         if len(result) != len(state):
             raise ValueError(f"body must return {len(state)} loop variables, not {len(result)}.")

@@ -60,5 +60,7 @@ def append_backward(
     """Return (parameter, gradient) for each trainable parameter that `loss` depends on."""
     recorder = active_program("static.append_backward()")
     parameters = _variables(recorder, parameter_list or default_main_program().all_parameters())
+    if not parameter_list:
+        parameters += [x for x in recorder.tracked if x.persistable and x not in set(parameters)]
     found = _gradients(loss, parameters, None, _variables(recorder, no_grad_set), False)
     return [(x, gradient) for x, gradient in zip(parameters, found) if gradient is not None]

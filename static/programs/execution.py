@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -141,10 +142,9 @@ class _Plan:
 
     def run(self, feed: dict[str, Any], scope: Scope) -> list[Array]:
         if not feed.keys() <= self._feed_names:
-            raise ValueError(
-                f"The program has no data variable named {min(feed.keys() - self._feed_names)!r}. "
-                f"It has {list(self._feed_names)}."
-            )
+            spare = min(feed.keys() - self._feed_names)
+            message = f"The program has no data variable named {spare!r}, so it is not fed."
+            warnings.warn(f"{message} It has {list(self._feed_names)}.", stacklevel=3)
         arrays = [read(feed, scope) for read in self._readers]
         sizes = [arrays[position].shape[axis] for position, axis in self._size_sources]
         results = self._executable.bind(*sizes)(arrays)

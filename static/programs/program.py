@@ -157,6 +157,8 @@ class ProgramRecorder(GraphRecorder):
         # In a startup program: the first value of each state.
         self.initial_values: dict[State, Value] = {}
         self.printouts: list[Printout] = []
+        # The variables whose `stop_gradient` was set. A persistable one counts as a parameter.
+        self.tracked: dict[Tensor, None] = {}
         # What executors have prepared. A change to the program makes them stale.
         self.plans: dict[Any, Any] = {}
 
@@ -201,6 +203,8 @@ class ProgramRecorder(GraphRecorder):
 
     def will_set(self, owner: object, field: str) -> None:
         self.plans.clear()
+        if isinstance(owner, Tensor) and field == "_stop_gradient":
+            self.tracked[owner] = None
         if isinstance(owner, StateStorage):
             self.written.setdefault(owner, owner.initial)
         elif isinstance(owner, Storage) and not isinstance(owner, RecordedStorage):

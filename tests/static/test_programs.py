@@ -80,10 +80,11 @@ def test_errors_name_the_variable(run):
         ({"pixels": values(2)}, r"'pixels' has shape \[-1, 2\], but was fed \[2\]"),
         ({"pixels": values(3, 3)}, r"'pixels' has shape \[-1, 2\], but was fed \[3, 3\]"),
         ({"pixels": values(3, 2, dtype="float64")}, "'pixels' is float32, but was fed float64"),
-        (good | {"pixel": 1}, "no data variable named 'pixel'"),
     ]:
         with pytest.raises(ValueError, match=text):
             run(feed=feed, fetch_list=[y])
+    with pytest.warns(UserWarning, match="no data variable named 'pixel'"):
+        run(feed=good | {"pixel": 1}, fetch_list=[y])
     with (
         static.program_guard(static.Program()),
         pytest.raises(ValueError, match="'pixels'.*another"),
@@ -208,3 +209,21 @@ def test_accuracy(run):
     fetches = [static.accuracy(*given, k=2, total=total), total]
     share, count = run(feed={"scores": scores, "label": label}, fetch_list=fetches)
     assert share == pytest.approx((scores.argsort()[:, -2:] == label).sum() / 9) and count == 9
+
+
+def test_a_persistable_variable_gets_a_gradient(run):
+    weight = paddle.full([2], 3.0)
+    weight.stop_gradient, weight.persistable = False, True
+    ((variable, gradient),) = static.append_backward((weight * weight).sum())
+    assert variable is weight
+    assert run(fetch_list=[gradient])[0].tolist() == [6, 6]
+
+
+def test_the_body_of_a_loop_may_write_into_its_lists(run):
+    def body(count, totals):
+        totals[0] = totals[0] + 2
+        return count + 1, totals
+
+    start = [paddle.zeros([1], "int64"), [paddle.zeros([1])]]
+    _, totals = static.nn.while_loop(lambda count, _: count < 3, body, start)
+    assert run(fetch_list=totals)[0].tolist() == [6]
