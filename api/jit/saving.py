@@ -75,6 +75,13 @@ class TranslatedLayer(Layer):
         for position, weight in enumerate(model.weights):
             self._saved_paths.append(self._add_weight(position, weight))
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: item for name, item in vars(self).items() if name != "_saved_call"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {"_saved_call": model_function(state["_saved_model"])})
+        self._saved_function._runner.input_spec = self._input_spec
+
     def _add_weight(self, position: int, weight: Weight) -> str:
         tensor = dispatch.from_array(
             defaults.device.put(weight.array), defaults.device, shared=True

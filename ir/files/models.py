@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import os
+import tempfile
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,6 +64,12 @@ class SavedModel:
     def __deepcopy__(self, memo: object) -> SavedModel:
         # Nothing changes it, and a copy of a primitive would be another one.
         return self
+
+    def __reduce__(self) -> tuple[Callable[[bytes], SavedModel], tuple[bytes]]:
+        # As its file, which is the only form of a graph that later releases are sure to read.
+        with tempfile.TemporaryDirectory() as folder:
+            write_model(file := Path(folder, f"model{SUFFIX}"), self)
+            return model_from_bytes, (file.read_bytes(),)
 
 
 # For other kinds of file: the test of a name, and the reader. Paddle's exports are translated with
@@ -128,6 +136,13 @@ def find_model(path: FilePath) -> str:
     theirs = [prefix + suffix for suffix in exports.SUFFIXES]
     candidates = (own, *[given] * (given == prefix), *theirs, given, f"{given}.pdparams")
     return next((name for name in candidates if os.path.isfile(name)), own)
+
+
+def model_from_bytes(content: bytes) -> SavedModel:
+    """Return the model whose file has this content. Pickles of loaded layers name this function."""
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, f"model{SUFFIX}")).write_bytes(content)
+        return read_model(str(file))
 
 
 def _has_suffixed(prefix: str) -> bool:

@@ -1,6 +1,7 @@
 """A loaded model does what the original does eagerly: values, gradients and state."""
 
 import copy
+import pickle
 from xml.etree import ElementTree
 
 import numpy as np
@@ -205,3 +206,13 @@ def test_without_specs_a_model_that_needs_its_batch_size_keeps_it(tmp_path):
     assert loaded(paddle.ones([2, 1])).tolist() == [[3], [3]]
     with pytest.raises(ValueError, match="shape"):
         loaded(paddle.ones([3, 1]))
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_loaded_layer_is_copied_with_its_current_weights(tmp_path, duplicate):
+    jit.save(nn.Linear(2, 3), tmp_path / "model", [InputSpec([None, 2])])
+    loaded, x = jit.load(tmp_path / "model"), paddle.ones([4, 2])
+    loaded.bias.set_value(paddle.ones([3]))
+    want, twin = loaded(x), duplicate(loaded)
+    loaded.bias.set_value(paddle.zeros([3]))
+    assert_same(twin(x), want)
