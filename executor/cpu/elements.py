@@ -39,8 +39,10 @@ def from_memory(stored: Term, dtype: DType) -> Term:
     if dtype is dtypes.bfloat16:
         return (bits << 16).convert("bitcast", "float")
     size = (bits & 0x7FFF) << 13
-    scaled = (size.convert("bitcast", "float") * 2.0**112).convert("bitcast", "i32")
-    size = (size >= 0x7C00 << 13).select(size | 0x7F800000, scaled)
+    # No step has a subnormal float32, which a processor may have been told to take for zero.
+    small = ((size + (113 << 23)).convert("bitcast", "float") - 2.0**-14).convert("bitcast", "i32")
+    finite = (size < 1 << 23).select(small, size + (112 << 23))
+    size = (size >= 0x7C00 << 13).select(size | 0x7F800000, finite)
     return (size | ((bits & 0x8000) << 16)).convert("bitcast", "float")
 
 

@@ -26,18 +26,31 @@ def thread_count() -> int:
         return int(setting)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     # The ranks of an MPI job share the host's cores, unless the launcher has already divided them.
-    ranks, quota = ranks_on_this_host(), cpu_quota(Path("/sys/fs/cgroup"))
+    ranks, quota = (
+        ranks_on_this_host(),
+        cpu_quota(Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")),
+    )
     return max(min(cores or 1, min(os.cpu_count() or 1, quota or 1024) // ranks), 1)
 
 
-def cpu_quota(root: Path) -> int | None:
-    """Return how many cores' worth of time the control group at `root` allows, if it is limited."""
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):
-            quota, period = map(int, " ".join((root / name).read_text() for name in names).split())
-            if quota > 0:
-                return math.ceil(quota / period)
-    return None
+def cpu_quota(mount: Path, membership: Path) -> int | None:
+    """Return how many cores' worth of time the process's control group and its parents allow.
+
+    `membership` lists the groups, as /proc/self/cgroup does.
+    """
+    quotas = []
+    lines = membership.read_text().splitlines() if membership.exists() else []
+    for _, controllers, name in (line.split(":", 2) for line in lines):
+        # Version 2 names no controllers, and version 1 has a folder for each.
+        is_unified = not controllers
+        files = ["cpu.max"] if is_unified else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        own = Path(name.lstrip("/"))
+        for group in (own, *own.parents) if is_unified or "cpu" in controllers.split(",") else ():
+            folder = mount / group if is_unified else mount / "cpu" / group
+            with contextlib.suppress(OSError, ValueError):  # No such file, or "max".
+                quota, period = map(int, " ".join((folder / f).read_text() for f in files).split())
+                quotas += [math.ceil(quota / period)] if quota > 0 else []
+    return min(quotas, default=None)
 
 
 class ThreadPool:

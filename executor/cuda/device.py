@@ -106,7 +106,11 @@ class Gpu(Device):
         if isinstance(array, self.array_type) and array.device.id == self.index:
             return array
         with self.activate():
-            return self.xp.asarray(array, order="C" if isinstance(array, np.ndarray) else None)
+            if not isinstance(array, np.ndarray):
+                return self.xp.asarray(array)
+            # CuPy would still be reading pinned memory later, and gives a 0-d -0.0 no sign.
+            uploaded = self.xp.asarray(np.atleast_1d(array), order="C", blocking=True)
+            return uploaded.reshape(array.shape)
 
     def item(self, array: GpuArray) -> Any:
         reported = self.reports.get(id(array))

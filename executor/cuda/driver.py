@@ -54,6 +54,9 @@ SIGNATURES: dict[str, list[type]] = {
 }
 
 
+OLDEST_CAPABILITY = (7, 5)
+
+
 class CudaError(RuntimeError):
     """The driver or cuBLAS refused a call."""
 
@@ -98,6 +101,13 @@ class Driver:
         self._check(self._cuda.cuDeviceGetAttribute(major, _CAPABILITY_MAJOR, index))
         self._check(self._cuda.cuDeviceGetAttribute(minor, _CAPABILITY_MINOR, index))
         self.capability = major.value, minor.value
+        if self.capability < OLDEST_CAPABILITY:
+            raise CudaError(
+                "GPU {} has compute capability {}.{}, and CUDA 13 compiles only for {}.{} and "
+                "later. Use a newer card, or the CPU.".format(
+                    index, *self.capability, *OLDEST_CAPABILITY
+                )
+            )
         self._can_overlap = major.value >= 9
         self._loaded: weakref.WeakValueDictionary[str, Handle] = weakref.WeakValueDictionary()
         # Giving back waits for the GPU, which would spoil a recording: the two take turns.

@@ -6,6 +6,7 @@ from changing_graphs import A, B, C, check_sizes
 from guard_pages import GuardedGraph
 from random_graphs import Builder
 
+import oarlock as paddle
 from oarlock.executor import executable
 from oarlock.executor.cpu.compiled import WORKSPACES
 from oarlock.executor.devices import CPU
@@ -118,3 +119,12 @@ def test_only_the_recurrent_product_stays_in_a_scan(compiled):
     (loop,) = (step for step in compiled[0].schedule.steps if isinstance(step, Repeat))
     kernels = [step.kernel for step in all_steps(loop.body) if hasattr(step, "kernel")]
     assert sum(kernel.is_contraction for kernel in kernels) == 1 and len(compiled) == 2
+
+
+def test_a_graph_says_whether_its_sizes_are_known():
+    for length, is_known in ((3, True), (None, False)):
+        double = paddle.jit.to_static(
+            lambda x: x * 2, input_spec=[paddle.static.InputSpec([length])]
+        )
+        double(paddle.ones([3]))
+        assert double.graphs[0].has_known_sizes is is_known

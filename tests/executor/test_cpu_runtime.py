@@ -146,10 +146,20 @@ def test_a_profile_names_each_kernel_and_its_line():
     assert len(json.loads(json.dumps(profile.chrome_events()))) == 2
 
 
-@pytest.mark.parametrize(("text", "cores"), [("150000 100000\n", 2), ("max 100000\n", None)])
-def test_cpu_quota(tmp_path, text, cores):
-    (tmp_path / "cpu.max").write_text(text)
-    assert cpu_quota(tmp_path) == cores
+@pytest.mark.parametrize(
+    ("groups", "files", "cores"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/", {"cpu.max": "max 100000"}, None),
+        ("0::/a/b", {"a/cpu.max": "300000 100000", "a/b/cpu.max": "max 100000"}, 3),
+        ("3:cpu,cpuacct:/a", {"cpu/a/cpu.cfs_quota_us": "50", "cpu/a/cpu.cfs_period_us": "100"}, 1),
+    ],
+)
+def test_cpu_quota(tmp_path, groups, files, cores):
+    for name, text in {"groups": groups, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cpu_quota(tmp_path, tmp_path / "groups") == cores
 
 
 def run_script(source):
