@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from oarlock.executor.compiler import compile_graph
-from oarlock.executor.devices import Array, Device
+from oarlock.executor.compiler import Compiled, compile_graph
+from oarlock.executor.devices import CPU, Array, Device
 from oarlock.executor.interpreter import Interpreter, Receipt, Run
 from oarlock.executor.reference.table import debugging
 from oarlock.executor.staging import Stages
-from oarlock.ir.assumptions import assuming
+from oarlock.ir.assumptions import Guard, as_test, assuming
 from oarlock.ir.graph import Graph
 from oarlock.ir.specialise import Sizes, generalise, specialise
 
@@ -34,13 +34,21 @@ class Executable:
 
     Only sizes that change what the graph does need another compilation: an empty tensor, or an
     axis that has become 1 and is broadcast. A graph that `may_run_once`, such as one that sets up
-    state, is interpreted the first time. On the CPU, a run uses at most `threads`, if given.
+    state, is interpreted the first time. On the CPU, a run uses at most `threads`, if given,
+    and a graph that `is_remembered` is kept whole in the disk cache.
     """
 
     def __init__(
-        self, graph: Graph, device: Device, *, may_run_once: bool = False, threads: int = 0
+        self,
+        graph: Graph,
+        device: Device,
+        *,
+        may_run_once: bool = False,
+        threads: int = 0,
+        is_remembered: bool = False,
     ) -> None:
         self.graph, self.device, self._threads = graph, device, threads
+        self._is_remembered = is_remembered and device is CPU
         self.symbols = sorted(graph.free_symbols, key=lambda name: (len(name), name))
         self.variants: list[_Variant] = []
         policy = os.environ.get("OARLOCK_COMPILE", "")
@@ -51,7 +59,8 @@ class Executable:
         self._bound: dict[tuple[int, ...], Run] = {}
         self._stages = None
         if graph.finds_sizes:
-            stage = functools.partial(_stage, device, may_run_once, threads)
+            options: dict[str, Any] = {"threads": threads, "is_remembered": is_remembered}
+            stage = functools.partial(_stage, device, may_run_once=may_run_once, **options)
             self._stages = Stages(graph, device, stage)
 
     def bind(self, *sizes: int) -> Run:
@@ -89,14 +98,22 @@ class Executable:
         values = list(sizes.values())
         found = next((variant for variant in self.variants if variant.serves(values)), None)
         if found is None and len(self.variants) < MOST_VARIANTS:
-            graph, known = generalise(self.graph, sizes)
-            with assuming(known):
-                compiled = compile_graph(graph, self.device, self._threads)
-            self.variants.append(found := _Variant(known.as_test(), compiled.bind))
+            compile_ = functools.partial(self._compile, sizes)
+            if self._is_remembered:
+                from oarlock.executor.cpu.remembering import remembered
+
+                guards, compiled = remembered(self.graph, sizes, self._threads, compile_)
+            else:
+                guards, compiled = compile_()
+            self.variants.append(found := _Variant(as_test(guards), compiled.bind))
         return found
 
+    def _compile(self, sizes: dict[str, int]) -> tuple[list[Guard], Compiled]:
+        graph, known = generalise(self.graph, sizes)
+        with assuming(known):
+            compiled = compile_graph(graph, self.device, self._threads)
+        return list(known.guards), compiled
 
-def _stage(
-    device: Device, may_run_once: bool, threads: int, graph: Graph
-) -> Callable[[Sizes], Run]:
-    return Executable(graph, device, may_run_once=may_run_once, threads=threads).for_sizes
+
+def _stage(device: Device, graph: Graph, **options: Any) -> Callable[[Sizes], Run]:
+    return Executable(graph, device, **options).for_sizes

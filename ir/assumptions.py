@@ -47,6 +47,12 @@ class Guard(NamedTuple):
         return f"{self.size!r} {self.relation} 0"
 
 
+def as_test(guards: Sequence[Guard]) -> Callable[[Sequence[int]], bool]:
+    """Return the test of whether values for the numbered symbols pass these guards."""
+    outcomes = evaluator(guards)
+    return lambda values: all(outcomes(values))
+
+
 class Assumptions:
     """An example value for some symbols, and the guards under which the answers given hold."""
 
@@ -78,11 +84,6 @@ class Assumptions:
 
     def check_later(self, a: Size, b: Size) -> None:
         """Hear that two sizes with no example were taken to be equal."""
-
-    def as_test(self) -> Callable[[Sequence[int]], bool]:
-        """Return the test of whether values for the numbered symbols pass the guards."""
-        outcomes = evaluator(list(self.guards))
-        return lambda values: all(outcomes(values))
 
     def at_most(self, a: Size, b: Size) -> bool:
         """Return ``a <= b``."""
@@ -155,9 +156,7 @@ class Assumptions:
         return self._estimates[size]
 
     def _typical_of(self, symbol: str) -> int:
-        # Rounded, so that other first examples find the same code in the disk cache.
-        rounded = max(1 << max(self.examples[symbol] - 1, 0).bit_length(), LEAST_TYPICAL)
-        return self._typical.get(symbol, rounded)
+        return self._typical.get(symbol, typical(self.examples[symbol]))
 
     def declare_count(self, symbol: str, typical: int) -> Dim:
         """Return a symbol for a count that generated code finds itself, and that is at least 1."""
@@ -201,6 +200,11 @@ def assuming(known: _Known) -> Iterator[_Known]:
         yield known
     finally:
         active.assumptions = before
+
+
+def typical(example: int) -> int:
+    """Return an example rounded up, so that other first examples find the same code on the disk."""
+    return max(1 << max(example - 1, 0).bit_length(), LEAST_TYPICAL)
 
 
 def estimate(size: Size) -> int:

@@ -43,7 +43,7 @@ class FrozenModel:
             graph, fixed = folding.fold_constants(graph, fixed, _evaluate)
         graph, fixed = folding.inline_numbers(*weights.lay_out_weights(graph, fixed))
         self._fixed = [device.put(np.ascontiguousarray(array)) for array in fixed.values()]
-        self.executable = Executable(graph, device, threads=threads)
+        self.executable = Executable(graph, device, threads=threads, is_remembered=True)
         self._binding, self._writing = threading.Lock(), threading.Lock()
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:

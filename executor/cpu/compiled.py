@@ -19,7 +19,15 @@ from oarlock.executor.cpu.target import cpu_target
 from oarlock.executor.cpu.threads import POOL, thread_count
 from oarlock.executor.devices import CPU, Array
 from oarlock.executor.interpreter import Interpreter, Receipt, node_kernel, see_through
-from oarlock.executor.lowering import CONSTANTS, FIRST_INPUT, Library, Pointer, View, lower
+from oarlock.executor.lowering import (
+    CONSTANTS,
+    FIRST_INPUT,
+    Library,
+    Pointer,
+    Schedule,
+    View,
+    lower,
+)
 from oarlock.executor.workspaces import Workspace, Workspaces
 from oarlock.ir.graph import Graph
 from oarlock.ir.sizes import Dim, Shape, Size, evaluator, numbered, numel
@@ -53,9 +61,14 @@ class CompiledGraph:
 
     def __init__(self, graph: Graph, machine: Machine | None = None, threads: int = 0) -> None:
         machine, threads = machine or host(), threads or thread_count()
-        self.graph = graph
-        self.schedule = schedule = lower(graph, cpu_target(machine, threads))
-        self.table = table = Table(schedule, machine, threads)
+        schedule = lower(graph, cpu_target(machine, threads))
+        self.__setstate__((graph, schedule, Table(schedule, machine, threads)))
+
+    def __getstate__(self) -> tuple[Graph, Schedule, Table]:
+        return self.graph, self.schedule, self.table
+
+    def __setstate__(self, state: tuple[Graph, Schedule, Table]) -> None:
+        self.graph, self.schedule, self.table = _, schedule, table = state
         self._constants = _aligned(schedule.constants.size)
         self._constants[:] = schedule.constants
         updated = set(schedule.updated)

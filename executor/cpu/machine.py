@@ -108,7 +108,14 @@ class Code:
     def __init__(self, source: str, names: Sequence[str], machine: Machine, level: int = 2) -> None:
         llvm = _llvm()
         key = f"{llvm.llvm_version_info} {machine} {level}\n{source}"
-        image = cached(key, lambda: object_code(source, machine, level))
+        self.__setstate__((cached(key, lambda: object_code(source, machine, level)), names))
+
+    def __getstate__(self) -> tuple[bytes, Sequence[str]]:
+        return self._image, list(self.addresses)
+
+    def __setstate__(self, state: tuple[bytes, Sequence[str]]) -> None:
+        llvm, (image, names) = _llvm(), state
+        self._image = image
         builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
         for name in names:
             builder.export_symbol(name)

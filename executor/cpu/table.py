@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from oarlock.executor.cpu.costs import (
 from oarlock.executor.cpu.loops import render_loops
 from oarlock.executor.cpu.machine import Code, Machine
 from oarlock.executor.cpu.records import Kind, Step
+from oarlock.executor.cpu.sliding import render_sliding, slides
 from oarlock.executor.cpu.tiling import is_tiled, plan_tiling
 from oarlock.executor.cpu.writer import module_text
 from oarlock.executor.lowering import FIRST_INPUT, Kernel, Pointer, Schedule, schedule as steps
@@ -38,7 +39,8 @@ def render(kernel: Kernel, name: str, machine: Machine, threads: int) -> Rendere
     threads = min(threads, int(useful_threads(cycles(kernel, machine) * margin)))
     if is_tiled(kernel):
         return render_contraction(kernel, name, plan_tiling(kernel, machine, threads))
-    return render_loops(kernel, name, machine, TASKS_PER_THREAD * threads if threads > 1 else 1)
+    tasks = TASKS_PER_THREAD * threads if threads > 1 else 1
+    return (render_sliding if slides(kernel) else render_loops)(kernel, name, machine, tasks)
 
 
 def render_schedule(
@@ -103,6 +105,19 @@ class Table:
         self._add_steps(schedule.steps)
         self._add(Kind.END)
         self._launches = np.array([self._places[step] for step in self._timed], np.intp)
+
+    def __getstate__(self) -> tuple[dict[str, Any], dict[int, str]]:
+        # Another process has the functions at other addresses.
+        timed = set(self._timed)
+        places = {place + Step.TARGET * (step in timed) for step, place in self._places.items()}
+        names = {address: name for name, address in self._code.addresses.items()} if places else {}
+        functions = {place: names[int(self.words[place])] for place in places}
+        return vars(self) | {"_calls": {}}, functions
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[int, str]]) -> None:
+        vars(self).update(state[0])
+        for place, name in state[1].items():
+            self.words[place] = self._code.addresses[name]
 
     def share_out(self, words: np.ndarray) -> bool:
         """Give each launch in filled-in words its threads. Return whether any has more than one."""

@@ -219,14 +219,20 @@ def _interpolate(
     elif align_corners:
         y = _nearest_to_corners(x, F.interpolate(x, size, scale).shape)
     elif scale and all(factor.is_integer() for factor in scale):
-        # Repeating needs no indices, so it fuses with what reads it.
-        y = x.reshape([*x.shape[:2], *(n for old in x.shape[2:] for n in (old, 1))])
-        times = [n for factor in scale for n in (-1, int(factor))]
-        wide = [old * int(factor) for old, factor in zip(x.sizes[2:], scale, strict=True)]
-        y = basic.reshape(y.expand([-1, -1, *times]), (*x.sizes[:2], *wide))
+        y = _repeated(x, [int(factor) for factor in scale])
     else:
         y = F.interpolate(x, size, scale)
     return arguments.to_layout(y, layout)
+
+
+def _repeated(x: Tensor, times: Ints) -> Tensor:
+    """Repeat each pixel. With no indices, and channels last, this fuses with its neighbours."""
+    x = x.moveaxis(1, -1)
+    batch, *sizes, channels = x.sizes
+    pairs = list(zip(sizes, times, strict=True))
+    x = basic.reshape(x, (batch, *(n for size in sizes for n in (size, 1)), channels))
+    x = basic.broadcast(x, (batch, *(n for pair in pairs for n in pair), channels))
+    return basic.reshape(x, (batch, *(size * n for size, n in pairs), channels)).moveaxis(-1, 1)
 
 
 def _nearest_to_corners(x: Tensor, shape: Sizes) -> Tensor:

@@ -20,7 +20,7 @@ def step_graph(work, builder):
     """Return the graph of a workload's converted step, and the arrays of its third call."""
     calls = []
 
-    def note_calls(graph, device):
+    def note_calls(graph, *_):
         def run(arrays, receipt):
             calls.append((graph, [array.copy() for array in arrays]))
             return Interpreter(graph)(arrays, receipt)
