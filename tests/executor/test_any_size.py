@@ -123,8 +123,5 @@ def test_only_the_recurrent_product_stays_in_a_scan(compiled):
 
 def test_a_graph_says_whether_its_sizes_are_known():
     for length, is_known in ((3, True), (None, False)):
-        double = paddle.jit.to_static(
-            lambda x: x * 2, input_spec=[paddle.static.InputSpec([length])]
-        )
-        double(paddle.ones([3]))
-        assert double.graphs[0].has_known_sizes is is_known
+        view = paddle.jit.show(lambda x: x * 2, [paddle.static.InputSpec([length])])
+        assert view.graph.has_known_sizes is is_known
