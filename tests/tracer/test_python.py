@@ -299,3 +299,22 @@ def test_an_outside_set_keeps_its_order(convert):
     for number in set(range(100)) - {7, 9, 64}:
         sparse.discard(number)
     return convert(lambda: list(sparse))()
+
+
+@captured
+def test_a_new_tensor_is_a_key_of_an_outside_dict(convert):
+    memo = {}
+
+    def doubled(y, x):
+        if (y, x) not in memo:
+            memo[y, x] = 2 * y
+        return memo[y, x]
+
+    @convert
+    def f(x):
+        y = x + 1
+        return y, doubled(y, x) is doubled(y, x)
+
+    x = tensor(2)
+    results = [f(x) for _ in range(3)]
+    return results, [memo[y, x] for y, _ in results], len(memo)

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from oarlock.eager.core.tensor import Tensor
 from oarlock.static.control_flow.branching import settled
 from oarlock.static.recording.slots import MISSING, Slot, Variable
 from oarlock.tracer.state import trust
@@ -43,6 +44,8 @@ class MappingOverlay:
         """Return the entry, or MISSING."""
         if key in self._written:
             return settled(self._trace, self._written[key].get())
+        if key not in self._before and self._is_new(key):
+            return MISSING
         if key not in self._before:
             known = self._known
             real_key, name, shown = self._key(key)
@@ -73,6 +76,15 @@ class MappingOverlay:
         else:
             expression = f"{script.constant(self._access.get)}({known.variable}, {key})"
         return self._trace.guards.read(expression, real, path, is_changing=is_changing)
+
+    def _is_new(self, key: Any) -> bool:
+        """Return whether `key` holds a tensor that the call made, so that no older dict has it."""
+        if type(key) is tuple:
+            return any(map(self._is_new, key))
+        if type(key) is not Tensor or self._trace.is_outside(key):
+            return False
+        self._trace.require_identity(key, f"A key of {self._known.path}")
+        return True
 
     def _key(self, key: Any) -> tuple[Any, str, str]:
         """Return the real key, the script's expression for it, and how to show it."""
@@ -145,7 +157,8 @@ class MappingOverlay:
         statements = []
         target, setter = self._known.variable, self._trace.script.constant(self._access.set)
         for key, slot in self._written.items():
-            content, name = settled(self._trace, slot.get()), self._key(key)[1]
+            content = settled(self._trace, slot.get())
+            name = express(key) if self._is_new(key) else self._key(key)[1]
             if key in self._moved:
                 statements.append(f"{setter}({target}, {name}, MISSING)")
             elif key in self._before and content is self._before[key]:
