@@ -92,7 +92,7 @@ class TranslatedLayer(Layer):
             tensor.name = unique_name.generate(weight.name)
         paths = weight.keys or [f"_tensor_{position}"]
         for path in paths:
-            *parents, name = path.split(".", access.MOST_NESTING)
+            *parents, name = _names(path)
             owner: Layer = self
             for parent in parents:
                 if parent not in owner._sub_layers:
@@ -113,9 +113,15 @@ class TranslatedLayer(Layer):
         return self._saved_call(self.training, weights, inputs)
 
 
+def _names(path: str) -> list[str]:
+    # A layer's own name may end with a dot.
+    names = path.replace("..", "\0.").split(".", access.MOST_NESTING)
+    return [name.replace("\0", ".") for name in names]
+
+
 def _member(owner: Layer, path: str) -> Any:
     # Not by attribute: a member named like a method, such as "train", is only in these tables.
-    *parents, name = path.split(".")
+    *parents, name = _names(path)
     for parent in parents:
         owner = owner._sub_layers[parent]
     return owner._parameters[name] if name in owner._parameters else owner._buffers[name]

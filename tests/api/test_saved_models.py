@@ -216,3 +216,11 @@ def test_a_loaded_layer_is_copied_with_its_current_weights(tmp_path, duplicate):
     want, twin = loaded(x), duplicate(loaded)
     loaded.bias.set_value(paddle.zeros([3]))
     assert_same(twin(x), want)
+
+
+def test_a_layer_whose_name_ends_with_a_dot(tmp_path):
+    net, x = nn.Sequential(("block.0.", nn.Linear(2, 2))), paddle.ones([1, 2])
+    paddle.jit.save(net, tmp_path / "net", [x])
+    loaded = paddle.jit.load(tmp_path / "net")
+    assert list(loaded.state_dict()) == list(net.state_dict())
+    np.testing.assert_allclose(loaded(x).numpy(), net(x).numpy(), rtol=1e-6)
