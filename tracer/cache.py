@@ -72,13 +72,15 @@ class TraceCache:
         kwargs: Kwargs,
         cause: str | None,
         declared_axes: Mapping[int, Collection[int]],
+        wants_whole: bool,
     ) -> Entry:
         """Trace one call, which changes nothing outside the trace.
 
         What cannot be captured for every size may be for one, so a refusal is followed by attempts
         that leave less open.
         """
-        policy, pins = Policy(self._seen, declared_axes), dict[str, object]()
+        policy = Policy(self._seen, declared_axes, wants_whole=wants_whole)
+        pins: dict[str, object] = {}
         general = None
         while True:
             trace = Trace(calls.call, policy)

@@ -211,7 +211,9 @@ class _ExportTrace(Trace):
         arguments: list[Any],
         likely: Sizes,
     ) -> None:
-        super().__init__(calls.call, Policy({}, exact_views=True, has_symbols=False))
+        super().__init__(
+            calls.call, Policy({}, exact_views=True, has_symbols=False, wants_whole=True)
+        )
         # The values that depend on nothing that wants a gradient, and so need no stop.
         self.untracked: set[Value] = set()
         self.tensors = _FixedInputs(self)

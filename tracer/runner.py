@@ -87,7 +87,12 @@ class Runner:
             self.changing_specs = list(map(_widened, earlier or specs, specs))
         with signals.relayed():
             entry = cache.trace(
-                function, args, kwargs, cause, self._open_axes(function, args, kwargs)
+                function,
+                args,
+                kwargs,
+                cause,
+                self._open_axes(function, args, kwargs),
+                self.full_graph,
             )
         if isinstance(entry.refusal, Interrupted):
             # If the eager call raises too, there is nothing to remember.
@@ -122,9 +127,9 @@ class Runner:
             if self.full_graph:
                 self._warn(f"with these values, it takes a way that its graph lacks. {_RARE_WAYS}")
             return result
-        if self.full_graph and not isinstance(refusal, (Interrupted, trust.RunEagerly)):
+        if self.full_graph and not isinstance(refusal, Interrupted):
             raise type(refusal)(f"{refusal}\n{self._remedy}")
-        if self.full_graph or not isinstance(refusal, trust.RunEagerly):
+        if not isinstance(refusal, trust.RunEagerly):
             self._warn(str(refusal))
         return intercepting(function, self._intercept)(*args, **kwargs)
 

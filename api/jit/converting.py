@@ -100,7 +100,10 @@ def not_to_static(func: _Function) -> _Function: ...
 @overload
 def not_to_static(func: None = None) -> Callable[[_Function], _Function]: ...
 def not_to_static(func: Any = None) -> Any:
-    """Mark a function that always runs eagerly, as then does a converted function that calls it."""
+    """Mark a function that runs eagerly, as then does a converted function that calls it.
+
+    As in Paddle, ``full_graph=True`` and `save` trace it nonetheless.
+    """
     if func is None:
         return not_to_static
     calls.EAGER_CODE.add(inspect.unwrap(getattr(func, "__func__", func)).__code__)

@@ -89,10 +89,11 @@ def test_full_graph_never_runs_eagerly_in_silence():
             return -x
         return x
 
+    with pytest.warns(jit.FallbackWarning, match="runs eagerly"):
+        assert float(jit.to_static(catching, full_graph=True)(paddle.to_tensor(-2.0))) == 2
     peek = jit.not_to_static(lambda x: abs(x))
-    for function in (catching, lambda x: peek(x)):
-        with pytest.warns(jit.FallbackWarning, match="runs eagerly"):
-            assert float(jit.to_static(function, full_graph=True)(paddle.to_tensor(-2.0))) == 2
+    whole = jit.to_static(lambda x: peek(x), full_graph=True)
+    assert float(whole(paddle.to_tensor(-2.0))) == 2 and whole.graphs
     f = jit.to_static(lambda x, name: x + len(name), full_graph=True)
     with pytest.raises(jit.TraceError, match="name keeps changing"):
         for count in range(40):

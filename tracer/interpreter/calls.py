@@ -114,7 +114,7 @@ def _follow(trace: Trace, function: types.FunctionType, args: Args, kwargs: Kwar
             trace.guards.read(f"{known.variable}.__closure__[{position}]", cell, name)
             for position, (name, cell) in enumerate(zip(code.co_freevars, cells))
         ]
-    if code in EAGER_CODE:
+    if code in EAGER_CODE and not trace.policy.wants_whole:
         raise trust.RunEagerly(
             *trace.refusal(f"{function.__qualname__}() is marked not_to_static.").args
         )

@@ -19,6 +19,8 @@ class Policy(NamedTuple):
     rolls_loops: bool = True
     # Whether changing axes and integers may be sizes. If not, each value has a trace of its own.
     has_symbols: bool = True
+    # Whether one whole graph was asked for, so that even a `not_to_static` function is followed.
+    wants_whole: bool = False
 
     def has_changed(self, path: str, number: Any, *, is_certain: bool = False) -> bool:
         """Return whether any trace of this function saw another number at `path`."""
