@@ -7,6 +7,7 @@ from typing import Any
 
 from oarlock.ir import primitives as p
 from oarlock.ir.assumptions import Assumptions, Unifying, assuming
+from oarlock.ir.dtypes import bool_
 from oarlock.ir.errors import locate
 from oarlock.ir.graph import Attributes, Graph, Node, TensorType, Value
 from oarlock.ir.shape_rules import make_node
@@ -37,7 +38,28 @@ def substitute_attributes(attributes: Attributes, sizes: Sizes) -> Attributes:
         return attributes
     own = {size.name for size in attributes.get("new_sizes", ())}
     sizes = {name: size for name, size in sizes.items() if name not in own} if own else sizes
-    return {name: substitute(item, sizes) for name, item in attributes.items()}
+    is_branch = "if_true" in attributes
+    return {
+        name: _arm(item, sizes, attributes) if is_branch and isinstance(item, Graph) else substitute(item, sizes)
+        for name, item in attributes.items()
+    }
+
+
+def _arm(arm: Graph, sizes: Sizes, branch: Attributes) -> Graph:
+    """Return an arm for these sizes. If they do not suit it, it fails only when it is taken."""
+    try:
+        return substitute(arm, sizes)
+    except (ValueError, IndexError) as error:
+        failure = {"error": ValueError if isinstance(error, ValueError) else IndexError, "message": str(error)}
+    never = make_node(p.full, [], {"shape": (), "value": False, "dtype": bool_}, None)
+    check = make_node(p.check, never.outputs * 2, failure, None)
+    empty = {**sizes, **{size.name: 0 for size in branch["new_sizes"]}}
+    zeros = [
+        make_node(p.full, [], {"shape": substitute(shape, empty), "value": 0, "dtype": x.type.dtype}, None)
+        for shape, x in zip(branch["shapes"], arm.outputs)
+    ]
+    inputs = [Value(substitute(value.type, sizes)) for value in arm.inputs]
+    return Graph(inputs, [never, check, *zeros], [node.outputs[0] for node in zeros])
 
 
 def match_sizes(values: Sequence[Value], shapes: Sequence[Shape]) -> dict[str, Size]:

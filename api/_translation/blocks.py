@@ -15,7 +15,6 @@ from oarlock import Tensor
 from oarlock._translation import table
 from oarlock._translation.arrays import Listed, Packed, RaggedError, empty_like, packed
 from oarlock._translation.recording import ExportRecorder, elements
-from oarlock.eager.core import handles
 from oarlock.ir.errors import SourceLine
 from oarlock.ir.files.access import FileFormatError, require
 from oarlock.ir.files.paddle.program import Block, Operation, Program
@@ -24,6 +23,8 @@ from oarlock.static.control_flow.branching import as_condition, branch
 from oarlock.static.control_flow.looping import loop
 
 Variables = ChainMap[str, Any]
+# Paddle gives a variable that has no value yet a float just above this, or else a 0-d zero.
+_NO_VALUE = 1.771e27
 _CONTROL = ("if", "while", "conditional_block", "select_input")
 
 
@@ -139,18 +140,14 @@ class Translator:
         """Replace each number that only stands for "no value yet" by zeros like the real value."""
 
         def is_stand_in(x: Any, real: Any) -> bool:
-            if not (isinstance(x, Tensor) and x.sizes in ((), (1,)) and elements(x)):
-                return False
-            if not isinstance(real, Tensor):
-                return True
-            if real.sizes in ((), (1,)):
-                return x.dtype is not real.dtype and not self._is_known(real)
-            return x.ndim != real.ndim or x.dtype is not real.dtype
+            known = elements(x) if isinstance(x, Tensor) and x.sizes in ((), (1,)) else None
+            if not known or not isinstance(real, Tensor):
+                return bool(known)
+            if real.sizes not in ((), (1,)):
+                return x.ndim != real.ndim or x.dtype is not real.dtype
+            return x.dtype is not real.dtype and x.dtype.kind == "float" and known[0] > _NO_VALUE
 
         return [self._blank(b) if is_stand_in(a, b) else a for a, b in zip(items, others)]
-
-    def _is_known(self, x: Tensor) -> bool:
-        return handles.storage(x).data in self._recorder.known
 
     def _blank(self, like: Any) -> Any:
         if not isinstance(like, Tensor):
@@ -174,8 +171,9 @@ class Translator:
     ) -> None:
         """Assign to `names` the results of the first arm if `test` holds, else of the second."""
 
-        def results(block: Block, wanted: list[str]) -> list[Any]:
+        def results(block: Block, wanted: list[str], others: Sequence[Any] = ()) -> list[Any]:
             found = self._through(block, variables, {}, wanted)
+            found = self._defined(found, others) if others else found
             return [self._fitted(*pair) for pair in zip(names, found, strict=True)]
 
         test = as_condition(test)
@@ -186,7 +184,7 @@ class Translator:
         forms = _forms(*tried, stacks=False)
 
         def arm(side: int) -> tuple[Tensor, ...]:
-            return _as_tensors(self._defined(results(*arms[side]), tried[1 - side]), forms)
+            return _as_tensors(results(*arms[side], tried[1 - side]), forms)
 
         merged = branch(test, lambda: arm(0), lambda: arm(1))
         variables.update(zip(names, _from_tensors(merged, forms)))

@@ -117,7 +117,12 @@ def _with_sizes(node: Node, arrays: list[np.ndarray]) -> Any:
     if node.symbols or primitive is p.gather and any(x.dtype == object for x in arrays[1:]):
         return None
     if primitive in _MOVES:
-        return node_kernel(node, CPU)(*arrays)
+        # Kernels take only numbers, so they move each element's position among all of them.
+        moved = arrays[:1] if primitive is p.gather else arrays
+        pool = np.concatenate([x.astype(object).ravel() for x in moved])
+        ends = np.cumsum([x.size for x in moved])
+        places = [np.arange(end - x.size, end).reshape(x.shape) for x, end in zip(moved, ends)]
+        return pool[np.ravel(node_kernel(node, CPU)(*places, *arrays[len(moved) :]))]
     if primitive is p.cast:
         return arrays[0]
     if primitive is p.reduce_prod:

@@ -126,7 +126,9 @@ def _numbers(items: list[Any]) -> list[Any]:
             found.append(typed(item, int, float, bool))
         elif (known := elements(item)) is not None:
             found += map(show_size, known)
-        elif isinstance(item.size, int) and item.size <= 4 * MOST_AXES:
+        elif not isinstance(item.size, int):
+            found.append(item.reshape([]))  # A run checks that it has one element.
+        elif item.size <= 4 * MOST_AXES:
             found += item.reshape([-1]).unbind()
         else:
             raise ValueError(f"a tensor of shape {item.shape} stands for a few numbers")

@@ -111,7 +111,7 @@ def branches(net, x):
     if paddle.shape(x)[0] > 2:
         y = net.linear(x)
         if y.abs().sum() > 0:
-            y = y * 2
+            y = y * 2 + x[2]
     else:
         y = x[:1] - 1
     return y
@@ -132,6 +132,20 @@ def loops(net, x):
 model(loops, "n 4", linear=lambda: nn.Linear(4, 4))
 
 
+def ragged(net, x):
+    rows, trip = [], paddle.zeros([], "int64")
+    while trip < paddle.shape(x)[0]:
+        best = x[trip][x[trip] > 0]
+        if paddle.shape(best)[0] > 4:
+            best = best.topk(5)[0]
+        rows.append(best.unsqueeze(1))
+        trip += 1
+    return paddle.concat(rows), rows[-1]
+
+
+model(ragged, "n w")
+
+
 def generation(net, ids):
     scores = paddle.zeros([paddle.shape(ids)[0], 8])
     while paddle.shape(ids)[1] < 6:
@@ -150,20 +164,24 @@ def suppression(net, corners, scores):
     soft = ops.matrix_nms(boxes, scores, 0.4, 0.3, 6, 5, background_label=-1, return_index=True)
     hard = multiclass_nms(boxes, scores, 0.4, 6, 7, 0.4, True, 1.0, 1)
     none = multiclass_nms(boxes, scores, 2.0, 6, 7, 0.4, True, 1.0, -1)
-    return *soft, *hard, none[0], none[2], ops.nms(boxes[0], 0.3)
+    own = paddle.stack([boxes[0], boxes[1], boxes[0] / 2], 1), scores[0].T
+    counts = paddle.stack([paddle.shape(boxes)[1].astype("int32") - 3, paddle.full([], 3, "int32")]).astype("int32")
+    staged = multiclass_nms(*own, 0.3, -1, 5, 0.4, False, 1.0, 3, counts=counts)
+    return *soft, *hard, *staged, none[0], none[2], ops.nms(boxes[0], 0.3)
 
 
 model(suppression, "n w 4", "n 3 w")
 
 
-def multiclass_nms(boxes, scores, *options):
+def multiclass_nms(boxes, scores, *options, counts=None):
     if paddle.in_dynamic_mode() or paddle.__version__ >= "3":
-        return paddle._C_ops.multiclass_nms3(boxes, scores, None, *options)
+        return paddle._C_ops.multiclass_nms3(boxes, scores, counts, *options)
     helper = paddle.base.layer_helper.LayerHelper("multiclass_nms3")
     results = [helper.create_variable_for_type_inference(x) for x in ("float32", "int32", "int32")]
     names = "score_threshold nms_top_k keep_top_k nms_threshold normalized nms_eta background_label"
     outputs = dict(zip(["Out", "Index", "NmsRoisNum"], results))
     inputs, attrs = {"BBoxes": boxes, "Scores": scores}, dict(zip(names.split(), options))
+    inputs |= {} if counts is None else {"RoisNum": counts}
     helper.append_op(type="multiclass_nms3", inputs=inputs, outputs=outputs, attrs=attrs)
     return results
 

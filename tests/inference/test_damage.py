@@ -55,7 +55,7 @@ def damaged_message(data, draws):
     kind = draws.randrange(6)
     if kind == 0:
         operation.name = other.name
-    elif kind == 1 and operation.inputs:
+    elif kind == 1 and operation.inputs and block.variables:
         draws.choice(operation.inputs).variables[:] = [draws.choice(block.variables).name]
     elif kind == 2 and block.variables:
         draws.choice(block.variables).type.dense.tensor.shape[:] = draws.choices(NUMBERS, k=2)

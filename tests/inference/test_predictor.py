@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from emulated_gpu import EmulatedGpu
 from paddle_exports import FILES, RUNNABLE, assert_same, runs, unpack
 
 import oarlock as paddle
 from oarlock import inference, nn
+from oarlock.eager.core import places
 from oarlock.executor.cpu.threads import thread_count
 from oarlock.inference import Config, DataType, PlaceType, PrecisionType, create_predictor
 from oarlock.static import InputSpec
@@ -208,3 +210,16 @@ def test_settings_read_back():
     assert "device: gpu:1\nprecision: Half" in config.summary()
     assert paddle.__version__ in inference.get_version()
     assert inference.get_trt_compile_version() == inference.get_trt_runtime_version() == (0, 0, 0)
+
+
+@pytest.mark.parametrize("name", ["pdmodel/classifier", "json/segmenter"])
+def test_a_predictor_on_the_emulated_gpu(name, tmp_path, monkeypatch):
+    gpu, asked = EmulatedGpu(), []
+    monkeypatch.setattr(places, "gpu", lambda number: asked.append(number) or gpu)
+    file = unpack(name, tmp_path)
+    config = Config(file)
+    config.enable_use_gpu(100, 2)
+    predictor = create_predictor(config)
+    for inputs, wanted in runs(file):
+        assert_same(predict(predictor, inputs), wanted)
+    assert asked == [2] and executable(predictor).device is gpu

@@ -72,6 +72,9 @@ def _multiclass_nms(
             # The best, but still in the order of their classes.
             best = own[labels, ranks].argsort(descending=True, stable=True)[:keep_top_k].sort()
             labels, ranks = labels[best], ranks[best]
+        if scores.ndim == 2:  # Then a class's boxes keep their own order, not that of their scores.
+            by_row = (labels * scores.shape[0] + order[labels, ranks]).argsort()
+            labels, ranks = labels[by_row], ranks[by_row]
         columns = [labels.astype(own.dtype)[:, None], own[labels, ranks][:, None]]
         places = rows[order[labels, ranks]]
         places = places * classes + labels if scores.ndim == 2 else places + image * scores.shape[2]
