@@ -40,7 +40,9 @@ def substitute_attributes(attributes: Attributes, sizes: Sizes) -> Attributes:
     sizes = {name: size for name, size in sizes.items() if name not in own} if own else sizes
     is_branch = "if_true" in attributes
     return {
-        name: _arm(item, sizes, attributes) if is_branch and isinstance(item, Graph) else substitute(item, sizes)
+        name: _arm(item, sizes, attributes)
+        if is_branch and isinstance(item, Graph)
+        else substitute(item, sizes)
         for name, item in attributes.items()
     }
 
@@ -50,12 +52,17 @@ def _arm(arm: Graph, sizes: Sizes, branch: Attributes) -> Graph:
     try:
         return substitute(arm, sizes)
     except (ValueError, IndexError) as error:
-        failure = {"error": ValueError if isinstance(error, ValueError) else IndexError, "message": str(error)}
+        failure = {
+            "error": ValueError if isinstance(error, ValueError) else IndexError,
+            "message": str(error),
+        }
     never = make_node(p.full, [], {"shape": (), "value": False, "dtype": bool_}, None)
     check = make_node(p.check, never.outputs * 2, failure, None)
     empty = {**sizes, **{size.name: 0 for size in branch["new_sizes"]}}
     zeros = [
-        make_node(p.full, [], {"shape": substitute(shape, empty), "value": 0, "dtype": x.type.dtype}, None)
+        make_node(
+            p.full, [], {"shape": substitute(shape, empty), "value": 0, "dtype": x.type.dtype}, None
+        )
         for shape, x in zip(branch["shapes"], arm.outputs)
     ]
     inputs = [Value(substitute(value.type, sizes)) for value in arm.inputs]

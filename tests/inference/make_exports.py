@@ -165,7 +165,9 @@ def suppression(net, corners, scores):
     hard = multiclass_nms(boxes, scores, 0.4, 6, 7, 0.4, True, 1.0, 1)
     none = multiclass_nms(boxes, scores, 2.0, 6, 7, 0.4, True, 1.0, -1)
     own = paddle.stack([boxes[0], boxes[1], boxes[0] / 2], 1), scores[0].T
-    counts = paddle.stack([paddle.shape(boxes)[1].astype("int32") - 3, paddle.full([], 3, "int32")]).astype("int32")
+    counts = paddle.stack(
+        [paddle.shape(boxes)[1].astype("int32") - 3, paddle.full([], 3, "int32")]
+    ).astype("int32")
     staged = multiclass_nms(*own, 0.3, -1, 5, 0.4, False, 1.0, 3, counts=counts)
     return *soft, *hard, *staged, none[0], none[2], ops.nms(boxes[0], 0.3)
 
