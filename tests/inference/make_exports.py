@@ -328,6 +328,30 @@ model(
 )
 
 
+def rarer(net, x, at):
+    y, image = F.sigmoid(x[:, :3]), x.reshape([-1, 2, 2, 2])
+    boxes, counts = paddle.to_tensor([[0.0, 0.0, 1.0, 1.0]]), paddle.to_tensor([1], "int32")
+    results = [
+        *(paddle.logit(y, 0.3), paddle.stanh(x), F.maxout(image, 2), paddle.mv(x, x[0])),
+        *(paddle.cross(y, x[:, 3:6], 1), paddle.is_empty(x), paddle.diag_embed(y, 1)),
+        *(paddle.crop(x, [2, 3], [0, 4]), paddle.trace(x, 1), paddle.dist(x, x * 2, 3)),
+        *(paddle.bincount(at[0], minlength=9), paddle.bernoulli((x > 0).astype("float32"))),
+        *(
+            paddle.addmm(y, y, x[:2, :3].T @ y[:2], 0.5, 2.0),
+            paddle.index_add(x, at[0], 1, y[:, :2]),
+        ),
+        F.max_unpool2d(*F.max_pool2d(image, 2, return_mask=True), 2),
+        ops.roi_pool(image[:1], boxes, counts, 1),
+    ]
+    if paddle.__version__ >= "3":
+        results += [paddle.isclose(x, x.round(), atol=0.2), at << at, -at >> at]
+        results += [*paddle.cummax(x, 1), *paddle.cummin(x, 0)]
+    return results
+
+
+model(rarer, "n 8", "n 2 <8")
+
+
 def refused(net, x):
     return paddle.linalg.det(x[:2, :2].reshape([2, 2])), paddle.kthvalue(x, 1)[0]
 

@@ -112,6 +112,46 @@ def _round(x: Tensor, decimals: int = 0) -> Tensor:
     return paddle.round(x, decimals)
 
 
+@rule("logit", old="logit")
+def _logit(x: Tensor, eps: float = 0) -> Tensor:
+    return paddle.logit(x, eps or None)
+
+
+@rule("stanh", old="stanh")
+def _stanh(x: Tensor, scale_a: float, scale_b: float) -> Tensor:
+    return paddle.stanh(x, scale_a, scale_b)
+
+
+@rule("isclose")
+def _isclose(x: Tensor, y: Tensor, rtol: float, atol: float, equal_nan: bool = False) -> Tensor:
+    return paddle.isclose(x, y, rtol, atol, equal_nan)
+
+
+@rule("bitwise_left_shift")
+def _shift_left(x: Tensor, y: Tensor, is_arithmetic: bool = True) -> Tensor:
+    return paddle.bitwise_left_shift(x, y, is_arithmetic)
+
+
+@rule("bitwise_right_shift")
+def _shift_right(x: Tensor, y: Tensor, is_arithmetic: bool = True) -> Tensor:
+    return paddle.bitwise_right_shift(x, y, is_arithmetic)
+
+
+@rule("maxout", old="maxout")
+def _maxout(x: Tensor, groups: int, axis: int = 1) -> Tensor:
+    return F.maxout(x, groups, axis)
+
+
+@rule("mv", old="mv: X Vec")
+def _mv(x: Tensor, vector: Tensor) -> Tensor:
+    return x @ vector
+
+
+@rule("cross", old="cross: X Y axis=dim")
+def _cross(x: Tensor, y: Tensor, axis: int) -> Tensor:
+    return paddle.cross(x, y, axis)
+
+
 @rule("where", old="where: Condition X Y")
 def _where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return paddle.where(condition, x, y)

@@ -120,6 +120,11 @@ def _numel(x: Tensor) -> Tensor:
     return paddle.full([], x.size, "int64")
 
 
+@rule("is_empty", old="is_empty")
+def _is_empty(x: Tensor) -> Tensor:
+    return _numel(x) == 0
+
+
 @rule("arange")
 def _arange(start: Number, end: Number, step: Number, dtype: DType) -> Tensor:
     return paddle.arange(start, end, step, dtype)
@@ -177,3 +182,8 @@ def _randint(shape: Sizes, low: int, high: int, dtype: DType) -> Tensor:
 @rule("multinomial", old="multinomial")
 def _multinomial(x: Tensor, num_samples: int = 1, replacement: bool = False) -> Tensor:
     return paddle.multinomial(x, num_samples, replacement)
+
+
+@rule("bernoulli", old="bernoulli")
+def _bernoulli(x: Tensor) -> Tensor:
+    return paddle.bernoulli(x)

@@ -182,6 +182,19 @@ def _roi_align(
     )
 
 
+@rule("roi_pool", old="roi_pool: X ROIs RoisNum")
+def _roi_pool(
+    x: Tensor,
+    boxes: Tensor,
+    boxes_num: Tensor,
+    pooled_height: int,
+    pooled_width: int,
+    spatial_scale: float = 1,
+) -> Tensor:
+    size = pooled_height, pooled_width
+    return paddle.vision.ops.roi_pool(x, boxes, boxes_num, size, spatial_scale)
+
+
 _PROPOSING = "Scores BboxDeltas ImShape Anchors Variances pre_nms_top_n=pre_nms_topN"
 _PROPOSED = "post_nms_top_n=post_nms_topN -> RpnRois RpnRoiProbs RpnRoisNum"
 

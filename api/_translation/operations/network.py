@@ -117,6 +117,21 @@ def _max_pool_with_index(
     return tuple(pool(x, kernel_size, strides, paddings, return_mask=True, ceil_mode=ceil_mode))
 
 
+@rule("unpool", old="unpool: X Indices output_size")
+def _unpool(
+    x: Tensor,
+    indices: Tensor,
+    output_size: Sizes,
+    ksize: Ints,
+    strides: Ints,
+    paddings: Ints | None,
+    padding: Ints | None,
+) -> Tensor:
+    is_given = all(not isinstance(size, int) or size > 0 for size in output_size)
+    size = output_size if is_given else None
+    return F.max_unpool2d(x, indices, ksize, strides, padding or paddings or 0, output_size=size)
+
+
 _STATISTICS = "X Mean Variance Scale Bias data_format=data_layout -> Y"
 
 

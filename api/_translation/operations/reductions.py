@@ -89,6 +89,31 @@ def _cumprod(x: Tensor, dim: int, exclusive: bool = False, reverse: bool = False
     return x.cumprod(dim)
 
 
+@rule("cummax")
+def _cummax(x: Tensor, axis: int, dtype: DType) -> tuple[Tensor, ...]:
+    return tuple(paddle.cummax(x, axis, dtype))
+
+
+@rule("cummin")
+def _cummin(x: Tensor, axis: int, dtype: DType) -> tuple[Tensor, ...]:
+    return tuple(paddle.cummin(x, axis, dtype))
+
+
+@rule("trace", old="trace: Input")
+def _trace(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    return paddle.trace(x, offset, axis1, axis2)
+
+
+@rule("dist", old="dist: X Y")
+def _dist(x: Tensor, y: Tensor, p: float = 2) -> Tensor:
+    return paddle.dist(x, y, p)
+
+
+@rule("bincount", old="bincount: X Weights minlength")
+def _bincount(x: Tensor, weights: Tensor | None, minlength: int = 0) -> Tensor:
+    return paddle.bincount(x, weights, minlength)
+
+
 @rule("softmax", old="softmax")
 def _softmax(x: Tensor, axis: int = -1) -> Tensor:
     return F.softmax(x, axis)

@@ -139,6 +139,18 @@ def _diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Ten
     return paddle.diagonal(x, offset, axis1, axis2)
 
 
+@rule("diag_embed", old="diag_embed: Input")
+def _diag_embed(x: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    return paddle.diag_embed(x, offset, dim1, dim2)
+
+
+@rule("crop", old="crop_tensor: X Shape|ShapeTensor|shape Offsets|OffsetsTensor|offsets")
+def _crop(x: Tensor, shape: Sizes, offsets: Sizes) -> Tensor:
+    is_rest = [isinstance(size, int) and size == -1 for size in shape]
+    pairs = zip(offsets, shape, is_rest, strict=True)
+    return x[tuple(slice(start, None if rest else start + size) for start, size, rest in pairs)]
+
+
 def _padded(x: Tensor, pairs: list[tuple[Size, Size]], mode: str, value: Number) -> Tensor:
     if mode != "constant":
         return pad_axes(x, tuple(pairs), "replicate" if mode == "edge" else mode)
