@@ -50,7 +50,12 @@ def install_as_paddle() -> None:
 
 
 def _from_oarlock(name: str) -> Any:
-    found = getattr(sys.modules["oarlock"], name)
+    try:
+        found = getattr(sys.modules["oarlock"], name)
+    except AttributeError as error:
+        if str(error) != publishing.message(f"oarlock.{name}"):
+            raise
+        raise publishing.missing(f"oarlock.{name}") from None
     setattr(sys.modules["paddle"], name, found)
     return found
 
@@ -96,8 +101,7 @@ class _Finder:
             return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
         if sys._getframe(2).f_globals.get("__name__") == "importlib.util":
             return None  # A program that only asks expects no exception.
-        # With no `name`, or ``from ... import`` would replace the message by its own.
-        raise ModuleNotFoundError(publishing.message(name))
+        raise ModuleNotFoundError(publishing.message(name), name=name)
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from oarlock.eager.core import marks
-from oarlock.ir.errors import is_own_module
+from oarlock.ir.errors import is_importing_from, is_own_module
 
 # For the names that programs most often ask for: why not, and what to do.
 _REMEDIES = {
@@ -38,6 +38,14 @@ def message(name: str) -> str:
     return f"Oarlock does not have {theirs}.{remedy} See docs/missing.md and docs/compatibility.md"
 
 
+def missing(name: str) -> Exception:
+    """Return the error that a module's ``__getattr__`` raises for a dotted name."""
+    # This statement would put a message of its own in the place of an AttributeError's.
+    if is_importing_from(2):
+        return ModuleNotFoundError(message(name), name=name)
+    return AttributeError(message(name))
+
+
 def publish(name: str, *submodules: ModuleType, on_first_use: Collection[str] = ()) -> None:
     """Make the module of this name public. Call it as the module's last statement.
 
@@ -65,7 +73,7 @@ def publish(name: str, *submodules: ModuleType, on_first_use: Collection[str] = 
             return importlib.import_module(f"{name}.{attribute}")
         for found in look_up(name, attribute):
             return found
-        raise AttributeError(message(f"{name}.{attribute}"))
+        raise missing(f"{name}.{attribute}")
 
     namespace["__getattr__"] = find
     namespace.setdefault("__path__", [])  # Paddle may have a package where this is one file.

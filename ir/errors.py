@@ -5,6 +5,7 @@ Mistakes in shapes, dtypes and indices raise the built-in classes that Paddle ra
 
 from __future__ import annotations
 
+import dis
 import linecache
 import sys
 from types import FrameType
@@ -40,6 +41,10 @@ class NotFiniteError(FloatingPointError, RuntimeError):
     """An operation made a NaN or an infinity while ``FLAGS_check_nan_inf`` was set."""
 
 
+class AxisError(ValueError, IndexError):
+    """An axis is out of range. Paddle's class for that depends on the function."""
+
+
 class EquationError(ValueError, AssertionError):
     """An einsum equation is malformed, or does not fit its operands."""
 
@@ -47,6 +52,12 @@ class EquationError(ValueError, AssertionError):
 def is_own_module(name: str) -> bool:
     """Return whether the module of this name is a part of Oarlock."""
     return name == "oarlock" or name.startswith("oarlock.")
+
+
+def is_importing_from(depth: int) -> bool:
+    """Return whether the code this many frames above the caller is at a ``from ... import``."""
+    frame = sys._getframe(depth + 1)
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]] == "IMPORT_FROM"
 
 
 def user_line() -> SourceLine | None:

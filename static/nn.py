@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from oarlock.eager.core import basic, conversion, numbers, trees
-from oarlock.eager.core.recorder import call_user_code
+from oarlock.eager.core.call_errors import ArgumentError
+from oarlock.eager.core.recorder import call_user_code, in_dynamic_mode
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.core.trees import map_leaves
 from oarlock.eager.exports import functions
@@ -113,7 +114,7 @@ def while_loop(
     Each must keep its shape and dtype. `is_test` is a hint: nothing is kept for gradients anyway.
     """
     if not isinstance(loop_vars, (list, tuple)) or not loop_vars:
-        raise ValueError("loop_vars must be a list or a tuple of at least one variable.")
+        raise ArgumentError("loop_vars must be a list or a tuple of at least one variable.")
 
     def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
         # In new containers, which the body may write to.
@@ -121,6 +122,8 @@ def while_loop(
         result = tuple(result) if isinstance(result, (list, tuple)) else (result,)
         if len(result) != len(state):
             raise ValueError(f"body must return {len(state)} loop variables, not {len(result)}.")
+        if not in_dynamic_mode() and len(trees.leaves(result)) != len(trees.leaves(state)):
+            raise ValueError("body must not add to a list or a dict of loop_vars, or take from it.")
         return result
 
     final = loop(lambda state: as_condition(call_user_code(cond, *state)), step, tuple(loop_vars))

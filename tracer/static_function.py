@@ -56,6 +56,12 @@ class StaticFunction(trust.Converted):
             return name
         return StaticFunction, (self._function, self._input_spec, self._runner.full_graph)
 
+    def train(self) -> None:
+        """Take a hint that gradients will be wanted. Each call finds that out for itself."""
+
+    def eval(self) -> None:
+        """Take the opposite hint. As in Paddle, it leaves dropout and its like as they are."""
+
     @property
     def dygraph_function(self) -> Any:
         """The function as it was before conversion."""

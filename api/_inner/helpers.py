@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import sys
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from oarlock.amp import is_autocast_enabled as amp_state
 
 __all__ = [
     "_get_unique_endpoints", "_is_numpy_image", "_is_parallel_ctx_initialized", "_is_pil_image",
-    "_is_tensor_image", "amp_state", "logger",
+    "_is_tensor_image", "amp_state", "assert_same_structure", "logger",
 ]  # fmt: skip
 
 _is_parallel_ctx_initialized = distributed.is_initialized
@@ -35,3 +36,20 @@ def _is_numpy_image(image: object) -> bool:
 
 def _is_tensor_image(image: object) -> bool:
     return isinstance(image, Tensor)
+
+
+def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True) -> None:
+    """Raise unless two nests have their leaves in the same places, and containers of one type."""
+    first, second = _places(nest1), _places(nest2)
+    if first != second:
+        raise ValueError("The structures differ. They must nest alike, with the same keys.")
+    if check_types and first is not None and type(nest1) is not type(nest2):
+        raise TypeError(f"One has a {type(nest1).__name__} for a {type(nest2).__name__}.")
+    for place in first or ():
+        assert_same_structure(nest1[place], nest2[place], check_types)
+
+
+def _places(nest: Any) -> set[Any] | None:
+    if isinstance(nest, (list, tuple)):
+        return set(range(len(nest)))
+    return set(nest) if isinstance(nest, dict) else None

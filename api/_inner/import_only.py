@@ -42,7 +42,6 @@ NAMES: dict[str, str] = {
         ReduceScatterOp RowSequenceParallelLinear ScatterOp mark_as_sequence_parallel_parameter""",
     "incubate.nn.functional": """fused_bias_act fused_layer_norm fused_moe fused_rms_norm
         masked_multihead_attention variable_length_memory_efficient_attention""",
-    "incubate.optimizer": "LBFGS",
     "io.dataloader.dataloader_iter": "_DataLoaderIterBase",
     "nn.quant": "weight_dequantize weight_only_linear weight_quantize",
     "nn.quant.format": "ConvertibleQuantedLayer",

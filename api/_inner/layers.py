@@ -12,6 +12,7 @@ __all__ = [
     "_BatchNormBase",
     "_convert_attention_mask",
     "_convert_param_attr_to_list",
+    "embedding_renorm_",
     "flash_attention",
 ]
 
@@ -26,6 +27,12 @@ def _convert_attention_mask(attn_mask: Tensor | None, dtype: Any) -> Tensor | No
 def _convert_param_attr_to_list(param_attr: Any, n: int) -> list[Any]:
     """Return an attribute, or False, for each of `n` parameters."""
     return ParamAttr._to_attr(_attr_of_each(param_attr, n))
+
+
+def embedding_renorm_(x: Tensor, weight: Tensor, max_norm: float, norm_type: float = 2.0) -> Tensor:
+    """Scale the rows of `weight` that `x` names down to `max_norm`, in place, and return it."""
+    nn.functional.embedding(x, weight, max_norm=max_norm, norm_type=norm_type)
+    return weight
 
 
 def flash_attention(

@@ -48,7 +48,8 @@ def seed(seed: int) -> None:
 
 def _start_of(seed: int) -> int:
     # Scrambled, so that neighbouring seeds do not give one stream shifted by a draw.
-    return int(KERNELS[p.random_bits](np, np.array([int(seed) % 2**64], np.uint64))[0])
+    # The scrambling leaves 0 as it is, and the draw at 0 is 0, so that seed starts one later.
+    return int(KERNELS[p.random_bits](np, np.array([int(seed) % 2**64], np.uint64))[0]) or 1
 
 
 def random_bits(shape: Sequence[Size], device: Device | None = None, seed: int = 0) -> Tensor:

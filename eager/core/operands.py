@@ -13,7 +13,7 @@ from oarlock.eager.core.modes import defaults, mode
 from oarlock.eager.core.tensor import Tensor
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.dtypes import KIND_RANK, DType
-from oarlock.ir.errors import locate, user_line
+from oarlock.ir.errors import AxisError, locate, user_line
 from oarlock.ir.sizes import Dim, Shape, Size
 
 __tracer_trusts__ = True
@@ -85,7 +85,7 @@ def as_axis(axis: Any, ndim: int) -> int:
             f"Axis {axis} is out of range for a tensor with {ndim} axes. "
             f"It must lie in [{-count}, {count})."
         )
-        raise locate(ValueError(message), user_line())
+        raise locate(AxisError(message), user_line())
     return axis % count
 
 
@@ -109,10 +109,14 @@ def as_size(value: Any) -> Size:
     if isinstance(value, numbers.GraphNumber):
         value = value.tensor
     if isinstance(value, Tensor) and mode.recorder is not None and value.dtype.kind == "int":
+        if mode.recorder.known_array(value) is not None:
+            return int(value)
         size = Dim.fresh()
         number = basic.cast(basic.reshape(value, ()), dtypes.int64)
         dispatch.apply(p.read_size, number, new_sizes=(size,))
         return size
+    if isinstance(value, Tensor) and value.dtype.kind == "bool":
+        raise locate(TypeError("A size must be an integer, not a bool tensor."), user_line())
     return operator.index(value)
 
 

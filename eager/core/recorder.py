@@ -60,6 +60,10 @@ class Recorder:
         """Return the error for a request, such as ``float()``, that needs a tensor's data."""
         return TraceError(f"{request} has no place in a pure function of tensors.")
 
+    def known_array(self, x: Tensor) -> Any:
+        """Return the array of a recorded tensor that is the same in every run; or else None."""
+        return None
+
     def forbid(self, action: str) -> None:
         """Raise, if the recording is meant to repeat everything that Python does."""
         raise self.needs_data(action)

@@ -82,6 +82,8 @@ class Tensor(AddedMethods):
         """Return the array, on its device, for a request such as ``float()``."""
         if isinstance(self._storage.data, Value):
             recorder = mode.recorder
+            if recorder and (known := recorder.known_array(self)) is not None:
+                return known
             raise recorder.needs_data(request) if recorder else recorded_value_error()
         with ModeContext("recorder", None):
             return cast(Array, self._read())

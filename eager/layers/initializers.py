@@ -65,13 +65,14 @@ class Constant(Initializer):
 
 
 class Assign(Initializer):
-    """Fills with the values of an array, a list or a tensor of as many elements."""
+    """Fills with the values of an array, a list or a tensor. The parameter takes its shape."""
 
     def __init__(self, value: Any, name: str | None = None) -> None:
         self._value = np.array(value)
 
-    def _values(self, like: Tensor) -> Tensor:
-        return basic.reshape(conversion.as_tensor(self._value, like._device), like.sizes)
+    def forward(self, param: Tensor, block: Any = None) -> None:
+        values = basic.cast(conversion.as_tensor(self._value, param._device), param.dtype)
+        (views.assign if values.sizes == param.sizes else views.become)(param, values)
 
 
 class Uniform(Initializer):

@@ -158,6 +158,8 @@ def new_parameter(
         raise ArgumentError(f"A parameter needs known sizes that are not negative, not {shape}.")
     element = defaults.dtype if dtype is None else dtypes.as_dtype(dtype)
     initializer = attr.initializer or initializers.choose(default_initializer, is_bias, element)
+    if isinstance(initializer, initializers.Assign):
+        sizes = initializer._value.shape
 
     def initial() -> Tensor:
         values = basic.full(sizes, 0, element, device)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+
 from oarlock.eager.core import basic
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.tensor import Tensor
@@ -15,7 +17,7 @@ __all__ = ["channel_shuffle", "pixel_shuffle", "pixel_unshuffle", "temporal_shif
 
 
 def _quotient(what: str, size: Size, divisor: int) -> Size:
-    if divisor < 1 or differ(size % divisor, 0):
+    if operator.index(divisor) < 1 or differ(size % divisor, 0):
         raise ValueError(f"The {what}, {size}, must be a multiple of {divisor}.")
     return size // divisor
 

@@ -12,7 +12,7 @@ from oarlock.eager.core import basic, conversion, numbers, operands
 from oarlock.eager.core.call_errors import ArgumentError
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.marks import takes_changing_numbers
-from oarlock.eager.core.modes import defaults
+from oarlock.eager.core.modes import defaults, mode, no_grad
 from oarlock.eager.core.operands import as_shape, as_size
 from oarlock.eager.core.places import PlaceLike, as_device
 from oarlock.eager.core.tensor import Tensor
@@ -281,6 +281,13 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
         result = conversion.as_tensor(np.array([x]), device)
     else:
         result = conversion.as_tensor(x if conversion.holds_tensors(x) else np.array(x), device)
+    if output is None or not output.is_leaf or output.stop_gradient or not mode.grad_enabled:
+        return write_out(result, output)
+    # Nothing of the old values is left, so a leaf may take new ones, and their history if any.
+    if result.stop_gradient:
+        with no_grad():
+            return write_out(result, output)
+    output.stop_gradient = True
     return write_out(result, output)
 
 

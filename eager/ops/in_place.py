@@ -14,7 +14,6 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops import elementwise, sampling, trigonometry
 from oarlock.eager.ops.arithmetic import select
 from oarlock.eager.ops.public import write_out
-from oarlock.ir import dtypes
 
 __tracer_trusts__ = True
 __all__ = [
@@ -72,10 +71,6 @@ def fill(x: Tensor, values: Tensor) -> Tensor:
     return views.overwrite(x, values)
 
 
-def _uniform_like(x: Tensor) -> Tensor:
-    return sampling.rand_like(x, dtype=dtypes.promote(x.dtype, dtypes.float32))
-
-
 def uniform_(
     x: Tensor, min: Operand = 0.0, max: Operand = 1.0, seed: int = 0, name: str | None = None
 ) -> Tensor:
@@ -97,20 +92,20 @@ def log_normal_(
 
 def bernoulli_(x: Tensor, p: Operand = 0.5, name: str | None = None) -> Tensor:
     """Fill `x` with 1 with probability `p`, and otherwise 0."""
-    return fill(x, _uniform_like(x) < p)
+    return fill(x, sampling.quantiles(x) < p)
 
 
 def exponential_(x: Tensor, lam: Operand = 1.0, name: str | None = None) -> Tensor:
     """Fill `x` with exponential draws of rate `lam`."""
-    return fill(x, -elementwise.log1p(-_uniform_like(x)) / lam)
+    return fill(x, -elementwise.log1p(-sampling.quantiles(x)) / lam)
 
 
 def cauchy_(x: Tensor, loc: Operand = 0, scale: Operand = 1, name: str | None = None) -> Tensor:
     """Fill `x` with Cauchy draws."""
-    return fill(x, trigonometry.tan((_uniform_like(x) - 0.5) * math.pi) * scale + loc)
+    return fill(x, trigonometry.tan((sampling.quantiles(x) - 0.5) * math.pi) * scale + loc)
 
 
 def geometric_(x: Tensor, probs: Operand, name: str | None = None) -> Tensor:
     """Fill `x` with the number of trials up to a first success of probability `probs`."""
     failure = elementwise.log1p(-conversion.as_tensor(probs, x._device))
-    return fill(x, elementwise.floor(elementwise.log1p(-_uniform_like(x)) / failure) + 1)
+    return fill(x, elementwise.floor(elementwise.log1p(-sampling.quantiles(x)) / failure) + 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from oarlock.eager.core import basic
+from oarlock.eager.core.call_errors import ArgumentError
 from oarlock.eager.core.operands import as_axis
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops.helpers import coordinates, filler
@@ -28,6 +29,8 @@ def split_coordinates(
 
     Coordinates of length 0 select the whole of `x`, which then gets a leading axis to select from.
     """
+    if index.dtype.kind != "int":
+        raise ArgumentError(f"The index must be an integer tensor, not {index.dtype.name}.")
     if not index.ndim or index.sizes[-1] > x.ndim:
         raise ValueError(
             "The last dimension of Input(Index)'s shape should be no greater than the rank of x: "

@@ -42,6 +42,14 @@ def _open_uniform(
     return 1 - generator.random_uniform(shape, dtype, device, seed)
 
 
+def quantiles(like: Tensor) -> Tensor:
+    """Return draws from (0, 1), at which the inverse of a distribution function is finite."""
+    dtype = dtypes.promote(like.dtype, dtypes.float32)
+    # A draw of 0 stands for the first step of the grid, so it becomes the middle of that step.
+    least = 2.0**-54 if dtype is dtypes.float64 else 2.0**-25
+    return generator.random_uniform(like.sizes, dtype, like._device).clip(min=least)
+
+
 @loose_sizes(0)
 def rand(
     shape: ShapeLike,

@@ -271,6 +271,8 @@ def roll(x: Tensor, shifts: ShapeLike, axis: Axes | None = None, name: str | Non
 @loose_sizes(1)
 def expand(x: Tensor, shape: ShapeLike, name: str | None = None) -> Tensor:
     """Return `x` repeated to `shape`, in which -1 keeps a size."""
+    if isinstance(shape, int):
+        raise TypeError(f"shape must be a list, a tuple or a tensor, such as [{shape}].")
     wanted = as_shape(shape)
     extra = len(wanted) - x.ndim
     return basic.broadcast(

@@ -115,14 +115,13 @@ def _exact(x: Tensor) -> Tensor:
 
 def standard_gamma(x: Tensor, name: str | None = None) -> Tensor:
     """Return draws from the gamma distributions of shapes `x`."""
-    return basic.cast(
-        call_special("gammaincinv", _exact(x), sampling.rand_like(_exact(x))), x.dtype
-    )
+    exact = _exact(x)
+    return basic.cast(call_special("gammaincinv", exact, sampling.quantiles(exact)), x.dtype)
 
 
 def _draw_counts(like: Tensor, chance_of_at_least: Callable[[Tensor], Tensor]) -> Tensor:
     """Return draws of a count, found bit by bit from its tail probabilities."""
-    draws, count = sampling.rand_like(like), basic.full_like(like, 0)
+    draws, count = sampling.quantiles(like), basic.full_like(like, 0)
     for step in reversed(doublings(2**40)):
         count = select(chance_of_at_least(count + step) > draws, count + step, count)
     return count

@@ -134,7 +134,9 @@ def find_model(path: FilePath) -> str:
     own = access.file_name(path, SUFFIX)
     prefix = given.removesuffix(".pdiparams")
     theirs = [prefix + suffix for suffix in exports.SUFFIXES]
-    candidates = (own, *[given] * (given == prefix), *theirs, given, f"{given}.pdparams")
+    candidates = [own, *[given] * (given == prefix), *theirs, given, f"{given}.pdparams"]
+    # A script that saves a model goes on to name the file that Paddle would have written.
+    candidates += [given.removesuffix(suffix) + SUFFIX for suffix in exports.SUFFIXES]
     return next((name for name in candidates if os.path.isfile(name)), own)
 
 

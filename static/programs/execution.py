@@ -32,6 +32,7 @@ from oarlock.static.programs.program import (
     default_main_program,
 )
 from oarlock.static.programs.scope import Scope, global_scope
+from oarlock.static.transforms.vjp import hiding
 
 __tracer_trusts__ = True
 
@@ -55,11 +56,12 @@ class Executor:
         scope: Scope | None = None,
         return_numpy: bool = True,
         use_program_cache: bool = False,
+        use_prune: bool = False,
     ) -> list[Any]:
         """Run what the fetches and the updates of `program` need, and return the fetches.
 
         `fetch_list` holds variables or their names. The results are NumPy arrays, or tensors if
-        `return_numpy` is false. The `..._name` and `use_program_cache` arguments are hints.
+        `return_numpy` is false. The `..._name` and `use_...` arguments are hints, as in Paddle 3.
         """
         program = default_main_program() if program is None else program
         if not isinstance(program, Program):
@@ -106,11 +108,19 @@ def _fetched_value(recorder: ProgramRecorder, fetch: Any) -> Value:
     return recorder.visible(handles.read(fetch), handles.device(fetch))
 
 
-def program_graph(recorder: ProgramRecorder, fetches: Sequence[Any]) -> Graph:
-    """Return the part of a program that `fetches`, its updates and its initial values need."""
+def program_graph(
+    recorder: ProgramRecorder, fetches: Sequence[Any], cuts: Sequence[Value] = ()
+) -> Graph:
+    """Return the part of a program that `fetches`, its updates and its initial values need.
+
+    `cuts` are results of nodes, which become inputs instead.
+    """
     with activated(recorder):
         outputs = [_fetched_value(recorder, fetch) for fetch in fetches]
         graph = recorder.graph([*outputs, *recorder.initial_values.values()])
+    if cuts:
+        nodes = [hiding(node, cuts) for node in graph.nodes]
+        graph = Graph([*graph.inputs, *cuts], nodes, graph.outputs, graph.updates)
     graph = eliminate_dead_code(bind_flag(graph, TRAINING, recorder.is_training), keep_checks=False)
     used = used_values(graph).union(graph.updates)
     symbols = frozenset().union(*(node.symbols for node in graph.nodes))

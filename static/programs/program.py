@@ -16,11 +16,14 @@ from oarlock.eager.core.recorder import Recorder, Step
 from oarlock.eager.core.storage import Data, Storage
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers.parameter import Parameter
-from oarlock.executor.devices import CPU, Device
+from oarlock.executor.devices import CPU, Array, Device
+from oarlock.executor.interpreter import Interpreter
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.errors import TraceError, locate, user_line
 from oarlock.ir.graph import Graph, Literal, TensorType, Value
+from oarlock.ir.passes.dead_code import trimmed
 from oarlock.ir.sizes import Dim
+from oarlock.ir.specialise import specialise
 from oarlock.static.control_flow.branching import FLAG, branch
 from oarlock.static.control_flow.scanning import scan_in_graph
 from oarlock.static.programs.scope import Scope, global_scope
@@ -219,6 +222,17 @@ class ProgramRecorder(GraphRecorder):
             f"{request} needs the tensor's data, and a variable of a Program has none.",
             "Fetch it with Executor.run(); to branch or loop, use static.nn.cond or while_loop.",
         )
+
+    def known_array(self, x: Tensor) -> Array | None:
+        # A loop's first trip starts from constants that its later ones do not.
+        if len(self.scopes) > 1:
+            return None
+        device = handles.device(x)
+        value = self.visible(handles.read(x), device)
+        graph = trimmed(Graph(self.inputs, self.scopes[0].nodes, [value]), keep_checks=False)
+        if graph.inputs or not graph.has_known_sizes:
+            return None
+        return Interpreter(specialise(graph, {}), device)([])[0]
 
     def forbid(self, action: str) -> None:
         pass

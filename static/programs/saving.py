@@ -18,13 +18,14 @@ from oarlock.executor.devices import CPU
 from oarlock.ir.files import access, models, pickles
 from oarlock.ir.files.access import FilePath
 from oarlock.ir.files.models import Computation, SavedModel, TensorSlot, Weight
-from oarlock.ir.graph import Graph
+from oarlock.ir.graph import Graph, Value, symbols_in
 from oarlock.ir.sizes import Dim
 from oarlock.static.control_flow.replaying import call_model
 from oarlock.static.programs.execution import program_graph
 from oarlock.static.programs.program import (
     RANDOM_COUNTER,
     Program,
+    ProgramRecorder,
     State,
     activated,
     data,
@@ -101,6 +102,19 @@ def _states(program: Program) -> dict[str, State]:
     return {str(state.name): state for state in program._recorder.states}
 
 
+def _fed_value(recorder: ProgramRecorder, x: Tensor) -> Value:
+    if x.name in recorder.feeds:
+        return recorder.feeds[x.name]
+    value = recorder.visible(handles.read(x), handles.device(x))
+    if value in recorder.inputs or symbols_in(value.type):
+        raise ValueError(
+            f"{x.name!r} cannot be fed. feed_vars takes variables of static.data(), and computed "
+            "ones whose sizes are all known."
+        )
+    value.name = x.name
+    return value
+
+
 def save_inference_model(
     path_prefix: FilePath,
     feed_vars: Tensors,
@@ -117,10 +131,10 @@ def save_inference_model(
     """
     forbid_tracing("save_inference_model()")
     recorder = (program or default_main_program()).clone(for_test=True)._recorder
-    if unknown := [x.name for x in as_list(feed_vars) if x.name not in recorder.feeds]:
-        raise ValueError(f"feed_vars takes variables of static.data(), and {unknown} are none.")
-    inputs = [recorder.feeds[x.name] for x in as_list(feed_vars)]
-    graph = program_graph(recorder, as_list(fetch_vars))
+    with activated(recorder):
+        inputs = [_fed_value(recorder, x) for x in as_list(feed_vars)]
+    cuts = [value for value in inputs if value not in recorder.inputs]
+    graph = program_graph(recorder, as_list(fetch_vars), cuts)
     states = [value for value in graph.inputs if isinstance(value, State)]
     given = [*inputs, *states, RANDOM_COUNTER]
     if unfed := [value.name for value in graph.inputs if value not in given]:

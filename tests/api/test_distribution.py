@@ -134,7 +134,7 @@ def test_categorical():
 
 @pytest.mark.parametrize("method", ["onion", "cvine"])
 def test_correlations(method):
-    factors = D.LKJCholesky(4, T(1.5), method).sample([2000])
+    factors = D.LKJCholesky(4, T(1.5), method).sample([4000])
     matrices = (factors @ factors.mT).numpy()
     close(T(matrices.diagonal(0, 1, 2)), 1)
     # Each correlation has this distribution.

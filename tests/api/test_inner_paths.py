@@ -180,3 +180,30 @@ def test_questions_about_devices():
     for peak in (device.cuda.max_memory_allocated, device.cuda.max_memory_reserved):
         with pytest.raises(ValueError, match="asks about a GPU"):
             peak("cpu")
+
+
+def test_a_missing_name_keeps_to_the_rules_of_import():
+    assert __import__("oarlock.utils", fromlist=["absent"]) is utils
+    with pytest.raises(ImportError, match="does not have paddle.utils.absent") as caught:
+        from oarlock.utils import absent  # noqa: F401
+    assert caught.value.name == "oarlock.utils.absent" and not hasattr(utils, "absent")
+
+
+def test_tensor_arrays_are_lists():
+    t, (x, y) = paddle.tensor, tensor(2, 3)
+    first, second = paddle.arange(2)
+    array = t.array_write(x, second, t.array_write(x, first, t.create_array("float32")))
+    assert t.array_write(y, first, array) is array and t.array_length(array) == 2
+    assert t.array_read(array, first) is y and t.array_read(array, second) is x
+    with pytest.raises(IndexError, match="length 0"):
+        t.array_write(x, second)
+
+
+def test_small_private_helpers():
+    utils.assert_same_structure({"a": [1, 2]}, {"a": (3, 4)}, check_types=False)
+    for error, other in ((TypeError, {"a": (3, 4)}), (ValueError, {"a": [3]})):
+        with pytest.raises(error):
+            utils.assert_same_structure({"a": [1, 2]}, other)
+    weight = paddle.full([2, 4], 3.0)
+    module("nn.functional.input").embedding_renorm_(paddle.to_tensor([1]), weight, 2.0)
+    assert_same(weight[:, 0], paddle.to_tensor([3.0, 1.0]))

@@ -1,5 +1,7 @@
 """The operations of detectors, against loops, other operations and finite differences."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from function_checks import check_gradients
@@ -185,3 +187,25 @@ def test_files(tmp_path):
     assert bytes(data.tolist()) == (tmp_path / "a.jpg").read_bytes()
     np.testing.assert_allclose(ops.decode_jpeg(data)[:, 0, 0].numpy(), [200, 100, 50], atol=2)
     assert ops.decode_jpeg(data, "gray").shape == [1, 3, 5]
+
+
+@pytest.mark.parametrize("ratio", [-1, 2])
+def test_roi_align_reads_many_boxes_a_few_at_a_time(ratio, monkeypatch):
+    draw = np.random.RandomState(0)
+    corners = draw.uniform(-2, 12, (60, 2))
+    boxes = T(np.hstack([corners, corners + draw.uniform(0, 5, (60, 2)) ** 2]), "float64")
+    x, weights = T(draw.randn(2, 8, 30, 30), stop_gradient=False), T(draw.randn(60, 8, 3, 3))
+
+    def pooled():
+        tracemalloc.start()
+        y = ops.roi_align(x, boxes, T([25, 35]), 3, sampling_ratio=ratio)
+        found = [y, *paddle.grad(y, x, weights)]
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return found, peak
+
+    whole, large = pooled()
+    monkeypatch.setattr(ops.regions, "_MOST_READ", 8000)
+    parts, small = pooled()
+    assert_same(parts, whole)
+    assert ratio > 0 or small < large / 3

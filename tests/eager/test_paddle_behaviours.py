@@ -121,3 +121,56 @@ def test_class_center_sample(samples):
     positions, classes = F.class_center_sample(labels, 9, samples)
     assert classes[:3].tolist() == [2, 4, 7] and positions.tolist() == [2, 0, 2, 1]
     assert len(set(classes.tolist())) == len(classes) == max(samples, 3)
+
+
+@captured
+def test_assign_may_overwrite_a_leaf(convert):
+    kept, replaced, x = (tensor(3, stop_gradient=False) for _ in range(3))
+
+    def step():
+        paddle.assign(paddle.ones([3]), kept)
+        local = replaced.detach().clone()
+        local.stop_gradient = False
+        paddle.assign(x * 3, local)
+        (kept * kept + local * 2).sum().backward()
+        return local.is_leaf
+
+    assert not convert(step)() and kept.is_leaf
+    assert (kept.grad.tolist(), x.grad.tolist()) == ([2] * 3, [6] * 3)
+
+
+def test_a_parameter_takes_the_shape_of_the_values_assigned_to_it():
+    fill = paddle.nn.initializer.Assign(np.ones((2, 2)))
+    with paddle.LazyGuard():
+        lazy = paddle.create_parameter([3], "float32", default_initializer=fill)
+    made, later = (
+        paddle.create_parameter([4], "float32", default_initializer=f) for f in (fill, None)
+    )
+    fill(later)
+    assert lazy.shape == made.shape == later.shape == [2, 2] and later.is_leaf
+    assert later.dtype == paddle.float32 and later.sum() == 4 and not later.stop_gradient
+
+
+@pytest.mark.parametrize(
+    ("error", "mistake"),
+    [
+        (IndexError, lambda x: x.logcumsumexp(axis=4)),
+        (ValueError, lambda x: x.logcumsumexp(axis=4)),
+        (TypeError, lambda x: paddle.gather_nd(x, paddle.ones([9]))),
+        (TypeError, lambda x: x.broadcast_to(1)),
+        (TypeError, lambda x: F.pixel_shuffle(x, 1.5)),
+        (TypeError, lambda x: paddle.full([paddle.to_tensor(True)], 1)),
+        (TypeError, lambda x: paddle.static.nn.while_loop(bool, abs, x)),
+        (AssertionError, lambda x: paddle.vision.ops.distribute_fpn_proposals(x, 2, 2, 4, 224)),
+    ],
+)
+def test_the_class_of_a_mistake(error, mistake):
+    with pytest.raises(error):
+        mistake(tensor(1, 4, 2, 2))
+
+
+def test_the_mode_of_a_converted_function_leaves_its_results_alone():
+    f, x = paddle.jit.to_static(lambda x: x * 2), tensor(2, stop_gradient=False)
+    for switch in (f.eval, f.train):
+        switch()
+        assert paddle.grad(f(x), x)[0].tolist() == [2, 2]

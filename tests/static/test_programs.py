@@ -227,3 +227,32 @@ def test_the_body_of_a_loop_may_write_into_its_lists(run):
     start = [paddle.zeros([1], "int64"), [paddle.zeros([1])]]
     _, totals = static.nn.while_loop(lambda count, _: count < 3, body, start)
     assert run(fetch_list=totals)[0].tolist() == [6]
+
+
+def test_a_variable_made_of_constants_serves_as_an_axis_or_a_size(run):
+    x, one = static.data("x", [2, 3]), paddle.full([], 3, "int64") - 2
+    assert x.sum(one).shape == [2] and paddle.zeros([one + 3]).shape == [4]
+    (found,) = run(feed={"x": values(2, 3)}, fetch_list=[x.max(one)], use_prune=True)
+    np.testing.assert_allclose(found, values(2, 3).max(1))
+    with pytest.raises(paddle.jit.TraceError, match="needs the tensor's data"):
+        x.sum(paddle.randint(0, 2, []))
+
+
+def test_the_counter_of_a_loop_is_no_constant(run):
+    def body(i, total):
+        return i + 1, total + paddle.ones([i]).sum()
+
+    start = [paddle.zeros([], "int64"), paddle.zeros([])]
+    assert run(fetch_list=static.nn.while_loop(lambda i, _: i < 4, body, start))[1] == 6
+    with pytest.raises(ValueError, match="must not add to a list"):
+        static.nn.while_loop(lambda i, _: i < 4, lambda i, xs: (i + 1, [*xs, i]), [start[0], []])
+
+
+def test_an_inference_model_starts_at_any_variable(run, tmp_path):
+    hidden = static.data("x", [2]).exp()
+    static.save_inference_model(tmp_path / "tail", [hidden], [hidden * 2])
+    paddle.disable_static()
+    # By the names that Paddle gives its files.
+    config = paddle.inference.Config(str(tmp_path / "tail.json"), str(tmp_path / "tail.pdiparams"))
+    (found,) = paddle.inference.create_predictor(config).run([paddle.to_tensor([1.0, 3.0])])
+    assert found.tolist() == [2, 6]

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import oarlock as paddle
 from oarlock import Tensor
+from oarlock.eager.core.call_errors import ArgumentError
 from oarlock.eager.nn_ops.arguments import require_choice
 
 __all__ = ["box_coder", "distribute_fpn_proposals", "prior_box"]
@@ -150,6 +151,12 @@ def distribute_fpn_proposals(
 
     Return each level's boxes, where each box is among them all, and each level's `rois_num`.
     """
+    if not 0 < min_level < max_level < 100:
+        raise ArgumentError(
+            f"The levels need 0 < min_level < max_level < 100, but are {min_level} and {max_level}."
+        )
+    if not fpn_rois.is_floating_point():
+        raise TypeError(f"fpn_rois must be floating-point, not {fpn_rois.dtype.name}.")
     side = _area(fpn_rois[:, :2], fpn_rois[:, 2:], int(pixel_offset)).sqrt()
     levels = ((side / refer_scale + 1e-6).log2() + refer_level).floor().clip(min_level, max_level)
     chosen = [levels == level for level in range(min_level, max_level + 1)]

@@ -9,14 +9,20 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 import oarlock as paddle
 from oarlock import Tensor, nn
+from oarlock.eager.core.recorder import is_recording
 from oarlock.eager.nn_ops.arguments import per_axis
+from oarlock.static.transforms.recomputing import recomputed
 from oarlock.vision.ops.boxes import image_numbers, positions
 
 __all__ = ["PSRoIPool", "RoIAlign", "RoIPool", "psroi_pool", "roi_align", "roi_pool"]
 
 _Size = int | Sequence[int]
+# The most elements that eager `roi_align` holds for the taps of its boxes at one time.
+_MOST_READ = 2**22
 
 
 def _axes(x: Tensor, boxes: Tensor, output_size: _Size) -> list[tuple[Tensor, Tensor, int, int]]:
@@ -89,8 +95,33 @@ def roi_align(
         start, side = low * spatial_scale - 0.5 * aligned, (high - low) * spatial_scale
         found.append(_blend(start, side if aligned else side.clip(1), bins, size, sampling_ratio))
     (rows, down), (columns, across) = found
-    values = _read(x, image_numbers(boxes_num, boxes), rows, columns)
-    return _weighted(values, down, across)
+    images = image_numbers(boxes_num, boxes)
+    if not is_recording() and rows.size * columns[:1].size * x.shape[1] > _MOST_READ:
+        return _in_parts(x, images, rows, down, columns, across)
+    return _weighted(_read(x, images, rows, columns), down, across)
+
+
+def _in_parts(
+    x: Tensor, images: Tensor, rows: Tensor, down: Tensor, columns: Tensor, across: Tensor
+) -> Tensor:
+    """Pool a few boxes of like size at a time, and read no tap that none of those weighs."""
+    high, wide = (
+        ((weights != 0).any(1).numpy() * np.arange(1, weights.shape[2] + 1)).max(1, initial=1)
+        for weights in (down, across)
+    )
+    x = x.transpose([0, 2, 3, 1]).contiguous().transpose([0, 3, 1, 2])
+    most_taps = _MOST_READ // (rows.shape[1] * columns.shape[1] * x.shape[1])
+    order, parts, start = np.lexsort((wide, high)), [], 0
+    while start < len(order):
+        rest = order[start:]
+        taps = high[rest] * np.maximum.accumulate(wide[rest]) * np.arange(1, len(rest) + 1)
+        chosen = rest[: max(1, int((taps <= most_taps).sum()))]
+        ys, xs = ((chosen, ..., slice(int(counts[chosen].max()))) for counts in (high, wide))
+        with recomputed():
+            values = _read(x, images[chosen], rows[ys], columns[xs])
+            parts.append(_weighted(values, down[ys], across[xs]))
+        start += len(chosen)
+    return paddle.concat(parts)[np.argsort(order)]
 
 
 def _rounded(x: Tensor) -> Tensor:
