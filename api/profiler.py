@@ -223,7 +223,7 @@ class Profiler:
 class RecordEvent(contextlib.ContextDecorator):
     """Names a stretch of Python for the profiler: a ``with`` block, or a decorated function.
 
-    Put it around a converted function. Inside one, it makes that function run eagerly.
+    Put it around a converted function. Inside one, it splits that function.
     """
 
     def __init__(self, name: str) -> None:

@@ -15,7 +15,7 @@ FOLDERS = """
     ir executor
     eager/core eager/ops eager/autodiff eager/nn_ops eager/layers eager/exports eager
     static/recording static/transforms static/control_flow static/programs static
-    tracer/state tracer/interpreter tracer/replay tracer
+    tracer/state tracer/interpreter tracer/replay tracer/splits tracer
     api
 """.split()
 TENSOR_FIELDS = "storage view type edge stop_gradient new read share array history own_edge device"

@@ -15,6 +15,7 @@ from oarlock.tracer.replay.finishing import Capture, Finisher
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.policy import Policy
 from oarlock.tracer.state.script import Replay
+from oarlock.tracer.state.stops import NeedsValue, Stop
 from oarlock.tracer.state.tensor_inputs import NeedsExactViews
 from oarlock.tracer.state.trace import Args, Kwargs, Trace
 
@@ -24,7 +25,7 @@ _MOST_FRUITLESS_TRACES = 4
 
 
 class Entry(NamedTuple):
-    """One trace: a capture, or the reason why calls that pass its guards run eagerly."""
+    """One trace: a capture, or the reason why calls that pass its guards are split."""
 
     replay: Replay
     cause: str | None  # What had changed since the trace before this one.
@@ -33,6 +34,7 @@ class Entry(NamedTuple):
     # The axes that are symbols, and for each number that is pinned, the line or the reason.
     symbols: Sequence[str] = ()
     pins: Mapping[str, object] = {}
+    stop: Stop = Stop()  # Where the refusal came from.
 
 
 class TraceCache:
@@ -127,23 +129,31 @@ class TraceCache:
             return Entry(capture.replay, cause, capture, None)
         except NeedsExactViews:
             raise
-        except RecursionError:
+        except RecursionError as error:
+            stop = trace.stops.of(error)
             refusal: Exception = trace.refusal(
                 "Calls nest too deeply.",
                 "Make a recursion a loop, or raise sys.setrecursionlimit().",
             )
         except TraceError as error:
+            stop = trace.stops.of(error)
             refusal = (
-                type(error)(*error.args)
+                (TraceError if isinstance(error, NeedsValue) else type(error))(*error.args)
                 if hasattr(error, "line") or isinstance(error, trust.RunEagerly)
                 else trace.refusal(str(error))
             )
         except Exception as error:
+            stop = trace.stops.of(error)
             raised = error.error if isinstance(error, trust.Raised) else error
-            refusal = Interrupted(
-                *trace.refusal(f"The trace ended at {type(raised).__name__}: {raised}").args
-            )
-        return Entry(script.compile_refusal(), cause, None, refusal)
+            refusal = Interrupted(*trace.refusal(f"The trace ended at {_shown(raised)}").args)
+        return Entry(script.compile_refusal(), cause, None, refusal, stop=stop)
+
+
+def _shown(error: BaseException) -> str:
+    try:
+        return f"{type(error).__name__}: {error}"
+    except NeedsValue:  # Its message shows a tensor.
+        return type(error).__name__
 
 
 class Interrupted(TraceError):

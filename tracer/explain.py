@@ -11,7 +11,7 @@ from oarlock.tracer.runner import Runner
 
 
 def report(runner: Runner) -> str:
-    """Return the story of each trace of a function, and of those of its callees."""
+    """Return the story of each trace of a function, and of its pieces and callees."""
     return "\n".join(_lines(runner))
 
 
@@ -21,7 +21,10 @@ def _lines(runner: Runner) -> Iterator[str]:
     for number, entry in enumerate(cache.history, 1):
         cause = f", because {entry.cause} changed" if entry.cause else ""
         if entry.capture is None:
-            yield f"  trace {number}{cause}: runs eagerly"
+            is_split = any(split for (_, at), split in runner.splits.items() if at == entry.stop)
+            line = getattr(entry.stop.expression or entry.stop.statement, "lineno", None)
+            place = "is split in two" if line is None else f"is split at line {line}"
+            yield f"  trace {number}{cause}: {place if is_split else 'runs eagerly'}"
             yield textwrap.indent(str(entry.refusal), "    ")
         else:
             graph = entry.capture.executable.graph
@@ -33,9 +36,11 @@ def _lines(runner: Runner) -> Iterator[str]:
             yield from _sizes(entry)
     if cache.is_full:
         yield f"  No more than {MOST_TRACES} traces are made; other calls run eagerly."
-    for callee in list(runner.callees.values()):
-        if callee.cache.history:
-            yield textwrap.indent(f"calls {report(callee)}", "  ")
+    callees = list(runner.callees.converters.values())
+    for part in runner.parts():
+        if part.cache.history:
+            role = "calls" if part in callees else "the piece of"
+            yield textwrap.indent(f"{role} {report(part)}", "  ")
 
 
 def _sizes(entry: Entry) -> Iterator[str]:

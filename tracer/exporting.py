@@ -36,6 +36,7 @@ from oarlock.tracer.interpreter import calls
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.guards import Source
 from oarlock.tracer.state.input_numbers import InputNumber
+from oarlock.tracer.state.later_values import Later
 from oarlock.tracer.state.policy import Policy
 from oarlock.tracer.state.tensor_inputs import OutsideEdge, TensorInputs
 from oarlock.tracer.state.trace import Trace
@@ -76,7 +77,8 @@ def _capture(
 ) -> SavedModel:
     inputs, arguments = _declare_arguments(target, input_spec)
     likely = match_sizes(inputs, [spec.shape for spec in latest if isinstance(spec, InputSpec)])
-    owner = getattr(getattr(target, "dygraph_function", target), "__self__", target)
+    method = target if inspect.ismethod(target) else getattr(target, "dygraph_function", target)
+    owner = getattr(method, "__self__", target)
     layer = owner if isinstance(owner, Layer) else Layer()
     flags = [(each, each.training) for each in layer.sublayers(include_self=True)]
     failure = "" if for_training else "it was not asked for."
@@ -187,6 +189,9 @@ class _FixedInputs(TensorInputs):
             self._untracked.add(self.memories[handles.storage(tensor)].input)
         return tensor
 
+    def pinned_values(self, x: Tensor) -> Any:
+        return None
+
     def number_input(self, number: InputNumber, device: Device) -> Tensor:
         return basic.full((), number.value, numbers.PYTHON_DTYPES[number.kind], device)
 
@@ -202,6 +207,8 @@ _CUSTOM_GRADIENTS = (
 
 class _ExportTrace(Trace):
     """One call, traced with no guards, in which the graph itself says where gradients stop."""
+
+    is_export = True
 
     def __init__(
         self,
@@ -250,7 +257,7 @@ class _ExportTrace(Trace):
         for x, value in zip(tensors, self._arguments):
             if handles.storage(x).data is not value:
                 self.losses.append(f"The exported model does not change {value.name} in place.")
-        if self.side_effects.replay(lambda item: "None"):
+        if self.side_effects.replay(lambda item: "None") or any(self.journal):
             self.losses.append(
                 "The call prints, or changes Python objects such as attributes, and the exported "
                 "model will not. To keep state between calls, write to a buffer in place."
@@ -266,6 +273,8 @@ class _ExportTrace(Trace):
 
     def _result(self, item: Any) -> Any:
         item = item.value if isinstance(item, InputNumber) else item
+        if isinstance(item, Later):
+            raise self.needs_data("Returning text, a list or an array that is made from a tensor")
         if not isinstance(item, (Tensor, numbers.LateNumber)):
             return _plain(item, "The result of an exported model")
         self._outputs.append(conversion.as_tensor(item))

@@ -46,7 +46,7 @@ class _Forward(trust.Converted):
     """Takes the place of a class's ``forward``, which it gives for all but converted layers."""
 
     def __init__(self, function: Any) -> None:
-        self._function = function
+        self._function = self.__wrapped__ = function  # The second is for `inspect.signature`.
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._function(*args, **kwargs)

@@ -15,6 +15,7 @@ from oarlock.static.input_spec import require_fit
 from oarlock.tracer.replay.finishing import Capture
 from oarlock.tracer.runner import Runner, spec_arguments, switch
 from oarlock.tracer.state import trust
+from oarlock.tracer.tracebacks import hide_tracer
 
 
 class StaticFunction(trust.Converted):
@@ -37,7 +38,11 @@ class StaticFunction(trust.Converted):
             return self._function(*args, **kwargs)
         if self._input_spec is not None:
             require_fit(self._input_spec, spec_arguments(self._function, args, kwargs))
-        return self._runner.run(self._function, args, kwargs)
+        try:
+            return self._runner.run(self._function, args, kwargs)
+        except Exception as error:
+            hide_tracer(error)
+            raise
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -69,9 +74,14 @@ class StaticFunction(trust.Converted):
 
     @property
     def graphs(self) -> list[Graph]:
-        """The graph of each trace so far, oldest first."""
+        """The graph of each trace so far, oldest first; and then those of its pieces."""
         return [capture.executable.graph for capture in self._captures]
 
     @property
     def _captures(self) -> list[Capture]:
-        return [entry.capture for entry in self._runner.cache.history if entry.capture]
+        return _captures(self._runner)
+
+
+def _captures(runner: Runner) -> list[Capture]:
+    own = [entry.capture for entry in runner.cache.history if entry.capture]
+    return own + [capture for part in runner.parts() for capture in _captures(part)]

@@ -79,9 +79,9 @@ def to_static(
 ) -> Any:
     """Convert a function, a method or (in place) a layer. It is also a decorator.
 
-    The result gives the eager values, gradients and effects. What cannot be captured runs eagerly,
-    with one warning; with `full_graph`, it raises `TraceError` instead. Arguments are checked
-    against `input_spec`. `build_strategy` and `backend` are hints, and are ignored.
+    The result gives the eager values, gradients and effects. At a statement that cannot be
+    captured the function is split, with one warning; with `full_graph`, it raises `TraceError`.
+    Arguments are checked against `input_spec`. `build_strategy` and `backend` are ignored hints.
     """
     if function is None:
         return functools.partial(to_static, input_spec=input_spec, full_graph=full_graph)
@@ -100,7 +100,7 @@ def not_to_static(func: _Function) -> _Function: ...
 @overload
 def not_to_static(func: None = None) -> Callable[[_Function], _Function]: ...
 def not_to_static(func: Any = None) -> Any:
-    """Mark a function that runs eagerly, as then does a converted function that calls it.
+    """Mark a function that runs eagerly. A converted caller is split at the call.
 
     As in Paddle, ``full_graph=True`` and `save` trace it nonetheless.
     """

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,10 +38,31 @@ def save(
 
     `input_spec` has an `InputSpec`, an example or a constant for each argument; by default, it is
     the one given to `to_static`, or else the shapes of the calls so far. What cannot be
-    captured whole raises `TraceError`.
+    captured whole raises `TraceError`. Each other method of a layer that was converted with an
+    `input_spec` is written to ``path + ".<name>.oarlock"``, and the loaded layer has it too.
     """
     refuse_options("jit.save()", configs)
-    models.write_model(path, capture_model(layer, input_spec))
+    model = capture_model(layer, input_spec)
+    others = {name: capture_model(getattr(layer, name), None) for name in _other_methods(layer)}
+    model.methods = list(others)
+    for name, other in others.items():
+        models.write_model(_method_file(access.file_name(path, models.SUFFIX), name), other)
+    models.write_model(path, model)
+
+
+def _other_methods(layer: Any) -> list[str]:
+    owners = [*reversed(type(layer).__mro__), layer] if isinstance(layer, Layer) else []
+    members = {name: item for owner in owners for name, item in vars(owner).items()}
+    return [
+        name
+        for name, item in members.items()
+        if isinstance(item, StaticFunction) and item._input_spec is not None
+        if name.isidentifier() and not name.startswith("_") and not hasattr(Layer, name)
+    ]
+
+
+def _method_file(file: str, name: str) -> str:
+    return f"{file.removesuffix(models.SUFFIX)}.{name}{models.SUFFIX}"
 
 
 def load(path: FilePath, **configs: Any) -> TranslatedLayer:
@@ -54,8 +76,12 @@ def load(path: FilePath, **configs: Any) -> TranslatedLayer:
         raise RuntimeError("In static mode, load a model with static.load_inference_model().")
     file = models.find_model(path)
     model = models.read_model(file)
+    others = {name: models.read_model(_method_file(file, name)) for name in model.methods}
     with access.reading(file):
-        return TranslatedLayer(model).eval()
+        layer = TranslatedLayer(model)
+        for name, other in others.items():
+            layer._add_method(name, other)
+        return layer.eval()
 
 
 class TranslatedLayer(Layer):
@@ -82,7 +108,18 @@ class TranslatedLayer(Layer):
         super().__setstate__(state | {"_saved_call": model_function(state["_saved_model"])})
         self._saved_function._runner.input_spec = self._input_spec
 
-    def _add_weight(self, position: int, weight: Weight) -> str:
+    def _add_method(self, name: str, model: SavedModel) -> None:
+        access.require(not hasattr(self, name), f"a layer cannot have a method named {name!r}.")
+        paths = [
+            weight.keys[0]
+            if weight.keys and weight.keys[0] in self._saved_paths
+            else self._add_weight(f"{name}_{position}", weight)
+            for position, weight in enumerate(model.weights)
+        ]
+        method = functools.partial(_replay, self, model_function(model), paths)
+        setattr(self, name, StaticFunction(method, None, full_graph=False))
+
+    def _add_weight(self, position: int | str, weight: Weight) -> str:
         tensor = dispatch.from_array(
             defaults.device.put(weight.array), defaults.device, shared=True
         )
@@ -109,8 +146,11 @@ class TranslatedLayer(Layer):
         return self._saved_function(*inputs)
 
     def _replay(self, *inputs: Any) -> Any:
-        weights = [_member(self, path) for path in self._saved_paths]
-        return self._saved_call(self.training, weights, inputs)
+        return _replay(self, self._saved_call, self._saved_paths, *inputs)
+
+
+def _replay(layer: Layer, call: Any, paths: list[str], *inputs: Any) -> Any:
+    return call(layer.training, [_member(layer, path) for path in paths], inputs)
 
 
 def _names(path: str) -> list[str]:

@@ -170,7 +170,8 @@ def tape_order(
             if item in boundary or item.node in seen:
                 continue
             if item.node is None:
-                item.reach(targets)
+                item.reach(targets)  # A trace may find a history behind it.
+            if item.node is None or item.node in seen:
                 continue
             item.node.prepare(targets, create_graph)
             seen.add(item.node)

@@ -116,7 +116,7 @@ def with_operators(cls: _Class) -> _Class:
 
 @with_operators
 class GraphNumber(LateNumber):
-    """A number that the graph computes, such as a count of a loop's trips."""
+    """A number that the graph computes, such as ``x.item()`` or a count of a loop's trips."""
 
     def __init__(self, tensor: Tensor, python_type: type | None = None) -> None:
         self.tensor = tensor
@@ -128,7 +128,8 @@ class GraphNumber(LateNumber):
         return self._python_type or super().python_type
 
     def as_tensor(self, dtype: DType, device: Device) -> Tensor:
-        return self.tensor.astype(dtype)
+        # A copy, since whoever gets it may change it in place.
+        return basic.copy(self.tensor.astype(dtype))
 
     def _needs_value(self, *_: object) -> Any:
         return self.tensor._number("Using, in Python, a number that depends on a tensor")

@@ -64,6 +64,10 @@ class Recorder:
         """Return the array of a recorded tensor that is the same in every run; or else None."""
         return None
 
+    def pinned_values(self, x: Tensor) -> Any:
+        """Return ``x.tolist()`` if the recording can be made for those values alone, or None."""
+        return None
+
     def forbid(self, action: str) -> None:
         """Raise, if the recording is meant to repeat everything that Python does."""
         raise self.needs_data(action)

@@ -6,12 +6,14 @@ import abc
 import enum
 import itertools
 from collections.abc import Callable, Collection, Container, Hashable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, cast
 
 from oarlock.eager.core.modes import mode
 from oarlock.eager.core.plans import Plan
 from oarlock.eager.core.storage import Data
 from oarlock.executor.devices import Device
+from oarlock.executor.reference.table import debugging
+from oarlock.ir.errors import NotFiniteError, SourceLine, user_line
 from oarlock.ir.graph import Attributes, TensorType
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.specialise import Sizes, substitute, substitute_attributes
@@ -255,6 +257,29 @@ class PrimitiveNode(TapeNode):
         )
 
 
+class _LocatedNode(PrimitiveNode):
+    """While NaNs are looked for: a primitive that names its own line if its gradient has one."""
+
+    __slots__ = ("_line",)
+
+    def __init__(self, node: PrimitiveNode, line: SourceLine | None) -> None:
+        parts = node.edges, node.types, node.kept, node.device
+        super().__init__(node.primitive, node.attributes, *parts)
+        self._line = line
+
+    def backward(
+        self, grads: dict[int, Tensor], results: dict[int, Edge], needed: Sequence[bool]
+    ) -> Sequence[Gradient | None]:
+        try:
+            return super().backward(grads, results, needed)
+        except NotFiniteError as error:
+            error.args = (f"{error}\nThat is in the gradient of {self.primitive}, at {self._line}",)
+            raise
+
+    def translate(self, translation: Translation) -> TapeNode:
+        return _LocatedNode(cast(PrimitiveNode, super().translate(translation)), self._line)
+
+
 class Keeper(Hashable, Protocol):
     """While one is `mode.keeper`, it decides how the values for backward passes are held."""
 
@@ -307,6 +332,8 @@ def note(
     node = PrimitiveNode(primitive, attributes, edges, types, kept, first._storage.device, plan)
     if keeper is not None and (rule.keeps_operands or rule.keeps_results):
         node = keeper.keep(node)
+    elif debugging.check_nan_inf:
+        node = _LocatedNode(node, getattr(mode.recorder, "line", user_line)())
     if len(results) == 1:
         first._edge, first._stop_gradient = Edge(node, 0, first._type), False
     else:

@@ -180,7 +180,8 @@ class Tensor(AddedMethods):
 
     def tolist(self) -> Any:
         """Return the values as nested lists of Python numbers."""
-        return self._on_host("tolist()").tolist()
+        pinned = None if mode.recorder is None else mode.recorder.pinned_values(self)
+        return self._on_host("tolist()").tolist() if pinned is None else pinned
 
     def _number(self, request: str) -> Any:
         array = self._storage.data
@@ -211,6 +212,9 @@ class Tensor(AddedMethods):
     def __index__(self) -> int:
         if self.dtype.kind not in ("int", "bool"):
             raise TypeError(f"A {self.dtype.name} tensor is no integer. Convert it with astype().")
+        pinned = None if mode.recorder is None else mode.recorder.pinned_values(self)
+        if pinned is not None and np.size(pinned) == 1:
+            return np.array(pinned).item()
         return int(self._number("Using a tensor as a Python integer"))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:

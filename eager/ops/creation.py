@@ -277,6 +277,8 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
     device = None if output is None else output._device
     if isinstance(x, Tensor):
         result = basic.copy(x)
+    elif isinstance(x, numbers.GraphNumber) and not issubclass(x.python_type, np.generic):
+        result = basic.copy(basic.reshape(x.tensor, (1,)))
     elif numbers.number_kind(x) and not isinstance(x, (np.generic, numbers.LateNumber)):
         result = conversion.as_tensor(np.array([x]), device)
     else:

@@ -60,6 +60,8 @@ class SavedModel:
     training: Computation | str
     # Only Paddle's exports name their outputs.
     output_names: Sequence[str] = field(default=(), kw_only=True)
+    # The layer's other converted methods, each of which is in a file beside this one.
+    methods: Sequence[str] = field(default=(), kw_only=True)
 
     def __deepcopy__(self, memo: object) -> SavedModel:
         # Nothing changes it, and a copy of a primitive would be another one.
@@ -101,6 +103,8 @@ def write_model(path: FilePath, model: SavedModel) -> None:
     }
     if model.output_names:
         document["output_names"] = list(model.output_names)
+    if model.methods:
+        document["methods"] = list(model.methods)
     training = model.training if isinstance(model.training, str) else computation(model.training)
     if training != document["evaluation"]:
         document["training"] = training
@@ -203,7 +207,11 @@ def _model(document: Data, arrays: dict[str, np.ndarray], version: int) -> Saved
         training = evaluation if training is None else computation(training)
     names = [typed(name, str) for name in document.get("output_names", ())]
     require(len(names) in (0, len(evaluation.graph.outputs)), "it names too few or many outputs.")
-    return SavedModel(inputs, arguments, weights, evaluation, training, output_names=names)
+    methods = [typed(name, str) for name in document.get("methods", ())]
+    require(all(map(str.isidentifier, methods)), "a method's name is no identifier.")
+    return SavedModel(
+        inputs, arguments, weights, evaluation, training, output_names=names, methods=methods
+    )
 
 
 def _tree_data(tree: Any) -> Data:

@@ -115,14 +115,14 @@ def test_what_is_not_saved_is_reported(round_trip):
 
         def forward(self, x):
             self.calls += 1
-            return x * float(x.sum()) if self.training else x
+            return x * [1, 2][int(x.sum())] if self.training else x
 
     with pytest.warns(UserWarning, match="changes Python objects"):
         loaded = round_trip(Counting(), InputSpec([1]))
-    with pytest.raises(NotImplementedError, match=r"(?s)training mode.*float\(\) needs.*eval"):
+    with pytest.raises(NotImplementedError, match=r"(?s)training mode.*needs the tensor.*eval"):
         loaded.train()(paddle.ones([1]))
-    with pytest.raises(jit.TraceError, match=r"(?s)x.item\(\).*needs the tensor's data"):
-        round_trip(lambda x: x.item(), InputSpec([1]))
+    with pytest.raises(jit.TraceError, match=r"(?s)needs the tensor's data"):
+        round_trip(lambda x: x.numpy(), InputSpec([1]))
     with pytest.warns(UserWarning, match="no gradient passes through a PyLayer"):
         assert round_trip(Doubling.apply, InputSpec([1]))(paddle.ones([1])).item() == 2
     with pytest.raises(ValueError, match="needs input_spec"):

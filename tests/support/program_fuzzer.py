@@ -6,7 +6,10 @@ Run many with ``python tests/support/program_fuzzer.py FIRST_SEED COUNT``.
 """
 
 import enum
+import io
+import itertools
 import linecache
+import logging
 import random
 import sys
 import types
@@ -47,6 +50,11 @@ def helper(t, k=2):
         return t * k
     return t - box.scale
 
+def jittered(t):
+    with paddle.no_grad():
+        shift = t.mean() * draws.random()
+    return paddle.sin(t) + shift
+
 def f(x, y, n, flag):
     global COUNT
     a, b, k = x * 1.0, y + box.weight, 1
@@ -63,6 +71,7 @@ class Writer:
         self.changes_size = seed % 2
         # How often a statement is about identity, or about a type that the tracer may not model.
         self.oddness = self.random.choice([0, 0.15, 0.4])
+        self.reads, self.splits = self.random.choice([(0, False), (0.25, False), (0.4, True)])
 
     def pick(self, *options):
         option = self.random.choice(options)
@@ -193,7 +202,44 @@ class Writer:
             "box.note = paddle.to_tensor([array, array])",
         )
 
+    def reading(self):
+        """Return a statement that reads a tensor's data, or gives NumPy work."""
+        t, u = self.name(), self.name()
+        return self.pick(
+            f"box.total += {t}.sum().item() * k",
+            f"{u} = {u} * (float({t}[0]) - 0.25)",
+            f"k += int({t}.sum() > 0) + ({t}.numpy().max() > 0.321).item()",
+            f"{u} = {u} + {t}[int({u}.argmax())]",
+            f"{u} = {u} * 2 if np.isfinite({t}.numpy()).all() and {t}.tolist()[1] > 0.2 else {u}",
+            f"{u} = {u} + paddle.to_tensor({t}.numpy() * 0.5)",
+            f"{u} = {u} + paddle.to_tensor(np.tanh(array[::-1]) * COUNT)",
+            f"{u} = {t}[order] + {u}[np.argsort(array)]",
+            f"box.note = [{t}.tolist(), np.sort({u}.numpy())[1:], round({t}.mean().item(), 3)]",
+            f"box.note = f'{{COUNT}}: {{{t}.sum():.3f}}'",
+            f"print('at', k, f'{{{t}[1].item():+.2f}}', file=stream)",
+            f"stream.write('%d %.2f;' % (COUNT, {t}.max()))",
+            f"logger.warning('%s: %.2f', k, {t}.min())",
+            f"assert {self.condition(0)} or flag, f'{{float({t}[2]):.2f}}'",
+        )
+
+    def splitting(self):
+        """Return a statement that only Python can run."""
+        t, u = self.name(), self.name()
+        return self.pick(
+            "k += next(ticks) % 2",
+            f"{u} = {self.tensor(1)} * draws.random() + {t}",
+            f"box.total += draws.random() * float({t}.sum())",
+            f"{u} = jittered({t}) + {u}",
+            f"{u} = {u} * float(np.unique({t}.numpy())[0])",
+            f"{u} = {u} * [0.5, 2.0, -1.0][int({t}.argmax())]",
+            f"{u} = {t} * 2 if draws.random() < 0.5 else {u}",
+            "log.append(len(stream.getvalue()))",
+            f"box.total += 1 / (next(ticks) % 5) + {t}.sum().item()",
+        )
+
     def simple(self, is_nested):
+        if self.random.random() < self.reads:
+            return self.pick(self.reading, self.reading, self.splitting if self.splits else "pass")
         if self.random.random() < self.oddness:
             return self.pick(*[self.sharing] * 4, self.prying, self.prying, self.foreign)
         local = self.pick("a", "b")
@@ -289,11 +335,14 @@ def load(source, seed, convert):
     linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
     draw = np.random.RandomState(seed).standard_normal
     leaf = lambda: paddle.to_tensor(draw(3), stop_gradient=False)  # noqa: E731
-    box = types.SimpleNamespace(scale=0.7, on=True, weight=leaf(), note=None)
+    box = types.SimpleNamespace(scale=0.7, on=True, total=0.0, weight=leaf(), note=None)
     box.narrow = np.float64(0.1)
     box.buffer, box.last = paddle.to_tensor(draw(3)), paddle.to_tensor(draw(3))
     space = {"__name__": "fuzzed", "paddle": paddle, "box": box, "SCALE": 1.5, "COUNT": 0}
     space |= {"weights": [leaf(), leaf()], "table": {"gain": 2}, "log": [], "array": draw(3)}
+    space |= {"ticks": itertools.count(1), "draws": random.Random(seed), "order": [2, 0, 1]}
+    space |= {"stream": io.StringIO(), "logger": logging.Logger("fuzzed")}
+    space["logger"].addHandler(logging.StreamHandler(space["stream"]))
     exec(compile(source, name, "exec"), space)
     space["f"] = convert(space["f"])
     return space
@@ -310,6 +359,7 @@ def edit(space, choice, length, draw):
         lambda: space["table"].update(gain=0.5),
         lambda: space["table"].pop("e", None),
         lambda: space["array"].fill(0.25),
+        lambda: space["order"].reverse(),
         lambda: box.weight.set_value(draw(length)),
         lambda: setattr(box.weight, "stop_gradient", not box.weight.stop_gradient),
         lambda: box.weight.clear_grad(),
@@ -353,7 +403,7 @@ def observe(space, seed):
         if seed % 2 and choices.random() < 0.8:
             length = choices.choice([0, 1, 2, 3, 4, 4, 5, 5, 6, 7, 9])
             resize(space, length, draw)
-        edit(space, choices.randrange(24), length, draw)
+        edit(space, choices.randrange(25), length, draw)
         leaves = [paddle.to_tensor(draw(length), stop_gradient=not tracked) for _ in range(2)]
         x, y = leaves[0] * 1, leaves[1] * 1
         x, y = choices.choice([(x, y)] * 8 + [(x, x), (x, x[::-1]), (box.buffer, y)])
@@ -373,7 +423,7 @@ def observe(space, seed):
                 (slope,) = paddle.grad(loss, leaves[0], create_graph=True, allow_unused=True)
                 loss = loss if slope is None else loss + (slope * slope).sum()
             loss.backward(retain_graph=True)
-        except (KeyError, AssertionError, IndexError, ValueError) as error:
+        except (KeyError, AssertionError, IndexError, ValueError, ZeroDivisionError) as error:
             results = type(error).__name__
         gradients = [t.grad for t in (*leaves, box.weight, *space["weights"])]
         state = [x, y, box.buffer, box.last, space["COUNT"], space["table"], space["log"]]
@@ -381,6 +431,8 @@ def observe(space, seed):
         state += [
             not isinstance(results, str) and results[0] is results[1],
             box.note,
+            box.total,
+            space["stream"].getvalue(),
             list(space["kept"].values()),
         ]
         seen.append(plain([results, gradients, state, earlier, paddle.rand([1])]))

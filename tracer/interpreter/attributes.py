@@ -16,13 +16,26 @@ from oarlock.eager.core.modes import ModeContext
 from oarlock.eager.core.tensor import Tensor
 from oarlock.ir.errors import is_own_module
 from oarlock.static.recording.slots import MISSING
-from oarlock.tracer.interpreter import direct_calls, polyfills, tensor_attributes
+from oarlock.tracer.interpreter import (
+    direct_calls,
+    later,
+    lookups,
+    polyfills,
+    pure_calls,
+    tensor_attributes,
+)
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.access import CLASS_ATTRIBUTES, ITEMS, MEMBERS
+from oarlock.tracer.state.later_values import Later
 from oarlock.tracer.state.trace import Trace
 from oarlock.tracer.state.trust import Raised
 
-_METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
+_METHODS = (
+    lookups.CACHE,
+    types.FunctionType,
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+)
 # Types written in C whose attributes follow the ordinary protocol.
 _ORDINARY = (object, type, types.ModuleType, types.SimpleNamespace, threading.local)
 _ATTRIBUTE_HOOKS = ("__getattribute__", "__getattr__", "__setattr__", "__delattr__")
@@ -33,6 +46,8 @@ def type_of(item: Any) -> type:
     """Return the type that `item` has in the eager call."""
     if isinstance(item, numbers.LateNumber):
         return item.python_type
+    if isinstance(item, Later):
+        return type(item.example)
     if isinstance(item, trust.Identity):
         return int
     return range if isinstance(item, direct_calls.TensorRange) else type(item)
@@ -77,6 +92,8 @@ def user_method(trace: Trace, item: Any, name: str) -> Any:
 
 def get_attribute(trace: Trace, item: Any, name: str) -> Any:
     """Return ``getattr(item, name)``."""
+    if isinstance(item, Later):
+        return later.attribute(trace, item, name)
     if isinstance(item, (numbers.LateNumber, direct_calls.TensorRange)):
         item = direct_calls.plain(trace, item)
     if trust.is_value(item):
@@ -92,6 +109,11 @@ def get_attribute(trace: Trace, item: Any, name: str) -> Any:
             f"getattr({known.variable}, {name!a})", real, f"{known.path}.{name}"
         )
     if isinstance(item, np.ndarray):
+        member = getattr(np.ndarray, name, None)
+        if type(item) is np.ndarray and isinstance(member, types.MethodDescriptorType):
+            return types.MethodType(member, item)
+        if name in ("T", "real", "imag"):
+            return pure_calls.call(trace, getattr, (item, name), {})
         return getattr(direct_calls.plain(trace, item), name)
     if isinstance(item, types.ModuleType):
         _import_lazily(item, name)
@@ -257,6 +279,7 @@ def set_attribute(trace: Trace, item: Any, name: str, content: Any) -> None:
 
 def store_attribute(trace: Trace, item: Any, name: str, content: Any) -> None:
     """Do what ``object.__setattr__`` or ``object.__delattr__`` does."""
+    item = direct_calls.plain(trace, item) if isinstance(item, Later) else item
     in_class, known = lookup(trace, type(item), name), trace.guards.find(item)
     given = () if content is MISSING else (content,)
     if isinstance(item, Tensor) and known is not None and name == "name":

@@ -4,32 +4,43 @@ from __future__ import annotations
 
 import cmath
 import functools
+import inspect
 import itertools
+import logging
 import math
 import operator
 import sys
 import types
 import typing
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from oarlock.eager.core import basic, numbers, views
+from oarlock.eager.core import basic, call_errors, numbers
+from oarlock.eager.core.modes import ModeContext
 from oarlock.eager.core.numbers import GraphNumber, LateNumber
 from oarlock.eager.core.tensor import Tensor
 from oarlock.ir import dtypes
+from oarlock.ir.errors import locate
 from oarlock.static.recording.slots import MISSING
 from oarlock.tracer.interpreter import (
     attributes,
     classes,
     containers,
     direct_calls,
+    later,
+    lookups,
+    number_functions,
     operators,
+    output,
     polyfills,
+    pure_calls,
 )
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.input_numbers import InputNumber
+from oarlock.tracer.state.later_values import Later, needs_run
 from oarlock.tracer.state.trace import Trace
 from oarlock.tracer.state.trust import Raised
 
@@ -43,7 +54,9 @@ _PURE_NUMPY = """
     amin amax cumsum cumprod concatenate stack reshape transpose clip where argsort argmax argmin
     sort outer dot tile repeat pad round zeros_like ones_like full_like expand_dims squeeze meshgrid
     any all allclose isclose isscalar dtype finfo iinfo float16 float32 float64 int8 int16 int32
-    int64 uint8 bool_
+    int64 uint8 bool_ ravel moveaxis swapaxes flip roll take vstack hstack median percentile
+    nanmean nansum nanmax nanmin count_nonzero array_equal ascontiguousarray shape ndim size copy
+    quantile diff einsum interp searchsorted
 """
 _PURE = {
     id(function)
@@ -92,10 +105,12 @@ def _conversion(function: Any, *methods: str) -> Handler:
         for name in methods if len(args) == 1 and not trust.is_value(args[0]) else ():
             if method := attributes.user_method(trace, args[0], name):
                 return trace.call(method, ())
+        if function in (int, float) and len(args) == 1 and isinstance(args[0], Tensor):
+            args = (later.number(trace, args[0]),)
         if function in (int, operator.index) and len(args) == 1 and not kwargs:
             if isinstance(args[0], LateNumber) and args[0].python_type is int:
                 return args[0]
-        return direct_calls.call_pure(trace, function, args, kwargs)
+        return pure_calls.call(trace, function, args, kwargs)
 
     return handler
 
@@ -145,6 +160,7 @@ _handles(itertools.repeat)(lambda trace, *args: trace.born(itertools.repeat(*arg
 
 @_handles(getattr)
 def _getattr(trace: Trace, item: Any, name: str, default: Any = MISSING) -> Any:
+    name = direct_calls.plain(trace, name)
     try:
         return attributes.get_attribute(trace, item, name)
     except Raised as raised:
@@ -155,14 +171,14 @@ def _getattr(trace: Trace, item: Any, name: str, default: Any = MISSING) -> Any:
 
 @_handles(setattr)
 def _setattr(trace: Trace, item: Any, name: str, content: Any) -> None:
-    attributes.set_attribute(trace, item, name, content)
+    attributes.set_attribute(trace, item, direct_calls.plain(trace, name), content)
 
 
 @_handles(pow)
 def _pow(trace: Trace, base: Any, exp: Any, mod: Any = None) -> Any:
     if mod is None:
         return operators.binary(trace, "pow", base, exp)
-    return direct_calls.call_pure(trace, pow, (base, exp, mod), {})
+    return pure_calls.call(trace, pow, (base, exp, mod), {})
 
 
 @_handles(type)
@@ -183,19 +199,16 @@ def _sum(trace: Trace, iterable: Any, /, start: Any = 0) -> Any:
     kinds = [attributes.type_of(item) for item in items]
     count = next((i for i, kind in enumerate(kinds) if kind not in (bool, int, float)), len(items))
     if count > 2 and float in kinds[:count]:
-        if not any(isinstance(x, LateNumber) and type(x) is not InputNumber for x in items[:count]):
-            total = direct_calls.call_pure(trace, _total, items[:count], {})
+        if not any(isinstance(x, LateNumber) and needs_run(x) for x in items[:count]):
+            total = pure_calls.call(trace, number_functions.total, items[:count], {})
             items = (total, *items[count:])
     return trace.call_polyfill(polyfills.sum, items[1:], items[0])
-
-
-def _total(start: Any, *items: Any) -> Any:
-    return sum(items, start)
 
 
 @_handles(id)
 def _id(trace: Trace, item: Any) -> int | trust.Identity:
     trace.require_identity(item, "id()")
+    item = direct_calls.plain(trace, item) if isinstance(item, Later) else item
     known = trace.guards.find(item)
     if known is None:
         return trace.identities.setdefault(id(item), trust.Identity(item))
@@ -206,9 +219,9 @@ def _id(trace: Trace, item: Any) -> int | trust.Identity:
 def _format(trace: Trace, item: Any, spec: str = "") -> Any:
     if method := attributes.user_method(trace, item, "__format__"):
         return trace.call(method, (spec,))
-    if not spec and type(item).__format__ is object.__format__:
+    if not spec and attributes.type_of(item).__format__ is object.__format__:
         return trace.call(str, (item,))
-    return direct_calls.call_pure(trace, format, (item, spec), {})
+    return pure_calls.call(trace, format, (item, spec), {})
 
 
 def _extreme(function: Any) -> Handler:
@@ -217,7 +230,7 @@ def _extreme(function: Any) -> Handler:
             type(x) if isinstance(x, GraphNumber) else attributes.type_of(x) for x in args
         }
         if len(args) > 1 and not kwargs and kinds_given in ({int}, {float}):
-            return direct_calls.call_pure(trace, function, args, {})
+            return pure_calls.call(trace, function, args, {})
         return trace.call_polyfill(getattr(polyfills, function.__name__), *args, **kwargs)
 
     return handler
@@ -243,6 +256,8 @@ def counted_range(trace: Trace, *args: Any, pins: bool) -> range | direct_calls.
 
 
 def _integer(trace: Trace, item: Any) -> Any:
+    if isinstance(item, Later) and numbers.number_kind(item.example) == "int":
+        return later.simplified(trace, trace.call(int, (item,)))
     if isinstance(item, Tensor) and item.dtype.kind == "int":
         return GraphNumber(basic.cast(basic.reshape(item.clone(), ()), dtypes.int64))
     return trace.call(operator.index, (item,))
@@ -272,26 +287,33 @@ def _partial(trace: Trace, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return trace.born(functools.partial(target, *args, **kwargs))
 
 
-@_handles(print)
-def _print(trace: Trace, *args: Any, **options: Any) -> None:
-    def as_it_is_now(item: Any) -> Any:
-        if isinstance(item, Tensor):
-            copy = views.snapshot(item)
-            copy.__class__ = type(item)
-            return copy
-        if isinstance(item, LateNumber):
-            return item
-        copy = direct_calls.rebuilt(trace, item, as_it_is_now)
-        return direct_calls.plain(trace, item) if copy is None else copy
-
-    file = options.pop("file", None)
-    if file is None:
-        file = trace.side_effects.written(vars(sys), "stdout")
-    if file is not sys.stdout and trust.is_user_function(getattr(type(file), "write", None)):
-        raise trace.refusal("print() writes to an object whose write() is Python code.")
-    shown = [trace.call(str, (x,)) if _shows_itself(trace, x) else as_it_is_now(x) for x in args]
-    trace.side_effects.print(tuple(shown), direct_calls.plain(trace, options) | {"file": file})
+@_handles(call_errors.explain_layer_call)
+def _explain(trace: Trace, error: Exception, *details: Any) -> Exception:
+    # The caller may catch it, as one does that tries a keyword on each of its blocks.
+    name, settings, forward, inputs, kwargs = details
+    given = (forward, inputs, trace.side_effects.contents(kwargs))
+    error = locate(error, trace.line())
+    with ModeContext("recorder", None):
+        return call_errors.explain_layer_call(
+            error, name, direct_calls.plain(trace, settings), *given
+        )
 
 
-def _shows_itself(trace: Trace, item: Any) -> bool:
-    return any(attributes.user_method(trace, item, name) for name in ("__str__", "__repr__"))
+@_handles(Tensor.item)
+def _item(trace: Trace, x: Tensor, *index: Any) -> Any:
+    if index:
+        return trace.call(np.ndarray.item, (later.read(trace, Tensor.numpy, x), *index))
+    return later.number(trace, x)
+
+
+_handles(Tensor.numpy)(lambda trace, x, force=True: later.read(trace, Tensor.numpy, x))
+_handles(Tensor.tolist)(lambda trace, x: later.read(trace, Tensor.tolist, x))
+_handles(Tensor.__float__)(lambda trace, x: trace.call(float, (later.number(trace, x),)))
+_handles(Tensor.__int__)(lambda trace, x: trace.call(int, (later.number(trace, x),)))
+_handles(inspect.signature)(functools.partial(lookups.call, inspect.signature))
+_handles(print)(output.print_)
+_handles(warnings.warn)(output.warn)
+for _function in output.LOGGERS:
+    _handles(_function)(functools.partial(output.log, _function))
+for _function in (logging.getLogger, logging.Logger.isEnabledFor):
+    _handles(_function)(functools.partial(output.ask, _function))

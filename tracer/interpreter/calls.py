@@ -7,6 +7,7 @@ import enum
 import functools
 import inspect
 import itertools
+import operator
 import types
 from typing import Any
 
@@ -22,17 +23,24 @@ from oarlock.tracer.interpreter import (
     containers,
     direct_calls,
     growing_lists,
+    later,
+    lookups,
+    output,
     polyfills,
+    pure_calls,
+    sources,
     statements,
 )
 from oarlock.tracer.interpreter.definitions import definition_of
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.access import ITEMS
+from oarlock.tracer.state.later_values import NEEDS_VALUE, Later
 from oarlock.tracer.state.trace import Args, Kwargs, Trace
 
 # The code of the functions marked `not_to_static`.
 EAGER_CODE: set[types.CodeType] = set()
 _ARRAY_MUTATORS = ("fill", "sort", "partition", "put", "resize", "setflags", "tofile", "dump")
+_PROXY_METHODS = "get keys values items copy __getitem__ __contains__ __len__ __iter__".split()
 
 
 def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs | None = None) -> Any:
@@ -48,17 +56,21 @@ def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs | None = None) 
     if isinstance(function, direct_calls.Followed):
         return call(trace, function.function, args, kwargs)
     if handler := builtins.HANDLERS.get(id(function)):
+        if isinstance(function, types.FunctionType) and trace.is_outside(function):
+            trace.guards.constant(function, function.__name__)
         return handler(trace, *args, **kwargs)
     if builtins.is_pure(function) and "out" not in kwargs:
         if isinstance(function, np.ufunc) and len(args) > function.nin:
             raise unknown_call(trace, function)
-        return direct_calls.call_pure(trace, function, args, kwargs)
+        return pure_calls.call(trace, function, args, kwargs)
     if is_trusted(function):
         if (result := growing_lists.call_library(trace, function, args, kwargs)) is not MISSING:
             return result
         return direct_calls.call_library(trace, function, args, kwargs)
     if isinstance(function, types.FunctionType):
         return _follow(trace, function, args, kwargs)
+    if isinstance(function, lookups.CACHE):
+        return lookups.call(function, trace, *args, **kwargs)
     if isinstance(function, trust.Converted):
         return call(trace, attributes.get_attribute(trace, function, "_function"), args, kwargs)
     if isinstance(function, (types.MethodDescriptorType, types.WrapperDescriptorType)) and args:
@@ -70,7 +82,7 @@ def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs | None = None) 
             raise trace.refusal(
                 f"{function.__name__}() may call _missing_, out of the tracer's sight."
             )
-        return direct_calls.call_pure(trace, function, args, kwargs)
+        return pure_calls.call(trace, function, args, kwargs)
     if method := attributes.user_method(trace, function, "__call__"):
         return call(trace, method, args, kwargs)
     if isinstance(function, type):
@@ -144,13 +156,15 @@ def _bind_arguments(
     for position, name in enumerate(names):
         if name not in bound:
             bound[name] = _default(trace, function, position - count if position < count else name)
+    extra = args[count:]
     is_wrong = is_repeated or any(item is MISSING for item in bound.values())
     if code.co_flags & inspect.CO_VARARGS:
-        bound[next(extras)], args = args[count:], ()
+        bound[next(extras)], extra = args[count:], ()
     if code.co_flags & inspect.CO_VARKEYWORDS:
         bound[next(extras)], unknown = trace.born(unknown), {}
-    if is_wrong or len(args) > count or unknown:
-        raise TypeError(f"{function.__qualname__}() was called with the wrong arguments.")
+    if is_wrong or extra or unknown:
+        # Python raises before the function's first line, in its own words.
+        direct_calls.faithfully(function, *args, **kwargs)
     return bound
 
 
@@ -185,10 +199,7 @@ def _call_generated(trace: Trace, function: types.FunctionType, arguments: Kwarg
         owners = [cls for cls in type(first).__mro__ if vars(cls).get("__init__") is function]
         if owners and dataclasses.is_dataclass(owners[0]):
             return _initialise_dataclass(trace, owners[0], first, arguments)
-    raise trace.refusal(
-        f"The source of {function.__qualname__}() is missing, or was changed after it was loaded.",
-        "Define it in a file or a notebook cell, and load it again after an edit.",
-    )
+    raise trace.refusal(*sources.why_missing(function))
 
 
 def _initialise_dataclass(trace: Trace, cls: Any, instance: Any, arguments: Kwargs) -> None:
@@ -258,10 +269,19 @@ def _bound_native(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> An
 
 def _native_method(trace: Trace, method: Any, owner: Any, args: Args, kwargs: Kwargs) -> Any:
     base, name = method.__objclass__, method.__name__
+    if isinstance(owner, Later):
+        return _later_method(trace, method, owner, args, kwargs)
     if name in ("__setattr__", "__delattr__"):
-        return attributes.store_attribute(trace, owner, args[0], (*args, MISSING)[1])
+        key = direct_calls.plain(trace, args[0])
+        return attributes.store_attribute(trace, owner, key, (*args, MISSING)[1])
     if name == "__getattribute__":
-        return attributes.find_attribute(trace, owner, *args)
+        return attributes.find_attribute(trace, owner, *direct_calls.plain(trace, args))
+    if (mapping := trace.guards.behind_proxy(owner)) is not None and name in _PROXY_METHODS:
+        return call(trace, attributes.get_attribute(trace, mapping, name), args, kwargs)
+    if isinstance(owner, output.TEXT_FILES) and name in ("write", "flush") and not kwargs:
+        return output.write(trace, method, owner, *args)
+    if isinstance(owner, np.ndarray) and name == "__getitem__":
+        return pure_calls.call(trace, operator.getitem, (owner, *args), kwargs)
     if base in containers.TYPES:
         return containers.call_method(trace, name, owner, args, kwargs)
     if name == "__init__" and not trace.is_outside(owner):
@@ -282,10 +302,27 @@ def _native_method(trace: Trace, method: Any, owner: Any, args: Args, kwargs: Kw
             raise trace.refusal(
                 "A NumPy array is changed in place.", "Do that outside the function."
             )
+        if not is_reading:
+            given, named = direct_calls.plain(trace, (args, kwargs))
+            return direct_calls.faithfully(method, owner, *given, **named)
     if isinstance(owner, str) and name == "join":
         args = (list(containers.iterate(trace, args[0])),)
     is_union = isinstance(owner, (type, types.UnionType)) and name in ("__or__", "__ror__")
     is_plain = isinstance(owner, (np.ndarray, enum.Enum, *trust.DICT_VIEWS))
     if is_plain or is_union or trust.is_value(owner):
-        return direct_calls.call_pure(trace, method, (owner, *args), kwargs)
+        return pure_calls.call(trace, method, (owner, *args), kwargs)
     raise unknown_call(trace, method)
+
+
+def _later_method(trace: Trace, method: Any, owner: Later, args: Args, kwargs: Kwargs) -> Any:
+    name, is_text = method.__name__, isinstance(owner.example, str)
+    if name == "__len__" and not is_text:
+        return later.length(trace, owner)
+    if name == "__iter__":
+        return containers.iterate(trace, owner)
+    is_special = name.startswith("__") and name not in ("__getitem__", "__contains__", "__len__")
+    is_writing = name in _ARRAY_MUTATORS or "out" in kwargs or name in containers.MUTATORS
+    if not is_text and (is_special or is_writing):
+        raise trace.needs_data(NEEDS_VALUE)
+    function = operator.getitem if name == "__getitem__" else method
+    return pure_calls.call(trace, function, (owner, *args), kwargs)

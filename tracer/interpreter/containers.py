@@ -12,22 +12,23 @@ import numpy as np
 from oarlock.eager.core import numbers
 from oarlock.eager.core.tensor import Tensor
 from oarlock.static.recording.slots import MISSING
-from oarlock.tracer.interpreter import attributes, direct_calls, growing_lists, polyfills
+from oarlock.tracer.interpreter import attributes, direct_calls, growing_lists, later, polyfills
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.access import ITEMS
+from oarlock.tracer.state.later_values import Later
 from oarlock.tracer.state.trace import Trace
 from oarlock.tracer.state.trust import Raised
 
 TYPES = (tuple, frozenset, dict, OrderedDict, defaultdict, *trust.SEQUENCES)
 
-_MUTATORS = frozenset(
+MUTATORS = frozenset(
     "append appendleft extend extendleft insert pop popleft clear reverse rotate add discard "
     "remove update difference_update intersection_update symmetric_difference_update "
     "__init__ __setitem__ __delitem__ __iadd__ __imul__ __ior__ __iand__ __isub__ __ixor__".split()
 )
 _TAKE_ITERABLES = frozenset("extend extendleft __init__ __iadd__".split())
 # These move items without looking at them.
-_STRUCTURAL = _MUTATORS | frozenset(
+_STRUCTURAL = MUTATORS | frozenset(
     "copy __copy__ keys values items __len__ __iter__ __reversed__ __getitem__ __add__ __mul__ "
     "__rmul__".split()
 )
@@ -35,6 +36,8 @@ _STRUCTURAL = _MUTATORS | frozenset(
 
 def iterate(trace: Trace, item: Any) -> Iterator[Any]:
     """Return a native iterator over the items as traced code sees them."""
+    if isinstance(item, Later):
+        return trace.born(later.items(trace, item))
     if method := attributes.user_method(trace, item, "__iter__"):
         item = trace.call(method, ())
     if attributes.user_method(trace, item, "__next__"):
@@ -46,6 +49,9 @@ def iterate(trace: Trace, item: Any) -> Iterator[Any]:
         return own_iterator(trace, item)
     if isinstance(item, trust.SEQUENCES) and (known := trace.guards.find(item)):
         return trace.born(trace.side_effects.items(known).iterate())
+    if type(item) is np.ndarray and item.ndim and trace.is_outside(item):
+        if trace.guards.is_changing(item):
+            return trace.call_polyfill(polyfills.by_position, item)
     if isinstance(item, (np.ndarray, direct_calls.TensorRange)):
         item = direct_calls.plain(trace, item)
     elif not isinstance(item, Tensor) and hasattr(type(item), "__iter__"):
@@ -103,7 +109,7 @@ def call_method(
             if items.add(args[0] if name == "extend" else list(args)):
                 return None
     own = trace.side_effects.contents(owner)
-    if name in _MUTATORS:
+    if name in MUTATORS:
         trace.side_effects.will_change(own)
     elif name not in _STRUCTURAL:
         hooks = direct_calls.COMPARERS
@@ -111,7 +117,7 @@ def call_method(
         own, args = direct_calls.plain(trace, (own, args), hooks)
     base = type(own) if isinstance(own, numbers.Size) else trust.builtin_base(own)
     result = direct_calls.faithfully(getattr(base, name), own, *args, **kwargs)
-    if result is own and name in _MUTATORS:
+    if result is own and name in MUTATORS:
         return owner
     is_item = name in ("pop", "popleft") or (
         name == "__getitem__" and not isinstance(args[0], slice)

@@ -25,8 +25,12 @@ _definitions: dict[int, Definition | None] = {}
 class Definition:
     """A function's tree, with private names and ``super()`` spelt out."""
 
-    def __init__(self, node: FunctionNode, file: str, flags: int) -> None:
+    def __init__(
+        self, node: FunctionNode, file: str, flags: int, scratch: frozenset[str] | None = None
+    ) -> None:
         self.node, self.file = node, file
+        # For a piece of a split function: the shared variables that nothing reads after it.
+        self.scratch = scratch or frozenset()
         self.flags = flags  # Not zero under ``from __future__ import annotations``.
         self.name = getattr(node, "name", "<lambda>")
         self.body: list[ast.stmt] = (
@@ -37,18 +41,19 @@ class Definition:
         own = list(_own_nodes(self.body))
         self.is_generator = any(isinstance(item, (ast.Yield, ast.YieldFrom)) for item in own)
         self.global_names = {n for item in own if isinstance(item, ast.Global) for n in item.names}
-        shared = {n for item in own if isinstance(item, ast.Nonlocal) for n in item.names}
+        self.outer_names = {n for item in own if isinstance(item, ast.Nonlocal) for n in item.names}
         arguments = {
             item.arg for item in ast.iter_child_nodes(node.args) if isinstance(item, ast.arg)
         }
-        self.local_names = (arguments | set(_bound_names(own))) - shared - self.global_names
+        bound = arguments | set(_bound_names(own))
+        self.local_names = bound - self.outer_names - self.global_names
         self._nested: dict[FunctionNode, CodeType] = {}
 
     def nested_code(self, node: FunctionNode, visible: Iterable[str]) -> CodeType:
         """Return code for a function defined inside this one, where these variables are visible."""
         if node not in self._nested:
             code = self._nested[node] = compile_function(node, visible, self.file, self.flags)
-            _remember(code, Definition(node, self.file, self.flags))
+            remember(code, Definition(node, self.file, self.flags))
         return self._nested[node]
 
 
@@ -59,11 +64,12 @@ def definition_of(function: FunctionType) -> Definition | None:
         file = source_file(code, function.__globals__)
         node = find_tree(code, file, function.__globals__)
         flags = code.co_flags & ANNOTATIONS_FLAG
-        _remember(code, None if node is None else Definition(node, file, flags))
+        remember(code, None if node is None else Definition(node, file, flags))
     return _definitions[id(code)]
 
 
-def _remember(code: CodeType, definition: Definition | None) -> None:
+def remember(code: CodeType, definition: Definition | None) -> None:
+    """Give code that was compiled from a tree its definition."""
     _definitions[id(code)] = definition
     weakref.finalize(code, _definitions.pop, id(code), None).atexit = False
 

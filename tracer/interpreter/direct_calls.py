@@ -21,9 +21,10 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.ir import dtypes
 from oarlock.ir.errors import TraceError
 from oarlock.static.control_flow.branching import settled
-from oarlock.tracer.interpreter import number_functions
+from oarlock.tracer.interpreter import later_in_graph
 from oarlock.tracer.state import trust
-from oarlock.tracer.state.input_numbers import InputNumber, example_of
+from oarlock.tracer.state.input_numbers import InputNumber
+from oarlock.tracer.state.later_values import NEEDS_VALUE, Later
 from oarlock.tracer.state.trace import Trace
 from oarlock.tracer.state.trust import Raised
 
@@ -82,12 +83,30 @@ def rebuilt(trace: Trace, item: Any, convert: Callable[[Any], Any]) -> Any:
     return deque(items, own.maxlen) if base is deque else base(items)
 
 
+def leaves(trace: Trace, item: Any) -> list[Any]:
+    """Return what `item` holds inside its nested containers."""
+    found: list[Any] = []
+
+    def visit(part: Any) -> Any:
+        part = settled(trace, part)
+        if trust.overridden(part, trust.READERS) or rebuilt(trace, part, visit) is None:
+            found.append(part)
+        return None
+
+    visit(item)
+    return found
+
+
 def plain(trace: Trace, item: Any, hooks: tuple[str, ...] = _INSPECTORS) -> Any:
     """Return `item` so that a built-in may look into it, calling at most these special methods."""
     item = settled(trace, item)
     if isinstance(item, InputNumber):
         # Its own comparisons add the guards that they need.
         return item if hooks is COMPARERS else item.pin()
+    if isinstance(item, Later):
+        if item.needs_run:
+            raise trace.needs_data(NEEDS_VALUE)
+        return item.function(*plain(trace, item.args), **plain(trace, item.kwargs))
     if isinstance(item, TensorRange) or (
         isinstance(item, numbers.LateNumber) and hooks is _INSPECTORS
     ):
@@ -118,6 +137,8 @@ def plain(trace: Trace, item: Any, hooks: tuple[str, ...] = _INSPECTORS) -> Any:
         raise trace.refusal(
             f"A built-in looks into {trust.describe(item)}, which cannot be guarded."
         )
+    if isinstance(item, BaseException) and hooks is _INSPECTORS:
+        plain(trace, item.args)
     trace.guards.tell_apart(item)
     return item
 
@@ -127,35 +148,17 @@ def as_key(trace: Trace, key: Any) -> Any:
     return plain(trace, key, ("__eq__", "__hash__"))
 
 
-def call_pure(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Call a native function that reads only its arguments, and changes nothing."""
-    late = [x for x in args if isinstance(x, numbers.LateNumber) and type(x) is not InputNumber]
-    if late and not kwargs and all(map(numbers.number_kind, args)):
-        if (result := number_functions.compute(function, args)) is not None:
-            return result
-    # A shape is a list of numbers, as in ``np.prod(x.shape)``.
-    parts = [part for x in args for part in (x if _is_own_list(trace, x) else [x])]
-    changing = [x for x in parts if isinstance(x, InputNumber)]
-    if changing and not kwargs and all(type(x) is InputNumber or trust.is_value(x) for x in parts):
-        if not any(_is_own_list(trace, x) for x in args) or trust.is_value(
-            function(*map(example_of, args))
-        ):
-            return changing[0].replay(function, args)
-    given, options = plain(trace, args), plain(trace, kwargs)
-    return trace.born(faithfully(function, *given, **options))
-
-
-def _is_own_list(trace: Trace, item: Any) -> bool:
-    return type(item) in (list, tuple, numbers.Size) and not trace.is_outside(item)
-
-
 def call_library(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call a function or a class of the tensor library, which records what it does."""
     takes_inputs = hasattr(function, "takes_changing_numbers")
     if getattr(function, "__wrapped__", function) is conversion.to_tensor:
         args, kwargs = _with_dtype(trace, *args, **kwargs)
     given, options = (for_library(trace, part, takes_inputs) for part in (args, kwargs))
-    result = function(*given, **options)
+    entered = len(trace.earlier_calls.entered)
+    try:
+        result = function(*given, **options)
+    finally:
+        trace.earlier_calls.leave(entered)
     return result if isinstance(result, Tensor) else trace.born(result)
 
 
@@ -171,10 +174,12 @@ def _with_dtype(trace: Trace, data: Any, dtype: Any = None, *rest: Any, **option
         if isinstance(item, (list, tuple)):
             return rebuilt(trace, item, example)
         parts.append(item)
+        if isinstance(item, Later):
+            return item.example
         return item.value if isinstance(item, InputNumber) else item
 
     found = example(data)
-    inputs = [x for x in parts if isinstance(x, (InputNumber, np.ndarray))]
+    inputs = [x for x in parts if isinstance(x, (InputNumber, np.ndarray, Later))]
     if dtype is None and type(found) is numbers.GraphNumber and found.python_type is np.float64:
         dtype = dtypes.float64
     if dtype is None and inputs:
@@ -197,6 +202,8 @@ def for_library(trace: Trace, item: Any, takes_inputs: bool) -> Any:
         return item
     if isinstance(item, TensorRange):
         return plain(trace, item)
+    if isinstance(item, Later):
+        return _from_later(trace, item, takes_inputs)
     known = trace.guards.find(item)
     if isinstance(item, np.ndarray) and known is not None:
         if takes_inputs and item.dtype.isnative and item.dtype.name in _DTYPE_NAMES:
@@ -214,6 +221,15 @@ def for_library(trace: Trace, item: Any, takes_inputs: bool) -> Any:
     if known is not None:
         raise trace.refusal(f"{known.path} is given to a tensor function, which cannot guard it.")
     return item
+
+
+def _from_later(trace: Trace, item: Later, takes_inputs: bool) -> Any:
+    found: Any = later_in_graph.as_number(item)
+    if isinstance(item.example, list):
+        found = for_library(trace, list(trace.call(iter, (item,))), takes_inputs)
+    elif isinstance(item.example, np.ndarray) and takes_inputs:
+        found = later_in_graph.as_tensor(item)
+    return plain(trace, item) if found is None else found
 
 
 class Followed:

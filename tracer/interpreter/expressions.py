@@ -13,7 +13,7 @@ from typing import Any
 from oarlock.ir.errors import SourceLine
 from oarlock.static.control_flow.branching import settled
 from oarlock.static.recording.slots import MISSING
-from oarlock.tracer.interpreter import attributes, containers, direct_calls, operators
+from oarlock.tracer.interpreter import attributes, containers, direct_calls, later, operators
 from oarlock.tracer.interpreter.frames import Variables, choose
 from oarlock.tracer.interpreter.operators import Truth
 from oarlock.tracer.interpreter.sources import FunctionNode
@@ -33,12 +33,27 @@ _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 class Expressions(Variables):
     """Has a method, named after its class, for each sort of expression node."""
 
+    line = 0
+
     def value(self, node: ast.expr) -> Any:
         """Return the value of an expression."""
         method = getattr(self, f"_{type(node).__name__}", None)
-        if method is None:
-            raise self.unsupported(node)
-        return settled(self.trace, method(node))
+        try:
+            if method is None:
+                raise self.unsupported(node)
+            return settled(self.trace, method(node))
+        except Exception as error:
+            self.note_stop(error, node)
+            raise
+
+    def note_stop(self, error: Exception, node: ast.stmt | ast.expr) -> None:
+        """Note where an exception came from, in case the function must be split there."""
+        if self._is_outermost:
+            self.trace.stops.note(error, node)
+
+    @property
+    def _is_outermost(self) -> bool:
+        return bool(self.trace.frames) and self.trace.frames[0] is self
 
     def unsupported(self, node: ast.AST) -> Exception:
         """Return the error for syntax that the tracer does not follow."""
@@ -52,6 +67,7 @@ class Expressions(Variables):
 
     def visit(self, node: ast.stmt | ast.expr) -> None:
         """Make the line of `node` the one that new graph nodes and errors name."""
+        self.line = node.lineno
         if self._is_users:
             self.trace.user_line = SourceLine(
                 self.definition.file, node.lineno, self.definition.name
@@ -141,6 +157,9 @@ class Expressions(Variables):
                 raise TypeError("A keyword argument is given twice.")
             kwargs.update(added)
         self.visit(node)
+        self.trace.caller = self
+        if self._is_outermost:
+            self.trace.stops.will_call()
         result = self.trace.call(function, args, kwargs)
         self.visit(node)
         return result
@@ -174,10 +193,10 @@ class Expressions(Variables):
                 )
         return self.trace.born(entries)
 
-    def _JoinedStr(self, node: ast.JoinedStr) -> str:
-        return "".join([self.value(part) for part in node.values])
+    def _JoinedStr(self, node: ast.JoinedStr) -> Any:
+        return later.joined([self.value(part) for part in node.values])
 
-    def _FormattedValue(self, node: ast.FormattedValue) -> str:
+    def _FormattedValue(self, node: ast.FormattedValue) -> Any:
         content = self.value(node.value)
         if node.conversion != -1:
             convert = {"s": str, "r": repr, "a": ascii}[chr(node.conversion)]

@@ -23,6 +23,11 @@ _OF_MATH = {getattr(math, name): name for name in (*_OF_FLOATS, "floor", "ceil",
 _OF_NUMPY = {getattr(np, name): name for name in (*_OF_FLOATS, *_ROUNDINGS)} | {np.round: "rint"}
 
 
+def total(start: Any, *items: Any) -> Any:
+    """Return ``sum(items, start)``."""
+    return sum(items, start)
+
+
 def compute(function: Any, args: Sequence[Any]) -> Any:
     """Return ``function(*args)`` as a traced number; or None, for a function that is not here."""
     if function is math.pow and len(args) == 2:

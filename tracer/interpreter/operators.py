@@ -13,9 +13,18 @@ from oarlock.eager.core.numbers import GraphNumber, LateNumber
 from oarlock.eager.core.tensor import Tensor
 from oarlock.static.control_flow.branching import as_condition
 from oarlock.static.recording.slots import MISSING
-from oarlock.tracer.interpreter import attributes, containers, direct_calls, polyfills
+from oarlock.tracer.interpreter import (
+    attributes,
+    containers,
+    direct_calls,
+    earlier,
+    later,
+    polyfills,
+    pure_calls,
+)
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.input_numbers import InputNumber
+from oarlock.tracer.state.later_values import NEEDS_VALUE, Later
 from oarlock.tracer.state.trace import Trace
 
 # Source while tracing, or a 0-d bool tensor.
@@ -27,10 +36,13 @@ def special(trace: Trace, item: Any, name: str, *args: Any) -> Any:
     """Return ``type(item).<name>(item, *args)``, or MISSING if there is no such method."""
     method = attributes.user_method(trace, item, name)
     if method is None:
-        found = getattr(type(item), name, None)
+        found = getattr(type(item.example if isinstance(item, Later) else item), name, None)
         if found is None or isinstance(found, types.MethodWrapperType | types.MethodType):
             return MISSING
         method = types.MethodType(found, item)
+    if isinstance(item, Tensor) and name in ("__getitem__", "__setitem__"):
+        if not trust.overridden(item, [name]):
+            args = (earlier.as_index(trace, args[0]), *args[1:])
     return trace.call(method, args)
 
 
@@ -50,8 +62,10 @@ def truth(trace: Trace, item: Any) -> Truth:
         return bool(item)
     if isinstance(item, (Tensor, LateNumber)):
         return as_condition(item, trace.device)
+    if isinstance(item, Later):
+        return truth(trace, later.truth(trace, item))
     if isinstance(item, (np.ndarray, direct_calls.TensorRange)):
-        return bool(direct_calls.plain(trace, item))
+        return pure_calls.call(trace, bool, (item,), {})
     result = special(trace, item, "__bool__")
     result = special(trace, item, "__len__") if result is MISSING else result
     return result is MISSING or truth(trace, result)
@@ -74,6 +88,8 @@ def unary(trace: Trace, name: str, item: Any) -> Any:
         return item.replay(function, [item])
     if isinstance(item, LateNumber):
         return -item - 1 if name == "invert" else function(item)
+    if isinstance(item, Later):
+        return pure_calls.call(trace, abs if name == "abs" else function, (item,), {})
     return required(trace, item, f"__{name}__")
 
 
@@ -83,21 +99,25 @@ def binary(trace: Trace, name: str, left: Any, right: Any, *, in_place: bool = F
     function = divmod if name == "divmod" else getattr(operator, f"__{name}__")
     if all(numbers.number_kind(side) for side in sides) and not _is_custom(trace, name, *sides):
         if any(type(side) in (GraphNumber, numbers.SizeNumber) for side in sides):
-            if GraphNumber in map(type, sides) and name not in numbers.COMPARISONS:
-                _require_python_numbers(trace, sides)
+            if GraphNumber in map(type, sides) and any(map(_is_numpy_number, sides)):
+                # The result takes its type, and its precision, from that one.
+                return pure_calls.call(trace, function, sides, {})
             return _within_64_bits(name, function, left, right)
         if InputNumber in map(type, sides) and all(attributes.type_of(x) is int for x in sides):
             return function(left, right)
-        return direct_calls.call_pure(trace, function, sides, {})
+        return pure_calls.call(trace, function, sides, {})
     if in_place:
         result = special(trace, left, f"__i{name}__", right)
         if result is not MISSING and result is not NotImplemented:
             return result
+    if issubclass(attributes.type_of(left), (str, bytes)) and name == "mod":
+        return pure_calls.call(trace, function, sides, {})
     if any(isinstance(side, Tensor) for side in sides) and not _is_custom(trace, name, left, right):
         return function(*direct_calls.for_library(trace, sides, True))
-    is_text = isinstance(left, (str, bytes)) and name == "mod"
-    if is_text or all(trust.is_value(x) or isinstance(x, (np.ndarray, InputNumber)) for x in sides):
-        return direct_calls.call_pure(trace, function, sides, {})
+    if any(isinstance(side, Later) for side in sides) and not _is_custom(trace, name, left, right):
+        return _with_later(trace, name, function, sides)
+    if all(trust.is_value(x) or isinstance(x, (np.ndarray, LateNumber)) for x in sides):
+        return pure_calls.call(trace, function, sides, {})
     attempts = [
         (left, f"__{name}__", right),
         (right, f"__{_MIRRORED.get(name, 'r' + name)}__", left),
@@ -113,14 +133,18 @@ def binary(trace: Trace, name: str, left: Any, right: Any, *, in_place: bool = F
     raise TypeError(f"{name} does not take {trust.describe(left)} and {trust.describe(right)}.")
 
 
-def _require_python_numbers(trace: Trace, sides: tuple[Any, Any]) -> None:
-    for cls in (attributes.type_of(side) for side in sides if type(side) is not GraphNumber):
-        if issubclass(cls, np.generic):
-            raise trace.refusal(
-                f"A number that a tensor decides meets a NumPy {cls.__name__}, and would take its "
-                "type.",
-                "Convert that with float() or int().",
-            )
+def _is_numpy_number(item: Any) -> bool:
+    return type(item) is not GraphNumber and issubclass(attributes.type_of(item), np.generic)
+
+
+def _with_later(trace: Trace, name: str, function: Any, sides: tuple[Any, Any]) -> Any:
+    is_python = all(attributes.type_of(side) in (bool, int, float) for side in sides)
+    if is_python and (name in ("truediv", "floordiv", "mod", "pow") or len(trace.scopes) > 1):
+        # The graph can check a divisor, and can carry a number out of a branch or a loop.
+        left, right = later.simplified(trace, sides)
+        if not isinstance(left, Later) and not isinstance(right, Later):
+            return binary(trace, name, left, right)
+    return pure_calls.call(trace, function, sides, {})
 
 
 def _within_64_bits(name: str, function: Any, left: Any, right: Any) -> Any:
@@ -170,6 +194,11 @@ def identical(trace: Trace, left: Any, right: Any) -> Any:
                 return number == other
             if numbers.number_kind(other) == number.kind:
                 return direct_calls.plain(trace, left) is direct_calls.plain(trace, right)
+        if isinstance(number, Later) and number is not other:
+            if attributes.type_of(number) is bool is attributes.type_of(other):
+                return binary(trace, "eq", number, other)
+            if attributes.type_of(number) is attributes.type_of(other):
+                raise trace.needs_data(NEEDS_VALUE)
     if left is not right and trust.builtin_base(left) is trust.builtin_base(right):
         for side in (left, right) if isinstance(left, Tensor) is isinstance(right, Tensor) else ():
             trace.require_identity(side, "`is`")

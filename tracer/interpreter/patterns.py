@@ -43,7 +43,8 @@ _Parts = list[tuple[ast.pattern, Any]] | None
 
 
 def _sequence_parts(frame: Expressions, pattern: ast.MatchSequence, subject: Any) -> _Parts:
-    if not isinstance(subject, Sequence) or isinstance(subject, (str, bytes, bytearray)):
+    cls = attributes.type_of(subject)
+    if not issubclass(cls, Sequence) or issubclass(cls, (str, bytes, bytearray)):
         return None
     items, count = list(containers.iterate(frame.trace, subject)), len(pattern.patterns)
     for star, part in enumerate(pattern.patterns):

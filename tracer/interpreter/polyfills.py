@@ -144,6 +144,10 @@ def count_through(sequence: Any) -> Iterator[Any]:
         position += 1
 
 
+def by_position(sequence: Any) -> Iterator[Any]:
+    return (sequence[position] for position in range(len(sequence)))
+
+
 def backwards(sequence: Any) -> Iterator[Any]:
     return (sequence[position] for position in range(len(sequence) - 1, -1, -1))
 

@@ -17,8 +17,10 @@ import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
+
+from oarlock.tracer.interpreter import prompts
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 ANNOTATIONS_FLAG = __future__.annotations.compiler_flag
@@ -179,16 +181,44 @@ def find_tree(code: CodeType, name: str, namespace: dict[str, Any]) -> FunctionN
 
     Return None if the file of this name is missing, or no longer compiles to `code`.
     """
+    texts = _texts(code, name, namespace)
+    return next(filter(None, (_tree_in(text, code, name) for text in texts)), None)
+
+
+def why_missing(function: FunctionType) -> tuple[str, str]:
+    """Return the cause and the remedy, for a function whose tree was not found."""
+    code, name = function.__code__, f"{function.__qualname__}()"
+    file = source_file(code, function.__globals__)
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        return f"{name} is asynchronous.", "Convert the plain functions that it calls."
+    if _read(file, function.__globals__):
+        return f"The source of {name} was changed after it was loaded.", "Load it again."
+    return (
+        f"Python kept no source for {name}, which was defined in {file}.",
+        "Define it in a file or a notebook cell.",
+    )
+
+
+def _texts(code: CodeType, name: str, namespace: dict[str, Any]) -> Iterator[str]:
+    """Yield what may be the source of `code`."""
+    if text := _read(name, namespace):
+        yield text
+    if name.startswith("<"):
+        yield from prompts.typed_texts(code, namespace)
+
+
+def _tree_in(text: str, code: CodeType, name: str) -> FunctionNode | None:
     flags = code.co_flags & ANNOTATIONS_FLAG
     try:
-        file = _open(_read(name, namespace), name, flags)
+        file = _open(text, name, flags)
         nodes = file.nodes(code)
         if not nodes or not (_is_instrumented(code) or file.compiles_to(code)):
             return None
-    except (SyntaxError, ValueError, OSError):
+    except (SyntaxError, ValueError):
         return None
     if len(nodes) > 1:
         # Several lambdas on one line.
+        nodes = [node for node in nodes if _encloses(node, code)]
         nodes = [
             n
             for n in nodes
@@ -204,6 +234,13 @@ def find_tree(code: CodeType, name: str, namespace: dict[str, Any]) -> FunctionN
     return nodes[0] if nodes else None
 
 
+def _encloses(node: FunctionNode, code: CodeType) -> bool:
+    """Return whether all of `code` lies within `node`, as far as this Python records columns."""
+    start, end = (node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)
+    places: Any = getattr(code, "co_positions", tuple)()
+    return all(start <= (a, c) and (b, d) <= end for a, b, c, d in places if d)
+
+
 def _read(name: str, namespace: dict[str, Any]) -> str:
     loader: Any = namespace.get("__loader__")
     try:
@@ -212,7 +249,10 @@ def _read(name: str, namespace: dict[str, Any]) -> str:
         # No file, but a notebook's cell or the like, which was never bytes.
         return "".join(linecache.getlines(name, namespace))
     # Like the compiler, look for a declared encoding in lines that end in any way.
-    return importlib.util.decode_source(b"\n".join(data.splitlines()))
+    try:
+        return importlib.util.decode_source(b"\n".join(data.splitlines()))
+    except (SyntaxError, ValueError):
+        return ""
 
 
 def _outline(code: CodeType) -> tuple[Any, ...]:

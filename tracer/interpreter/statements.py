@@ -41,13 +41,18 @@ class FunctionFrame(Expressions):
         steps = self._run()
         if self.definition.is_generator:
             return self.trace.born(steps)
+        self.trace.frames.append(self)
         try:
             next(steps)
         except StopIteration as stop:
             return stop.value
+        finally:
+            self.trace.frames.pop()
 
     def _run(self) -> Execution:
         yield from self.exits.joined(self._body())
+        for name in sorted(self.definition.scratch):
+            self.store(name, MISSING)
         result = self._result.get()
         # Every run has returned by now, whichever way it went.
         is_certain = isinstance(result, Partial) and result.is_else_missing
@@ -67,9 +72,13 @@ class FunctionFrame(Expressions):
         for node in statements:
             self.visit(node)
             method = getattr(self, f"_{type(node).__name__}", None)
-            if method is None:
-                raise self.unsupported(node)
-            yield from method(node) or ()
+            try:
+                if method is None:
+                    raise self.unsupported(node)
+                yield from method(node) or ()
+            except Exception as error:
+                self.note_stop(error, node)
+                raise
             if self.exits.is_jumping():
                 return
 

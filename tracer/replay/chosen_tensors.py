@@ -94,6 +94,8 @@ class ChosenTensors:
                 )
             return
         is_whole = choice.tensor is tensor
+        if self._trace.choices.may_be_strided(storage):
+            self._keep_strides(tensor, name, choice)
         for number, x in choice.all.items():
             is_shared = not visible.isdisjoint(origins(handles.storage(x)))
             is_special = is_whole and self._has_state(x)
@@ -105,6 +107,22 @@ class ChosenTensors:
             elif is_shared:
                 for other, its_name in others:
                     self._pair(tensor, name, number, other, its_name)
+
+    def _keep_strides(self, tensor: Tensor, name: str, choice: Choice) -> None:
+        """Deal with a choice that decides whether a reshape is a view or a copy."""
+        if choice.tensor is not tensor:
+            if sum(handles.storage(x) is handles.storage(tensor) for x, _ in self._settled) > 1:
+                raise self._trace.refusal(
+                    "Two results share memory or not, as a branch or a loop on a tensor decides.",
+                    "Return a clone() of one.",
+                )
+            return
+        for number, x in choice.all.items():
+            if (view := handles.of(x).view) is not None and not view.is_contiguous:
+                test = f"{self._express(choice.chosen)} == {number}"
+                statement = f"if {test}: {self._escaping.as_strided(name)}"
+                if statement not in self._statements[name]:
+                    self._statements[name].insert(0, statement)
 
     def _storages(self, tensor: Tensor) -> set[Storage]:
         """Return the storages of which `tensor` has one in eager mode."""

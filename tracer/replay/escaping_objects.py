@@ -18,9 +18,11 @@ from oarlock.static.control_flow.branching import settled
 from oarlock.static.recording.slots import MISSING
 from oarlock.tracer.interpreter import containers, direct_calls
 from oarlock.tracer.replay.escaping_tensors import EscapingTensors
+from oarlock.tracer.replay.recipes import Recipes
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.access import MEMBERS, cell_content
 from oarlock.tracer.state.input_numbers import InputNumber
+from oarlock.tracer.state.later_values import Later
 from oarlock.tracer.state.rows import UNKNOWN_LENGTH, Rows
 from oarlock.tracer.state.trace import Trace
 
@@ -45,6 +47,7 @@ class EscapingObjects:
         self._built: dict[int, tuple[str, Any]] = {}
         # The ids of the containers that one which was built may be in eager mode.
         self._chosen: set[int] = set()
+        self._recipes = Recipes(trace, escaping, self.express)
 
     def express(self, item: Any) -> str:
         """Return an expression for `item`. One object of the trace is one object after a run."""
@@ -59,6 +62,8 @@ class EscapingObjects:
             return item.variable
         if isinstance(item, numbers.LateNumber):
             return self._escaping.number(item)
+        if isinstance(item, Later):
+            return self._recipes.write(item)
         if isinstance(item, Rows):
             raise self._trace.refusal(*UNKNOWN_LENGTH)
         if _is_constant(item):

@@ -89,6 +89,8 @@ class EscapingTensors:
             self._define_tensor(tensor, name, storages[storage])
             if (view := handles.of(tensor).view) is not None and not is_alone:
                 sharing.append((view, name, memories.get(storage)))
+            elif view is not None and not view.is_contiguous:
+                script.do(self.as_strided(name))
         names = {id(tensor): name for tensor, name in self.tensors}
         for view, name, memory in sharing:
             if memory and memory.storage.has_guessed_view:
@@ -98,6 +100,10 @@ class EscapingTensors:
             base = self._older(view.base, names)
             script.do(script.call(handles.make_view, name, within, *layout, str(base)))
         return shared
+
+    def as_strided(self, name: str) -> str:
+        """Return a statement after which a reshape of this tensor is a copy, as it is eagerly."""
+        return self._script.call(handles.make_view, name, "None", "()", "False", "None")
 
     def _define_tensor(self, tensor: Tensor, name: str, storage: str) -> None:
         script, handle, code = self._script, handles.of(tensor), TensorCode(name)

@@ -19,6 +19,7 @@ from oarlock.static.transforms.regions import Region
 from oarlock.tracer.replay.chosen_tensors import ChosenTensors
 from oarlock.tracer.replay.escaping_objects import EscapingObjects
 from oarlock.tracer.replay.escaping_tensors import EscapingTensors
+from oarlock.tracer.replay.recipes import journal_statements
 from oarlock.tracer.replay.tape_node import CallGradient, CallNode
 from oarlock.tracer.state.script import Replay
 from oarlock.tracer.state.tensor_inputs import OutsideEdge, TensorInput
@@ -56,6 +57,7 @@ class Finisher:
         # The script is written from its end: each part shows what the one before must provide.
         returned = self._express(result)
         self._effects += trace.side_effects.replay(self._express)
+        calls = journal_statements(trace, escaping, self._express)
         self._repeat_tensor_changes()
         live = self._describe_edges()
         updates = self._updates()
@@ -65,7 +67,9 @@ class Finisher:
         may_run_once = trace.creates_state
         gradient = None
         if live:
-            gradient = CallGradient(self._region(live), bool(self._user_code), may_run_once)
+            # Only the tape knows the forward line behind a NaN in the backward pass.
+            expands = bool(self._user_code) or debugging.check_nan_inf
+            gradient = CallGradient(self._region(live), expands, may_run_once)
         shared = escaping.define(set(gradient.residuals if gradient else ()))
         if gradient is not None:
             self._join_tape(
@@ -78,14 +82,17 @@ class Finisher:
         graph = graph if debugging.check_nan_inf else _without_dead_code(graph)
         executable = Executable(graph, self._device, may_run_once=may_run_once)
         run = self._run(executable, gradient)
-        for statement in (*defining, *self._chosen.statements(), *building, *self._effects):
+        for statement in (*defining, *self._chosen.statements(), *building, *self._effects, *calls):
             script.do(statement)
         trace.guards.guard_distinctness()
+        trace.tensors.guard_edges()
         trace.tensors.forget()
         return Capture(script.compile(run, returned), executable, gradient, script.listing)
 
     def _repeat_tensor_changes(self) -> None:
         stand_ins, done = self._trace.tensors.all, 0
+        for edge in self._trace.tensors.edges_behind.values():
+            self._effects += self._changes_to_edge(edge)
         # Expressing a gradient may bring in another outside tensor.
         while done < len(stand_ins):
             pending, done = list(stand_ins.values())[done:], len(stand_ins)
@@ -94,15 +101,16 @@ class Finisher:
                     self._effects += statements
                     self._trace.guards.tell_apart(stand_in.tensor)
 
+    def _changes_to_edge(self, edge: OutsideEdge) -> list[str]:
+        return [f"{edge.variable}.{name} = {self._express(x)}" for name, x in edge.written.items()]
+
     def _changes_to(self, stand_in: TensorInput) -> list[str]:
         """Return the statements that repeat what was done to an outside tensor but its data."""
         tensor, known, before = stand_in.tensor, stand_in.known, stand_in.initial
         name, edge, now = known.variable, before.edge, handles.of(tensor)
         assert isinstance(edge, OutsideEdge)
-        statements = [
-            f"{edge.variable}.{field} = {self._express(content)}"
-            for field, content in edge.written.items()
-        ]
+        is_done = edge in self._trace.tensors.edges_behind.values()
+        statements = [] if is_done else self._changes_to_edge(edge)
         if now.storage is not before.storage or now.view is not before.view:
             statements.append(
                 self._script.call(handles.take_place, name, self._escaping.tensor(tensor))

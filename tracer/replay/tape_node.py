@@ -26,14 +26,14 @@ _BACKWARD_GRAPHS_KEPT = 16
 class CallGradient:
     """What all the calls of one trace have in common: its tape, and its backward graphs."""
 
-    def __init__(self, region: Region, has_user_code: bool, may_run_once: bool) -> None:
+    def __init__(self, region: Region, always_expands: bool, may_run_once: bool) -> None:
         self.region = region
         self._may_run_once = may_run_once
         inner = {edge for node in region.tape for edge in node.edges}
         # The results from which others were computed.
         self.feeding = [index for index, edge in enumerate(region.edges) if edge in inner]
         # Hooks and PyLayers run when they would eagerly, so their tape is always copied out.
-        self.always_expands = has_user_code
+        self.always_expands = always_expands
         freed: set[tape.TapeNode | None] = set()
         for node in region.tape:
             if not node.serves_again or any(edge and edge.node in freed for edge in node.edges):
@@ -49,11 +49,15 @@ class CallGradient:
             except GrowsError:
                 self.always_expands = True
 
+    def backward_graph(self, results: list[int], needed: Sequence[bool]) -> Backward:
+        """Return the graph from the gradients of these results to those of the needed sources."""
+        if len(results) == len(self.region.edges) and all(needed):
+            return self._whole
+        return vjp(self.region, needed, results=results, forward=self._forward)[1]
+
     def _prepare(self, results: list[int], needed: Sequence[bool]) -> tuple[Executable, Backward]:
-        region, backward = self.region, self._whole
-        if len(results) < len(region.edges) or not all(needed):
-            _, backward = vjp(region, needed, results=results, forward=self._forward)
-        return Executable(backward.graph, region.device, may_run_once=self._may_run_once), backward
+        backward, device = self.backward_graph(results, needed), self.region.device
+        return Executable(backward.graph, device, may_run_once=self._may_run_once), backward
 
     def pull_back(
         self, arrays: list[Any], sizes: Sizes, grads: dict[int, Tensor], needed: Sequence[bool]
@@ -97,7 +101,7 @@ class CallNode(tape.TapeNode):
         sizes: Sizes,
     ) -> None:
         super().__init__(edges)
-        self._gradient, self._sizes = gradient, sizes
+        self._gradient, self.sizes = gradient, sizes
         self._inputs: list[Array] | None = inputs
         self._kept: list[Array] | None = kept
         self._results = [*map(weakref.ref, results)]
@@ -108,18 +112,27 @@ class CallNode(tape.TapeNode):
         for index, edge in enumerate(results):
             edge.node, edge.index = self, index
 
-    def prepare(self, targets: Collection[Edge], create_graph: bool) -> None:
-        expands = create_graph or self._gradient.always_expands or self._kept is None
+    def as_one_graph(self, targets: Collection[Edge] = ()) -> CallGradient | None:
+        """Return what has the backward graph, unless a backward pass must see inside the call."""
         for index in self._gradient.feeding:
             edge = self._results[index]()
             if edge and (edge.hooks or edge.retains or edge in targets):
-                expands = True
-        if expands and self._inputs is not None:
+                return None
+        return None if self._gradient.always_expands or self._kept is None else self._gradient
+
+    def arrays(self) -> list[Array]:
+        """Return the call's inputs, and then the values that it kept."""
+        if self._inputs is None or self._kept is None:
+            raise tape.released_error()
+        return self._inputs + self._kept
+
+    def prepare(self, targets: Collection[Edge], create_graph: bool) -> None:
+        if (create_graph or not self.as_one_graph(targets)) and self._inputs is not None:
             self._expand(self._inputs)
 
     def _expand(self, inputs: list[Array]) -> None:
         region = self._gradient.region
-        known, sizes = region.run(inputs, self._sizes)
+        known, sizes = region.run(inputs, self.sizes)
         edges: dict[Any, Edge | None] = dict(zip(region.sources, self.edges))
         edges.update((old, new) for old, ref in zip(region.edges, self._results) if (new := ref()))
         copies = region.copy_tape(known, sizes, edges, lambda item: self.objects[id(item)])
@@ -133,9 +146,7 @@ class CallNode(tape.TapeNode):
     def backward(
         self, grads: dict[int, Tensor], results: dict[int, Edge], needed: Sequence[bool]
     ) -> Sequence[Gradient | None]:
-        if self._inputs is None or self._kept is None:
-            raise tape.released_error()
-        return self._gradient.pull_back(self._inputs + self._kept, self._sizes, grads, needed)
+        return self._gradient.pull_back(self.arrays(), self.sizes, grads, needed)
 
     def release(self, results: Container[int]) -> None:
         # Eagerly, results that share no operations can each go backward once.

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import itertools
 import types
+from collections import OrderedDict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +16,7 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.static.recording.slots import MISSING
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.input_numbers import InputNumber
+from oarlock.tracer.state.later_values import changing_text, pinned
 
 if TYPE_CHECKING:
     from oarlock.tracer.state.trace import Trace
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
 MOST_ARRAY_BYTES = 1 << 16
 MOST_ITEMS = 10_000
 _MOST_COMPARED_IN_PAIRS = 12
+# A string with two values is likely a mode; with more, a name or a time.
+_MOST_FIXED_TEXTS = 2
 
 
 @dataclass
@@ -32,6 +37,7 @@ class Source:
     variable: str
     path: str  # The same, in the user's words.
     is_constant: bool = False
+    is_computed: bool = False  # By the guards, from something that changes.
 
 
 class Guards:
@@ -43,6 +49,7 @@ class Guards:
         self._known: dict[int, Source] = {}
         self._results: dict[str, Any] = {}
         self._told_apart: set[type] = set()
+        self._texts: dict[str, str] = {}
 
     def find(self, item: Any) -> Source | None:
         """Return what is known of `item`, or None if the trace made it."""
@@ -66,6 +73,21 @@ class Guards:
             self._results[expression] = self._read(expression, real, path, is_changing)
         return self._results[expression]
 
+    def computed(self, expression: str, real: Any, path: str) -> Any:
+        """Like `read`, for pure work on things that change, whose result is new each time."""
+        is_new = id(real) not in self._known
+        found = self.read(self._script.compute(expression, path), real, path, is_changing=True)
+        if is_new and id(real) in self._known:
+            self._known[id(real)].is_computed = True
+        return found
+
+    def is_changing(self, array: np.ndarray) -> bool:
+        """Return whether the content of an outside array is better not guarded."""
+        known = self._known[id(array)]
+        if known.is_computed or array.nbytes > MOST_ARRAY_BYTES:
+            return True
+        return self._trace.policy.has_changed(f"the content of {known.path}", array.tobytes())
+
     def _read(self, expression: str, real: Any, path: str, is_changing: bool) -> Any:
         script = self._script
         if trust.is_value(real):
@@ -74,6 +96,10 @@ class Guards:
                 variable = script.fetch(expression, path)
                 script.require(f"type({variable}) is {script.constant(type(real))}", path)
                 return InputNumber(self._trace, real, variable, path)
+            if type(real) is str and self._keeps_changing(path, real):
+                variable = script.fetch(expression, path)
+                script.require(f"type({variable}) is str", path)
+                return changing_text(self._trace, real, variable, path)
             self.guard_value(expression, real, path)
             return real
         if type(real) is tuple and not real:
@@ -98,13 +124,19 @@ class Guards:
             parts = (self._field(variable, real, name, path) for name in ("__func__", "__self__"))
             return types.MethodType(*parts)
         if is_bound:
-            method = getattr(type(real.__self__), self._field(variable, real, "__name__", path))
+            name = pinned(self._field(variable, real, "__name__", path))
+            method = getattr(type(real.__self__), name)
             return types.MethodType(method, self._field(variable, real, "__self__", path))
         known = self._known[id(real)] = Source(real, variable, path)
         if isinstance(real, Tensor):
             real = self._trace.tensors.stand_in(real)
             self._known[id(real)] = known
         return real
+
+    def _keeps_changing(self, path: str, text: str) -> bool:
+        # Within one trace, several closures may have a variable of the same name.
+        first = self._texts.setdefault(path, text)
+        return self._trace.policy.count_values(f"the text of {path}", first) > _MOST_FIXED_TEXTS
 
     def _require_plain_tuple(self, variable: str, real: tuple[Any, ...], path: str) -> None:
         """The trace works on a copy of the items, so they must be all that there is to it."""
@@ -152,6 +184,15 @@ class Guards:
             )
             self._results[expression] = real
         return self.read(expression, real, owner.path)
+
+    def behind_proxy(self, item: Any) -> Any:
+        """Return the ordered dict that an outside read-only proxy shows, as a signature's does."""
+        known = self._known.get(id(item)) if type(item) is types.MappingProxyType else None
+        # A class's proxy shows a plain dict, whose changes are kept aside in another way.
+        if known is None or type(mapping := gc.get_referents(item)[0]) is not OrderedDict:
+            return None
+        expression = f"{self._script.call(gc.get_referents, known.variable)}[0]"
+        return self.read(expression, mapping, known.path)
 
     def guard_value(self, expression: str, value: Any, path: str) -> None:
         """Guard that `expression` gives `value`. 1 is not 1.0 and 0.0 not -0.0, but NaN is NaN."""

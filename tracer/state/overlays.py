@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from oarlock.eager.core.tensor import Tensor
 from oarlock.static.control_flow.branching import settled
+from oarlock.static.control_flow.merging import Partial
 from oarlock.static.recording.slots import MISSING, Slot, Variable
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.access import CELL, CLASS_ATTRIBUTES, ITEMS, Access
 from oarlock.tracer.state.guards import Source
-from oarlock.tracer.state.input_numbers import InputNumber
+from oarlock.tracer.state.later_values import pinned
 
 if TYPE_CHECKING:
     from oarlock.tracer.state.trace import Trace
@@ -54,6 +55,10 @@ class MappingOverlay:
             path = known.path if self._access is CELL else path
             self._before[key] = self._read(name, real, path, is_changing)
         return self._before[key]
+
+    def has_read(self, other: MappingOverlay) -> bool:
+        """Return whether this has read an entry that another trace's overlay has written."""
+        return not self._before.keys().isdisjoint(other._written)
 
     def is_written(self, key: Any) -> bool:
         """Return whether the trace has replaced or deleted the entry."""
@@ -142,7 +147,7 @@ class MappingOverlay:
         else:
             self._trace.script.require(f"not {known.variable}", f"len({known.path})")
             keys = []
-        keys = [key.pin() if isinstance(key, InputNumber) else key for key in keys]
+        keys = [*map(pinned, keys)]
         order = dict.fromkeys([*(key for key in keys if key not in self._moved), *self._written])
         entries = {key: item for key in order if (item := self.get(key)) is not MISSING}
         if self._mirror is None:
@@ -157,8 +162,15 @@ class MappingOverlay:
         statements = []
         target, setter = self._known.variable, self._trace.script.constant(self._access.set)
         for key, slot in self._written.items():
-            content = settled(self._trace, slot.get())
-            name = express(key) if self._is_new(key) else self._key(key)[1]
+            content, is_new = slot.get(), self._is_new(key)
+            if is_new and content is MISSING:
+                continue
+            name = express(key) if is_new else self._key(key)[1]
+            if self._access is CELL and isinstance(content, Partial) and content.is_else_missing:
+                either = f"{express(content.value)} if {express(content.holds)} else MISSING"
+                statements.append(f"{setter}({target}, {name}, {either})")
+                continue
+            content = settled(self._trace, content)
             if key in self._moved:
                 statements.append(f"{setter}({target}, {name}, MISSING)")
             elif key in self._before and content is self._before[key]:
@@ -228,6 +240,8 @@ class SequenceOverlay:
             self._before = trace.guards.read_items(
                 trace.script.fetch(listing, known.path), real, known.path
             )
+            if self.base is set:
+                self._before = [*map(pinned, self._before)]
             self._copy = self.base([*self._before, *settled(trace, added)])
             if self.base is deque:
                 limit = trace.guards.read(f"{known.variable}.maxlen", known.real.maxlen, known.path)

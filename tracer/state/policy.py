@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any, NamedTuple
 
 
@@ -21,6 +21,12 @@ class Policy(NamedTuple):
     has_symbols: bool = True
     # Whether one whole graph was asked for, so that even a `not_to_static` function is followed.
     wants_whole: bool = False
+
+    def count_values(self, path: str, value: Hashable) -> int:
+        """Return how many values the traces of this function saw at `path`, with this one."""
+        values = self.seen.setdefault(path, set())
+        values.add(value)
+        return len(values)
 
     def has_changed(self, path: str, number: Any, *, is_certain: bool = False) -> bool:
         """Return whether any trace of this function saw another number at `path`."""

@@ -21,6 +21,8 @@ class Miss(NamedTuple):
 CHECK_FAILED = Miss(None)
 # Takes (function, args, kwargs), and gives the result or a `Miss`.
 Replay = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
+# Returns the expression for an object.
+Write = Callable[[Any], str]
 
 _FILE = "<oarlock replay>"
 _HEADER = ["def replay(function, args, kwargs):", "    try:"]
@@ -59,13 +61,36 @@ class Script:
         """Return an expression that calls `function` on these expressions."""
         return f"{self.constant(function)}({', '.join(arguments)})"
 
+    def application(
+        self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], write: Write
+    ) -> str:
+        """Return an expression that calls `function` on these objects."""
+        named = [f"**{self.container(kwargs, write)}"] if kwargs else []
+        return self.call(function, *map(write, args), *named)
+
+    def container(self, item: Any, write: Write) -> str | None:
+        """Return an expression for a copy of a plain tuple, list, dict or slice; or else None."""
+        if type(item) is dict:
+            return f"{{{', '.join(f'{write(key)}: {write(part)}' for key, part in item.items())}}}"
+        if type(item) is slice:
+            return self.call(slice, *map(write, (item.start, item.stop, item.step)))
+        if type(item) not in (tuple, list):
+            return None
+        parts = "".join(f"{write(part)}, " for part in item)
+        return f"({parts})" if type(item) is tuple else f"[{parts}]"
+
+    def compute(self, expression: str, subject: str) -> str:
+        """Like `fetch`, for an expression that gives a new object each time."""
+        variable = f"v{next(self._serials)}"
+        self._guard(f"{variable} = {expression}", subject)
+        return variable
+
     def fetch(self, expression: str, subject: str) -> str:
         """Evaluate `expression`, which has no effects, among the guards; return its variable."""
         if expression.isidentifier():
             return expression
         if expression not in self._known:
-            self._known[expression] = f"v{next(self._serials)}"
-            self._guard(f"{self._known[expression]} = {expression}", subject)
+            self._known[expression] = self.compute(expression, subject)
         return self._known[expression]
 
     def require(self, condition: str, subject: str) -> None:

@@ -9,8 +9,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from oarlock.static.control_flow.branching import settled
-from oarlock.static.recording.recorder import Unusable
-from oarlock.static.recording.slots import Slot, Variable
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.access import ITEMS, Access, ContentSlot, EntrySlot
 from oarlock.tracer.state.guards import Source
@@ -22,13 +20,12 @@ if TYPE_CHECKING:
 
 
 class SideEffects:
-    """Every write of a trace to outside Python state, and what it printed."""
+    """Every write of a trace to outside Python state."""
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._entries: dict[tuple[int, Access], MappingOverlay] = {}
         self._items: dict[int, SequenceOverlay] = {}
-        self._printed = Slot(Variable(()), "content")
 
     def entries(self, known: Source, access: Access = ITEMS) -> MappingOverlay:
         """Return the trace's view of an outside dict, class, cell or object with slots."""
@@ -84,6 +81,8 @@ class SideEffects:
             if rows_of(container):
                 raise self._trace.refusal(*UNKNOWN_LENGTH)
             return container
+        if (mapping := self._trace.guards.behind_proxy(container)) is not None:
+            return self.contents(mapping)
         if isinstance(container, dict):
             return self.entries(known).whole()
         if isinstance(container, trust.SEQUENCES):
@@ -106,24 +105,17 @@ class SideEffects:
             )
         self._trace.will_change(ContentSlot(container, "content"))
 
-    def print(self, args: tuple[Any, ...], options: dict[str, Any]) -> None:
-        """Note a call of ``print``."""
-        earlier = self._printed.get()
-        if not isinstance(earlier, Unusable):
-            self._trace.write(self._printed, (*earlier, (args, tuple(options.items()))))
+    def has_read(self, other: SideEffects) -> bool:
+        """Return whether this trace may have read something that another one has written."""
+        shared = self._entries.keys() & other._entries.keys()
+        return any(self._entries[key].has_read(other._entries[key]) for key in shared) or any(
+            not other._items[key].is_untouched for key in self._items.keys() & other._items.keys()
+        )
 
     def replay(self, express: Express) -> list[str]:
         """Return the statements that repeat everything."""
-        if isinstance(self._printed.get(), Unusable):
-            raise self._trace.refusal(
-                "print() is called under a tensor's control.", "Print outside."
-            )
         overlays: list[MappingOverlay | SequenceOverlay] = [
             *self._entries.values(),
             *self._items.values(),
         ]
-        statements = [line for overlay in overlays for line in overlay.replay(express)]
-        if self._printed.get():
-            printed = self._trace.script.iterator(express(self._printed.get()))
-            statements.append(f"for shown, options in {printed}: print(*shown, **dict(options))")
-        return statements
+        return [line for overlay in overlays for line in overlay.replay(express)]

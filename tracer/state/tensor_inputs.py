@@ -29,6 +29,10 @@ if TYPE_CHECKING:
     from oarlock.tracer.state.trace import Trace
 
 
+# A tensor function may read this many integers of a tensor, if they take this few values.
+_MOST_PINNED_INTEGERS, _MOST_PINNED_VALUES = 8, 4
+
+
 class NeedsExactViews(Exception):
     """Outside views of one storage were taken for separate tensors, and one is written to."""
 
@@ -80,48 +84,59 @@ class OutsideEdge(Edge):
     hooks: Any = _Lazy()
     retains: Any = _Lazy()
 
-    def __init__(self, trace: Trace, known: Source, type: TensorType) -> None:
+    def __init__(self, trace: Trace, source: Source, type: TensorType) -> None:
+        """`source` is the tensor's; or the edge's own, for one that only a tape node leads to."""
         self.node, self.index, self.type = None, 0, type
-        self._trace, self.known = trace, known
+        self._trace, self._source, self.path = trace, source, source.path
         self.written: dict[str, Any] = {}
+        self.is_used = False
+
+    @property
+    def real(self) -> Edge:
+        """The edge that this stands for."""
+        real = self._source.real
+        return real if isinstance(real, Edge) else handles.own_edge(real)
 
     @property
     def variable(self) -> str:
         """The script's variable for the real edge, as it is before the call."""
-        return self._trace.script.fetch(TensorCode(self.known.variable).own_edge, self.known.path)
+        self.is_used, name = True, self._source.variable
+        if isinstance(self._source.real, Edge):
+            return name
+        return self._trace.script.fetch(TensorCode(name).own_edge, self.path)
 
     def original(self, field: str) -> Any:
         """Return what a field held before the call."""
-        real = getattr(handles.own_edge(self.known.real), field)
-        return self._trace.guards.read(
-            f"{self.variable}.{field}", real, f"{self.known.path}.{field}"
-        )
+        real = getattr(self.real, field)
+        return self._trace.guards.read(f"{self.variable}.{field}", real, f"{self.path}.{field}")
 
     @property
     def has_no_sum(self) -> bool:
-        if "grad" in self.written or not _is_nothing(handles.own_edge(self.known.real).grad):
+        if "grad" in self.written or not _is_nothing(self.real.grad):
             return _is_nothing(self.grad)
         # One guard for both, so that a training step's first call needs no trace of its own.
         gradient, script = f"{self.variable}.grad", self._trace.script
         condition = f"{gradient} is {script.constant(Cleared.ZERO)} or {gradient} is None"
-        script.require(condition, f"{self.known.path}.grad")
+        script.require(condition, f"{self.path}.grad")
         return True
 
     @property
     def is_leaf(self) -> bool:
-        is_leaf, path = self.known.real.is_leaf, f"{self.known.path}.is_leaf"
+        is_leaf, path = self.real.is_leaf, f"{self.path}.is_leaf"
         return self._trace.guards.read(f"({self.variable}.node is None)", is_leaf, path)
 
     def reach(self, targets: Collection[Edge]) -> None:
         may_go_on = not targets or any(
             isinstance(t, OutsideEdge) and t is not self for t in targets
         )
-        self._trace.guards.tell_apart(self.known.real)
+        trace = self._trace
+        trace.guards.tell_apart(self._source.real)
         if may_go_on and not self.is_leaf:
-            raise self._trace.refusal(
-                f"A backward pass goes on past {self.known.path}, computed before the call.",
-                "Compute it inside the function, detach() it, or go backward outside.",
-            )
+            if targets or trace.is_export or not trace.earlier_calls.enter(self):
+                raise trace.refusal(
+                    f"A backward pass goes on past {self.path}, computed before the call.",
+                    "Compute it inside the function, detach() it, or go backward outside.",
+                )
 
 
 def _is_nothing(gradient: object) -> bool:
@@ -140,6 +155,9 @@ class TensorInputs:
         # The script's expression for each input that is a number or a NumPy array.
         self.host_inputs: dict[Value, str] = {}
         self._array_shapes: dict[int, Shape] = {}
+        # By the id of the real edge: those that were first met behind an earlier call.
+        self.edges_behind: dict[int, OutsideEdge] = {}
+        self._has_entered = False
 
     def stand_in(self, real: Tensor) -> Tensor:
         """Return the stand-in for a known outside tensor, guarding all but its values."""
@@ -157,10 +175,48 @@ class TensorInputs:
                 layout += f" and {code.view_steps} == {script.constant(view.steps)}"
         script.require(layout, f"{known.path}.stop_gradient, or whether it is a view")
         storage, edge = self._memory(known, seen).storage, OutsideEdge(self._trace, known, seen)
+        if (met := self.edges_behind.get(id(handles.of(real).edge))) is not None:
+            script.require(f"{code.edge} is {met.variable}", f"the history of {known.path}")
+            edge = met
         tensor = handles.new(type(real), storage, seen)
         handles.restore(tensor, Handle(storage, view, seen, edge, real.stop_gradient))
         self.all[id(real)] = TensorInput(tensor, known, HandleSlot(tensor, "handle").get())
         return tensor
+
+    def outside_edges(self) -> list[OutsideEdge]:
+        """Return the edges that stand for outside ones."""
+        edges: list[Any] = [each.initial.edge for each in self.all.values()]
+        return list(dict.fromkeys([*edges, *self.edges_behind.values()]))
+
+    def edge_behind(self, expression: str, real: Edge | None, path: str) -> OutsideEdge | None:
+        """Return the counterpart of an edge that the node of an earlier call leads to."""
+        script, self._has_entered = self._script, True
+        stand_ins = (x for x in self.all.values() if handles.of(x.known.real).edge is real)
+        edge: Any = self.edges_behind.get(id(real)) or next((x.initial.edge for x in stand_ins), 0)
+        if real is None or edge:
+            script.require(f"{expression} is {real and edge.variable}", path)
+            return None if real is None else edge
+        variable = script.fetch(expression, path)
+        script.require(f"type({variable}) is {script.constant(type(real))}", path)
+        edge = OutsideEdge(self._trace, Source(real, variable, path), real.type)
+        self.edges_behind[id(real)] = edge
+        edge.is_used = True
+        return edge
+
+    def pinned_values(self, x: Tensor) -> Any:
+        """Return the values of a few outside integers, such as axes, and guard them; or None."""
+        known, memory = self._trace.guards.find(x), self.memories.get(handles.storage(x))
+        if known is None or memory is None or memory.is_written or known.real is x:
+            return None
+        real, initial = known.real, self.all[id(known.real)].initial
+        is_changed = handles.of(x)[:3] != initial[:3]
+        if is_changed or x.dtype.kind != "int" or real.size > _MOST_PINNED_INTEGERS:
+            return None
+        values, path = real.tolist(), f"the values of {known.path}"
+        if self._trace.policy.count_values(path, repr(values)) > _MOST_PINNED_VALUES:
+            return None
+        self._script.require(f"{known.variable}.tolist() == {values}", path)
+        return values
 
     def _guarded_type(self, known: Source) -> TensorType:
         """Return the type of an outside tensor, with a symbol for each axis that changes."""
@@ -234,7 +290,7 @@ class TensorInputs:
         dtype = numbers.PYTHON_DTYPES[number.kind]
         make, name = self._script.constant(np.array), self._script.constant(dtype.numpy)
         array = self._script.fetch(f"{make}({number.variable}, {name})", number.path)
-        return self._host_input(array, TensorType((), dtype), number.path, device)
+        return self.host_input(array, TensorType((), dtype), number.path, device)
 
     def array_input(self, known: Source, device: Device) -> Tensor:
         """Return a tensor with the values that an outside NumPy array has at each call."""
@@ -249,9 +305,10 @@ class TensorInputs:
         dtype = dtypes.as_dtype(array.dtype)
         # A copy, because a backward pass may read it after the user has changed the array.
         copy = f"{name}.view({self._script.constant(dtype.numpy)}).copy()"
-        return self._host_input(copy, TensorType(shape, dtype), known.path, device)
+        return self.host_input(copy, TensorType(shape, dtype), known.path, device)
 
-    def _host_input(self, expression: str, type: TensorType, path: str, device: Device) -> Tensor:
+    def host_input(self, expression: str, type: TensorType, path: str, device: Device) -> Tensor:
+        """Return a tensor for the array that an expression of the script gives."""
         value = next((v for v, known in self.host_inputs.items() if known == expression), None)
         if value is None:
             value = self._trace.add_input(Value(type, path))
@@ -260,8 +317,16 @@ class TensorInputs:
 
     def forget(self) -> None:
         """Cut the trace's tape, which backward passes go on using, off from the outside tensors."""
-        for stand_in in self.all.values():
-            vars(stand_in.initial.edge).clear()
+        for edge in self.outside_edges():
+            vars(edge).clear()
+
+    def guard_edges(self) -> None:
+        """Guard that no edge behind an earlier call is one that the trace took for another."""
+        edges = [e for e in self.outside_edges() if e.is_used] if self._has_entered else []
+        names = {edge.variable: edge.real for edge in edges}
+        if len(names) > 1:
+            count = len(set(names.values()))
+            self._script.require(f"len({{{', '.join(names)}}}) == {count}", "a tensor's history")
 
     def guard_aliasing(self) -> None:
         """Guard that no storage that is written to is also another input's."""

@@ -12,20 +12,23 @@ from oarlock.eager.core.recorder import Step
 from oarlock.eager.core.storage import Data, Storage
 from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.devices import Device
-from oarlock.ir.errors import SourceLine, TraceError
+from oarlock.ir.errors import SourceLine, TraceError, locate
 from oarlock.ir.graph import Attributes, Value
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.sizes import Dim
 from oarlock.static.control_flow.scanning import scan_in_graph
 from oarlock.static.recording.choices import Choices
 from oarlock.static.recording.recorder import GraphRecorder, RecordingScope
+from oarlock.tracer.state.earlier_calls import EarlierCalls
 from oarlock.tracer.state.guards import Guards
 from oarlock.tracer.state.input_numbers import InputNumber
 from oarlock.tracer.state.input_sizes import InputSizes
+from oarlock.tracer.state.journal import Journal
 from oarlock.tracer.state.policy import Policy
 from oarlock.tracer.state.rows import align_lists
 from oarlock.tracer.state.script import Script
 from oarlock.tracer.state.side_effects import SideEffects
+from oarlock.tracer.state.stops import NeedsValue, Stops
 from oarlock.tracer.state.tensor_inputs import TensorInputs
 from oarlock.tracer.state.trust import Identity, Raised
 
@@ -45,6 +48,9 @@ _MAY_BE_UNKNOWN = frozenset(["shape", "starts", "size", "value"])
 class Trace(GraphRecorder):
     """A graph, the guards under which it is right, and the side effects of the call."""
 
+    # Whether the graph is all that will be kept, so that nothing can be left to Python.
+    is_export = False
+
     def __init__(self, interpret: Interpret, policy: Policy) -> None:
         super().__init__()
         self._interpret, self.policy = interpret, policy
@@ -54,9 +60,16 @@ class Trace(GraphRecorder):
         self.sizes = InputSizes(self)
         self.tensors = TensorInputs(self)
         self.side_effects = SideEffects(self)
+        self.journal = Journal(self)
+        self.earlier_calls = EarlierCalls(self)
+        self.stops = Stops()
         self.device: Device | None = None
         # A call that makes an optimizer's state is the first of a run, and never comes again.
         self.creates_state = False
+        # The interpreter's frames for the calls that are under way, the outermost first.
+        self.frames: list[Any] = []
+        # The one that made the latest call. A generator's, or a comprehension's, is not listed.
+        self.caller: Any = None
         # The innermost line of the user's code that is being followed.
         self.user_line: SourceLine | None = None
         self.layer = ""  # The path of the innermost layer whose method is being followed.
@@ -150,10 +163,20 @@ class Trace(GraphRecorder):
         raise self.refusal("A tensor is used that came by a way that the tracer cannot guard.")
 
     def needs_data(self, request: str) -> TraceError:
-        return self.refusal(
-            f"{request} needs the tensor's data, and a tensor has none while it is traced.",
-            "Return the tensor, and do this outside the function.",
+        message = (
+            f"{request} needs the tensor's data, and a tensor has none while it is traced. "
+            "Return the tensor, and do this outside the function."
         )
+        return locate(NeedsValue(message), self.line())
+
+    def pinned_values(self, x: Tensor) -> Any:
+        return self.tensors.pinned_values(x)
+
+    def sibling(self) -> Trace:
+        """Return a new trace, for a trial that must leave this one as it is."""
+        trial = Trace(self._interpret, Policy({}))
+        trial.user_line = self.user_line
+        return trial
 
     def forbid(self, action: str) -> None:
         raise self.refusal(
