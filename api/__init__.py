@@ -95,6 +95,7 @@ from oarlock.nn.functional import (
     group_norm as group_norm,
     layer_norm as layer_norm,
 )
+from oarlock.static.composites import calls as _composite_calls  # noqa: F401
 from oarlock.static.programs.program import (
     disable_static as disable_static,
     enable_static as enable_static,

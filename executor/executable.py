@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.executor.compiler import Compiled, compile_graph
@@ -14,6 +14,7 @@ from oarlock.executor.reference.table import debugging
 from oarlock.executor.staging import Stages
 from oarlock.ir.assumptions import Guard, as_test, assuming
 from oarlock.ir.graph import Graph
+from oarlock.ir.sizes import numbered
 from oarlock.ir.specialise import Sizes, generalise, specialise
 
 # How many sets of sizes a graph keeps ready. Another set costs a table, or a CUDA graph.
@@ -35,7 +36,8 @@ class Executable:
     Only sizes that change what the graph does need another compilation: an empty tensor, or an
     axis that has become 1 and is broadcast. A graph that `may_run_once`, such as one that sets up
     state, is interpreted the first time. On the CPU, a run uses at most `threads`, if given,
-    and a graph that `is_remembered` is kept whole in the disk cache.
+    and a graph that `is_remembered` is kept whole in the disk cache. Code is tuned for the first
+    call's sizes, unless it is `tuned_for` others.
     """
 
     def __init__(
@@ -46,10 +48,12 @@ class Executable:
         may_run_once: bool = False,
         threads: int = 0,
         is_remembered: bool = False,
+        tuned_for: Mapping[str, int] | None = None,
     ) -> None:
         self.graph, self.device, self._threads = graph, device, threads
         self._is_remembered = is_remembered and device is CPU
         self.symbols = sorted(graph.free_symbols, key=lambda name: (len(name), name))
+        self._tuned_for = numbered(tuned_for[name] for name in self.symbols) if tuned_for else {}
         self.variants: list[_Variant] = []
         policy = os.environ.get("OARLOCK_COMPILE", "")
         if policy not in ("", "always", "never"):
@@ -110,6 +114,7 @@ class Executable:
 
     def _compile(self, sizes: dict[str, int]) -> tuple[list[Guard], Compiled]:
         graph, known = generalise(self.graph, sizes)
+        known.tuned_for.update(self._tuned_for)
         with assuming(known):
             compiled = compile_graph(graph, self.device, self._threads)
         return list(known.guards), compiled

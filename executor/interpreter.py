@@ -155,4 +155,6 @@ def control_kernel(
                 whole[trip] = row
         return carried + stacked
 
+    if node.primitive is p.composite:
+        return lambda *operands: subgraphs[0](operands)
     return branch if node.primitive is p.cond else loop if node.primitive is p.while_ else scan

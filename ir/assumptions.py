@@ -68,7 +68,8 @@ class Assumptions:
         self._least: dict[str, int] = {}  # The lower bounds of factors that guards imply.
         self._bounds: dict[Dim, int | None] = {}
         self._estimates: dict[Dim, int] = {}
-        self._typical: dict[str, int] = {}
+        # What `estimate` takes a symbol for, where that is not its example rounded up.
+        self.tuned_for: dict[str, int] = {}
 
     def knows(self, *sizes: Size) -> bool:
         """Return whether every symbol in these sizes has an example."""
@@ -156,11 +157,11 @@ class Assumptions:
         return self._estimates[size]
 
     def _typical_of(self, symbol: str) -> int:
-        return self._typical.get(symbol, typical(self.examples[symbol]))
+        return self.tuned_for.get(symbol, typical(self.examples[symbol]))
 
     def declare_count(self, symbol: str, typical: int) -> Dim:
         """Return a symbol for a count that generated code finds itself, and that is at least 1."""
-        self.examples[symbol] = self._typical[symbol] = typical
+        self.examples[symbol] = self.tuned_for[symbol] = typical
         self._least[symbol] = 1
         return Dim.of(symbol)
 

@@ -229,3 +229,7 @@ while_ = Primitive("while", "control", "*operands", "shapes new_sizes", subgraph
 scan = Primitive(
     "scan", "control", "*operands", "carried sequences length reverse", subgraphs="body"
 )
+
+# Gives what its body gives. A back end that knows the name, with its (key, value) options, may
+# compute that in its own way. For any other, a pass puts the body in the node's place.
+composite = Primitive("composite", "composite", "*operands", "name options", subgraphs="body")

@@ -488,3 +488,9 @@ def _scan(
     )
     _require_types("A loop variable after one trip", ends[:carried], body.inputs[:carried])
     return [*operands[:carried], *(TensorType((length, *x.shape), x.dtype) for x in ends[carried:])]
+
+
+@shape_rule(p.composite)
+def _composite(_: Primitive, *operands: TensorType, body: Graph, **naming: Any) -> list[TensorType]:
+    _require_types("An operand of the operation", operands, body.inputs)
+    return [value.type for value in body.outputs]

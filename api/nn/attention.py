@@ -80,7 +80,8 @@ class MultiHeadAttention(Layer):
         if isinstance(cache, self.Cache):
             keys, values = concat([cache.k, keys], 2), concat([cache.v, values], 2)
             cache = self.Cache(keys, values)
-        mixed, weights = attend(queries, keys, values, attn_mask, self.dropout, self.training)
+        operands = queries, keys, values, attn_mask, self.dropout, self.training
+        mixed, weights = attend(*operands, gives_weights=self.need_weights)
         results = [self.out_proj(mixed.transpose([0, 2, 1, 3]).flatten(2))]
         if self.need_weights:
             results.append(weights)

@@ -9,11 +9,11 @@ from typing import Any
 
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.core.trees import flatten, map_structure
+from oarlock.eager.nn_ops.recurrence import where_rows
 from oarlock.eager.ops.arithmetic import select
 from oarlock.eager.ops.creation import arange
 from oarlock.eager.ops.joining import stack
 from oarlock.nn import functional as F
-from oarlock.nn.recurrent import where_rows
 
 __all__ = ["BeamSearchDecoder", "dynamic_decode"]
 

@@ -5,29 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from oarlock.eager.core import basic, handles
 from oarlock.eager.core.tensor import Tensor
-from oarlock.eager.core.trees import flatten, map_structure
+from oarlock.eager.core.trees import map_structure
 from oarlock.eager.layers.layer import Layer
 from oarlock.eager.layers.parameter import ParamAttrLike
 from oarlock.eager.nn_ops.arguments import require_choice, require_rank
-from oarlock.eager.ops.arithmetic import select
+from oarlock.eager.nn_ops.recurrence import recurrent_layer, run_cell, where_rows
 from oarlock.eager.ops.joining import concat, stack
-from oarlock.eager.ops.scanning import scan
 from oarlock.nn import functional as F
 from oarlock.nn.containers import LayerList
 from oarlock.nn.recurrent_cells import GRUCell, LSTMCell, SimpleRNNCell
 
 __all__ = ["GRU", "LSTM", "RNN", "BiRNN", "SimpleRNN"]
-
-
-def where_rows(chosen: Tensor, new: Any, old: Any) -> Any:
-    """Return the tensors of `new` for the samples that are `chosen`, and of `old` for the rest."""
-
-    def choose(x: Tensor, y: Any) -> Tensor:
-        return select(chosen.reshape([*chosen.shape] + [1] * (x.ndim - chosen.ndim)), x, y)
-
-    return map_structure(choose, new, old)
 
 
 def _run(
@@ -39,23 +28,18 @@ def _run(
     is_reverse: bool,
     kwargs: dict[str, Any],
 ) -> tuple[Any, Any]:
-    axis = 0 if time_major else 1
     if states is None:
-        states = cell.get_initial_states(inputs, batch_dim_idx=1 - axis)
+        states = cell.get_initial_states(inputs, batch_dim_idx=1 if time_major else 0)
+    is_ours = type(cell) in (SimpleRNNCell, LSTMCell, GRUCell) and "forward" not in vars(cell)
+    if is_ours and not (kwargs or cell._forward_pre_hooks or cell._forward_post_hooks):
+        hidden, memory = states if type(cell) is LSTMCell else (states, None)
+        options: Any = (*cell._weights(), cell._kind, time_major, is_reverse)
+        return recurrent_layer(inputs, hidden, memory, lengths, *options)
 
-    def step(states: Any, row: Any) -> tuple[Any, Any]:
-        output, new = cell(row[0], states, **kwargs)
-        return new if lengths is None else where_rows(lengths > row[1], new, states), output
+    def step(row: Any, states: Any) -> tuple[Any, Any]:
+        return cell(row, states, **kwargs)
 
-    def time_first(x: Tensor) -> Tensor:
-        return x if time_major else x.transpose([1, 0, *range(2, x.ndim)])
-
-    first = flatten(inputs)[0]
-    times = [] if lengths is None else [basic.iota(first.sizes[axis], handles.device(first))]
-    states, outputs = scan(
-        step, states, [map_structure(time_first, inputs), *times], reverse=is_reverse
-    )
-    return map_structure(lambda x: x if time_major else basic.copy(time_first(x)), outputs), states
+    return run_cell(step, inputs, states, lengths, time_major, is_reverse)
 
 
 class RNN(Layer):

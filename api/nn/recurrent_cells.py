@@ -10,14 +10,10 @@ from oarlock.eager.layers import initializers
 from oarlock.eager.layers.layer import Layer
 from oarlock.eager.layers.parameter import ParamAttrLike
 from oarlock.eager.nn_ops.arguments import require_choice
+from oarlock.eager.nn_ops.recurrence import cell_step
 from oarlock.ir.dtypes import DTypeLike
-from oarlock.nn import functional as F
 
 __all__ = ["GRUCell", "LSTMCell", "RNNCellBase", "SimpleRNNCell"]
-
-
-def _project(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    return F.linear(x, weight.T, bias)
 
 
 class RNNCellBase(Layer):
@@ -50,6 +46,8 @@ class RNNCellBase(Layer):
 
 
 class _GatedCell(RNNCellBase):
+    _kind: Any
+
     def __init__(
         self,
         gates: int,
@@ -78,9 +76,13 @@ class _GatedCell(RNNCellBase):
     def state_shape(self) -> Any:
         return (self.hidden_size,)
 
-    def _projections(self, inputs: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        from_inputs = _project(inputs, self.weight_ih, self.bias_ih)
-        return from_inputs, _project(hidden, self.weight_hh, self.bias_hh)
+    def _weights(self) -> tuple[Any, ...]:
+        last = self.weight_ho if self.proj_size else None
+        return self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh, last
+
+    def forward(self, inputs: Tensor, states: Any = None) -> tuple[Tensor, Any]:
+        states = self.get_initial_states(inputs) if states is None else states
+        return cell_step(self._kind, inputs, states, *self._weights())
 
     def extra_repr(self) -> str:
         return f"{self.input_size}, {self.hidden_size}"
@@ -105,15 +107,15 @@ class SimpleRNNCell(_GatedCell):
         super().__init__(1, input_size, hidden_size, attrs)
         self.activation = activation
 
-    def forward(self, inputs: Tensor, states: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        hidden = self.get_initial_states(inputs) if states is None else states
-        from_inputs, from_hidden = self._projections(inputs, hidden)
-        hidden = getattr(F, self.activation)(from_inputs + from_hidden)
-        return hidden, hidden
+    @property
+    def _kind(self) -> str:
+        return self.activation
 
 
 class LSTMCell(_GatedCell):
     """A long short-term memory cell, whose state is (hidden, memory)."""
+
+    _kind = "lstm"
 
     def __init__(
         self,
@@ -135,19 +137,11 @@ class LSTMCell(_GatedCell):
     def state_shape(self) -> Any:
         return (self.proj_size or self.hidden_size,), (self.hidden_size,)
 
-    def forward(self, inputs: Tensor, states: Any = None) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-        hidden, memory = self.get_initial_states(inputs) if states is None else states
-        from_inputs, from_hidden = self._projections(inputs, hidden)
-        admit, keep, candidate, show = (from_inputs + from_hidden).split(4, axis=-1)
-        memory = keep.sigmoid() * memory + admit.sigmoid() * candidate.tanh()
-        hidden = show.sigmoid() * memory.tanh()
-        if self.proj_size:
-            hidden = hidden @ self.weight_ho
-        return hidden, (hidden, memory)
-
 
 class GRUCell(_GatedCell):
     """A gated recurrent unit, which applies its reset gate after the state's linear map."""
+
+    _kind = "gru"
 
     def __init__(
         self,
@@ -161,11 +155,3 @@ class GRUCell(_GatedCell):
     ) -> None:
         attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
         super().__init__(3, input_size, hidden_size, attrs)
-
-    def forward(self, inputs: Tensor, states: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        hidden = self.get_initial_states(inputs) if states is None else states
-        x, h = [part.split(3, axis=-1) for part in self._projections(inputs, hidden)]
-        reset, keep = (x[0] + h[0]).sigmoid(), (x[1] + h[1]).sigmoid()
-        candidate = (x[2] + reset * h[2]).tanh()
-        hidden = (hidden - candidate) * keep + candidate
-        return hidden, hidden

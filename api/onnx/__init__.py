@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from oarlock.eager.core.modes import ModeContext
 from oarlock.eager.publishing import publish
 from oarlock.ir.files.access import FilePath
 from oarlock.jit.saving import refuse_options
-from oarlock.onnx.writing import write_onnx
+from oarlock.onnx.writing import named_operators, write_onnx
 from oarlock.tracer.exporting import capture_model
 
 __all__ = ["export"]
@@ -32,7 +33,9 @@ def export(
     refuse_options("onnx.export()", configs)
     if opset_version not in _OPSETS:
         raise NotImplementedError(f"opset_version must be in {list(_OPSETS)}, not {opset_version}.")
-    write_onnx(path, capture_model(layer, input_spec, for_training=False), opset_version)
+    with ModeContext("kept_names", named_operators()):
+        model = capture_model(layer, input_spec, for_training=False)
+    write_onnx(path, model, opset_version)
 
 
 publish(__name__)

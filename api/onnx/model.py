@@ -17,6 +17,7 @@ from oarlock.ir.sizes import Dim, Size
 from oarlock.onnx import reductions  # noqa: F401
 from oarlock.onnx.builder import Builder, describe
 from oarlock.onnx.complex_parts import in_real_numbers
+from oarlock.onnx.composites import by_operator
 from oarlock.onnx.rules import RULES
 
 # Protocol buffers hold no more.
@@ -89,6 +90,8 @@ def _translate_node(op: Builder, node: Node, operands: list[str]) -> list[str]:
         return _loop(op, node, operands)
     if node.primitive is p.scan:
         return _scan(op, node, operands)
+    if node.primitive is p.composite:
+        return by_operator(op, node, operands) or _translate(op, node.subgraphs[0], operands)
     is_complex = any(value.type.dtype.kind == "complex" for value in (*node.inputs, *node.outputs))
     if is_complex or node.primitive not in RULES:
         name = node.attributes.get("function", node.primitive.name)

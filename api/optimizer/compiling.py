@@ -23,6 +23,8 @@ Job = tuple[Tensor, Tensor, Tensor | None, dict[str, Any]]
 COST_OF_COMPILING = 64_000_000
 _COST_OF_TRACING_A_PARAMETER = 2_000_000
 _COST_OF_ANY_TENSOR = 30_000
+# Nobody takes only a few steps with a large model, so that is compiled at its first.
+_STEPS_TO_COME = 50
 # More traces than this mean that the parameters with gradients, or the settings, keep changing.
 _MOST_TRACES = 4
 
@@ -55,7 +57,7 @@ class UpdateCompiler:
     def _start(self, jobs: list[Job], states: Mapping[Tensor, Sized]) -> Runner | None:
         for parameter, *_ in jobs:
             tensors = 1 + len(states.get(parameter, ()))
-            self._spent += (parameter.size + _COST_OF_ANY_TENSOR) * tensors
+            self._spent += (parameter.size * _STEPS_TO_COME + _COST_OF_ANY_TENSOR) * tensors
         cost = COST_OF_COMPILING + _COST_OF_TRACING_A_PARAMETER * len(jobs)
         # A GPU's compiler fuses a product with a sum, which rounds differently.
         if self._spent >= cost and all(handles.device(parameter) is CPU for parameter, *_ in jobs):

@@ -239,6 +239,8 @@ class Optimizer:
         if pairs and group["grad_clip"] is not None:
             with no_grad():
                 pairs = group["grad_clip"](pairs)
+        settings = {name: item for name, item in group.items() if name != "params"}
+        parameter_state.prepare_states(self, [parameter for parameter, _ in pairs], settings)
         jobs = []
         for (parameter, gradient), only_if in zip(pairs, flags):
             if self._only_if is not None:

@@ -10,7 +10,7 @@ from oarlock.eager.autodiff import (
     library_rules,  # noqa: F401
     rules,  # noqa: F401
 )
-from oarlock.eager.autodiff.drafts import Draft, backward_by_parts, works_on_parts
+from oarlock.eager.autodiff.drafts import PARTIAL, Draft, backward_by_parts, works_on_parts
 from oarlock.eager.core import basic, views
 from oarlock.eager.core.modes import ModeContext, mode
 from oarlock.eager.core.recorder import assign_field, call_user_code
@@ -90,7 +90,11 @@ def propagate(
             needed = tuple(map(is_needed, node.edges))
             if grads and True in needed:
                 parts: Sequence[Gradient | Draft | None]
-                if may_draft and works_on_parts(node):
+                if (
+                    may_draft
+                    and getattr(node, "primitive", None) in PARTIAL
+                    and works_on_parts(node)
+                ):
                     parts = backward_by_parts(node, grads[0], needed)
                 elif are_sure:
                     parts = node.backward(grads, results, needed)

@@ -24,7 +24,7 @@ __tracer_trusts__ = True
 # Below this many elements, a whole new tensor costs no more than its parts.
 LEAST_ELEMENTS = 2**12
 
-_PARTIAL = (p.slice_, p.gather, p.update_slice, p.scatter)
+PARTIAL = frozenset([p.slice_, p.gather, p.update_slice, p.scatter])
 
 
 class _Part(NamedTuple):
@@ -75,8 +75,8 @@ class Draft:
 
 
 def works_on_parts(node: TapeNode) -> TypeGuard[PrimitiveNode]:
-    """Return whether `backward_by_parts` serves this node."""
-    if type(node) is not PrimitiveNode or node.primitive not in _PARTIAL or node.kept is None:
+    """Return whether `backward_by_parts` serves a node of one of the `PARTIAL` primitives."""
+    if type(node) is not PrimitiveNode or node.kept is None:
         return False
     whole, part = node.types[0], node.types[-1 if node.primitive in (p.slice_, p.gather) else 1]
     count = math.prod(cast(tuple[int, ...], whole.shape))

@@ -8,14 +8,12 @@ from typing import Any
 from oarlock.eager.core import handles
 from oarlock.eager.core.modes import ModeContext
 from oarlock.eager.core.plans import BackwardKernel
-from oarlock.eager.core.recorder import Recorder
+from oarlock.eager.core.recorder import BodyRecorder
 from oarlock.eager.core.storage import Storage
 from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.devices import Array, Device
 from oarlock.executor.interpreter import Interpreter
-from oarlock.ir.graph import Attributes, Graph, Node, TensorType, Value
-from oarlock.ir.primitives import Primitive
-from oarlock.ir.shape_rules import make_node
+from oarlock.ir.graph import Graph, TensorType, Value
 
 __tracer_trusts__ = True
 
@@ -27,7 +25,7 @@ def flatten(rule: Rule, types: Sequence[TensorType], device: Device) -> Backward
 
     It runs the kernels that the rule would run, in their order, so it gives the very same bits.
     """
-    recorder, grad, kept = _RuleRecorder(), Value(types[-1]), [*map(Value, types)]
+    recorder, grad, kept = BodyRecorder(), Value(types[-1]), [*map(Value, types)]
     with ModeContext("recorder", recorder):
         parts = rule(Tensor._new(Storage(grad, device), grad.type), kept)
         outputs = [handles.value(part) for part in parts if part is not None]
@@ -41,18 +39,3 @@ def flatten(rule: Rule, types: Sequence[TensorType], device: Device) -> Backward
         return arrays
 
     return backward
-
-
-class _RuleRecorder(Recorder):
-    def __init__(self) -> None:
-        self.nodes: list[Node] = []
-
-    def record(
-        self,
-        primitive: Primitive,
-        operands: Sequence[Any],
-        attributes: Attributes,
-        device: Device,
-    ) -> Sequence[Value]:
-        self.nodes.append(make_node(primitive, operands, attributes))
-        return self.nodes[-1].outputs

@@ -57,24 +57,37 @@ def random_bits(shape: Sequence[Size], device: Device | None = None, seed: int =
 
     With a nonzero `seed` they come from the start of a stream of their own.
     """
-    counter = counter_on(device or defaults.device)
+    return _bits_from(take_draws(numel(shape), device, seed), shape)
+
+
+def take_draws(count: Size, device: Device | None = None, seed: int = 0) -> Tensor:
+    """Advance the stream by `count` draws, and return the counter of the first."""
     if seed:
-        counter = basic.full((), _start_of(seed), dtypes.int64, device)
-    elif mode.recorder is not None:
+        return basic.full((), _start_of(seed), dtypes.int64, device)
+    counter = counter_on(device or defaults.device)
+    if mode.recorder is not None:
         counter = mode.recorder.global_state(counter)
-    count = numel(shape)
-    positions = basic.reshape(basic.iota(count, counter._device), shape)
-    bits = dispatch.apply(p.random_bits, counter + positions)
+    first = views.snapshot(counter)
     views.assign(counter, counter + count)
-    return bits
+    return first
+
+
+def _bits_from(first: Tensor, shape: Sequence[Size]) -> Tensor:
+    positions = basic.reshape(basic.iota(numel(shape), first._device), shape)
+    return dispatch.apply(p.random_bits, first + positions)
 
 
 def random_uniform(
     shape: Sequence[Size], dtype: DType, device: Device | None = None, seed: int = 0
 ) -> Tensor:
     """Return floating-point draws from [0, 1), on a grid that `dtype` holds exactly."""
+    return uniform_from(take_draws(numel(shape), device, seed), shape, dtype)
+
+
+def uniform_from(first: Tensor, shape: Sequence[Size], dtype: DType) -> Tensor:
+    """Return the draws of `random_uniform` that start at a counter from `take_draws`."""
     digits = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}[dtype.name]
-    whole = random_bits(shape, device, seed) & (2**digits - 1)
+    whole = _bits_from(first, shape) & (2**digits - 1)
     if dtype is not dtypes.float64:
         # Vector units convert 32-bit integers much faster.
         whole = basic.cast(whole, dtypes.int32)

@@ -55,6 +55,11 @@ def storage(x: Tensor) -> Storage:
     return x._storage
 
 
+def view(x: Tensor) -> TensorView | None:
+    """Return how `x` relates to its storage, if it is a view."""
+    return x._view
+
+
 def device(x: Tensor) -> Device:
     """Return the device that `x` is on."""
     return x._storage.device

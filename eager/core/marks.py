@@ -32,6 +32,15 @@ def takes_changing_numbers(function: _Function) -> _Function:
     return function
 
 
+def prepares_state(function: _Function) -> _Function:
+    """Mark a function that only makes state ahead of its first use, and so may be left out.
+
+    The tracer calls it for real, with the real objects. One trace then serves the first call too.
+    """
+    vars(function)["prepares_state"] = True
+    return function
+
+
 def is_trusted(item: object) -> bool:
     """Return whether `item` is a function or a class that the tracer calls directly."""
     if isinstance(item, FunctionType):

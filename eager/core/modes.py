@@ -29,6 +29,8 @@ class _Mode(threading.local):
     autocast: Autocast | None = None
     lazy_parameters: bool = False
     keeper: Keeper | None = None
+    # The composites that a recorder keeps whole, for an exporter that has operators for them.
+    kept_names: frozenset[str] = frozenset()
 
 
 class _Defaults:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 
 from oarlock.executor.devices import Array, Device
-from oarlock.executor.reference import bind_kernel
+from oarlock.executor.interpreter import Interpreter
+from oarlock.executor.reference import ReferenceKernel, bind_kernel
+from oarlock.ir import primitives as p
 from oarlock.ir.graph import Attributes, TensorType
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.shape_rules import infer
@@ -32,7 +34,11 @@ class Plan:
     ) -> None:
         self.results = infer(primitive, operands, attributes)
         self.types = [*operands, *self.results]
-        self.kernel = bind_kernel(primitive, operands, attributes, self.results, device)
+        if primitive is p.composite:
+            body = Interpreter(attributes["body"], device)
+            self.kernel: ReferenceKernel = lambda *arrays: body(arrays)
+        else:
+            self.kernel = bind_kernel(primitive, operands, attributes, self.results, device)
         # By which operands need a gradient. None marks a case that has come up only once.
         self.backward: dict[tuple[bool, ...], BackwardKernel | None] = {}
 

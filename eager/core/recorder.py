@@ -9,8 +9,9 @@ from oarlock.eager.core.modes import mode
 from oarlock.eager.core.storage import Data, Storage
 from oarlock.executor.devices import Device
 from oarlock.ir.errors import TraceError
-from oarlock.ir.graph import Attributes, Value
+from oarlock.ir.graph import Attributes, Node, Value
 from oarlock.ir.primitives import Primitive
+from oarlock.ir.shape_rules import make_node
 from oarlock.ir.sizes import Dim
 
 if TYPE_CHECKING:
@@ -113,6 +114,23 @@ class Recorder:
     ) -> Any:
         """See the function `call_user_code`."""
         return function(*args, **kwargs or {})
+
+
+class BodyRecorder(Recorder):
+    """Records a pure function of tensors that has no branches or loops."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+
+    def record(
+        self,
+        primitive: Primitive,
+        operands: Sequence[Any],
+        attributes: Attributes,
+        device: Device,
+    ) -> Sequence[Value]:
+        self.nodes.append(make_node(primitive, operands, attributes))
+        return self.nodes[-1].outputs
 
 
 def assign_field(owner: object, field: str, value: object) -> None:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
-from oarlock.executor.devices import Array, Device
+import numpy as np
+
+from oarlock.executor.devices import CPU, Array, Device
 from oarlock.ir.graph import Value
 
 __tracer_trusts__ = True
@@ -33,6 +36,9 @@ class Storage:
 
     def own(self) -> Array:
         """Return the array, made contiguous and safe to write to."""
+        # The tape has let go of a weight by the time that an optimizer writes to it.
+        if self.shared and _holders(self) == _NO_OTHER_HOLDER:
+            self.shared = False
         array: Any = self.data
         if self.shared or not (self.exported or array.flags.c_contiguous):
             with self.device.activate():
@@ -60,6 +66,16 @@ class Storage:
 
     def note_name(self, name: str, tensor: Any) -> None:
         """Hear that a tensor on this storage got a name, by which a program may fetch it."""
+
+
+def _holders(storage: Storage) -> int:
+    """Return a count of what holds the storage's memory, or 0 if that may be another's."""
+    array = storage.data
+    is_own = type(array) is np.ndarray and array.flags.owndata and array.flags.writeable
+    return sys.getrefcount(array) if is_own else 0
+
+
+_NO_OTHER_HOLDER = _holders(Storage(np.zeros(1), CPU))
 
 
 def recorded_value_error() -> RuntimeError:

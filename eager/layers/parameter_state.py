@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from oarlock.eager.core import basic, conversion, places, recorder, tape, views
+from oarlock.eager.core.marks import prepares_state
 from oarlock.eager.core.modes import forbid_tracing, no_grad
 from oarlock.eager.core.tensor import Tensor
 from oarlock.ir import dtypes
@@ -54,6 +56,14 @@ def new_state(
 
     name = role if recorder.in_dynamic_mode() else f"{owner.name}_{role}_0"
     return recorder.create_state(initial, name)
+
+
+@prepares_state
+def prepare_states(optimizer: Any, parameters: Sequence[Tensor], settings: dict[str, Any]) -> None:
+    """Have an optimizer make its state for these parameters, if it has none."""
+    if not recorder.is_recording():
+        for parameter in parameters:
+            optimizer._state_of(parameter, settings)
 
 
 def convert(x: Tensor, place: places.PlaceLike, dtype: DTypeLike | None) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from oarlock.eager.core import basic, generator
 from oarlock.eager.core.basic import widen
+from oarlock.eager.core.composites import composite
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.nn_ops import arguments
@@ -55,6 +56,7 @@ def _adaptive_windows(x: Tensor, counts: Shape) -> tuple[Tensor, Tensor | None]:
     return _gathered_windows(x, spans)
 
 
+@composite
 def adaptive_average(rank: int, x: Tensor, output_size: Any, data_format: str) -> Tensor:
     """Return the means of windows that share out `rank` spatial axes."""
     x = arguments.channels_first(x, data_format, rank)

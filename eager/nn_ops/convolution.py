@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from oarlock.eager.core import autocast, basic
+from oarlock.eager.core.composites import PRODUCTS_PER_ELEMENT, Composite, channels_last
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.nn_ops import arguments
@@ -22,12 +24,6 @@ __all__ = [
 
 def _spans(window: Shape, dilations: Sequence[int]) -> list[Size]:
     return [(size - 1) * dilation + 1 for size, dilation in zip(window, dilations)]
-
-
-def _finish(y: Tensor, bias: Tensor | None, data_format: str) -> Tensor:
-    return arguments.to_layout(
-        y if bias is None else y + arguments.along(bias, 1, y.ndim), data_format
-    )
 
 
 def convolve(
@@ -52,8 +48,43 @@ def convolve(
     pairs = arguments.padding_pairs(padding, x.sizes[2:], spans, strides, data_format)
     if padding_mode != "zeros":
         x, pairs = pad_axes(x, ((0, 0), (0, 0), *pairs), padding_mode), ((0, 0),) * rank
-    y = apply(p.conv, x, weight, strides=strides, padding=pairs, dilations=dilations, groups=groups)
-    return _finish(y, bias, data_format)
+    y = _convolution(x, weight, bias, strides, pairs, dilations, groups)
+    return arguments.to_layout(y, data_format)
+
+
+def _work(x: Tensor, weight: Tensor, *_: Any) -> Any:
+    # NumPy copies each window, which makes a multiplication dearer than in a matrix product.
+    return numel(x.sizes) * numel(weight.sizes) * 4 // (x.sizes[1] or 1) // PRODUCTS_PER_ELEMENT
+
+
+@Composite(_work, channels_last)
+def _convolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    strides: Sequence[int],
+    padding: Pairs,
+    dilations: Sequence[int],
+    groups: int,
+    extras: Sequence[Size] | None = None,
+) -> Tensor:
+    """Return a convolution; or, given the `extras` at the ends of its result, its adjoint."""
+    geometry = {"strides": strides, "padding": padding, "dilations": dilations, "groups": groups}
+    if extras is None:
+        y = apply(p.conv, x, weight, **geometry)
+    else:
+        least = _least_sizes(x, weight, strides, padding, dilations)
+        shape = (x.sizes[0], weight.sizes[1] * groups, *(a + b for a, b in zip(least, extras)))
+        y = apply(p.conv_input_gradient, x, weight, shape=shape, **geometry)
+    return y if bias is None else y + arguments.along(bias, 1, y.ndim)
+
+
+def _least_sizes(
+    x: Tensor, weight: Tensor, strides: Sequence[int], padding: Pairs, dilations: Sequence[int]
+) -> Shape:
+    """Return the smallest sizes that a convolution turns into those of `x`."""
+    axes = zip(x.sizes[2:], strides, _spans(weight.sizes[2:], dilations), padding)
+    return tuple((size - 1) * step + span - low - high for size, step, span, (low, high) in axes)
 
 
 def convolve_transposed(
@@ -78,10 +109,7 @@ def convolve_transposed(
     extras: Sequence[Size] = per_axis("output_padding", output_padding, rank, least=0)
     spans = _spans(weight.sizes[2:], dilations)
     pairs = arguments.padding_pairs(padding, x.sizes[2:], spans, strides, data_format)
-    least = tuple(
-        (size - 1) * step + span - low - high
-        for size, step, span, (low, high) in zip(x.sizes[2:], strides, spans, pairs)
-    )
+    least = _least_sizes(x, weight, strides, pairs, dilations)
     if output_size is not None:
         if any(extras):
             raise ValueError("Give output_padding or output_size, not both.")
@@ -92,11 +120,8 @@ def convolve_transposed(
         raise ValueError(
             f"The output must exceed {list(least)} by less than the strides {list(strides)}."
         )
-    shape = (x.sizes[0], weight.sizes[1] * groups, *(a + b for a, b in zip(least, extras)))
-    geometry = {"strides": strides, "padding": pairs, "dilations": dilations, "groups": groups}
-    return _finish(
-        apply(p.conv_input_gradient, x, weight, shape=shape, **geometry), bias, data_format
-    )
+    y = _convolution(x, weight, bias, strides, pairs, dilations, groups, extras)
+    return arguments.to_layout(y, data_format)
 
 
 def conv1d(

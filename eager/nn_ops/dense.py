@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from oarlock.eager.core import autocast, basic, operands, views
 from oarlock.eager.core.basic import widen
+from oarlock.eager.core.composites import Composite, row_major
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.modes import no_grad
 from oarlock.eager.core.rounding import rounds_once
@@ -26,6 +27,11 @@ def linear(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None
 ) -> Tensor:
     """Return ``x @ weight + bias``, for a weight of shape ``[inputs, outputs]``."""
+    return _linear(x, weight, bias)
+
+
+@Composite(arithmetic.product_work, row_major)
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     x, weight, bias = autocast.cast_inputs("matmul", x, weight, bias)
     product = arithmetic.matmul(x, weight)
     return product if bias is None else product + bias

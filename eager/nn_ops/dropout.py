@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock.eager.core import basic, generator, numbers, operands, recorder, views
+from oarlock.eager.core.composites import composite
+from oarlock.eager.core.numbers import number_as_tensor
 from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.nn_ops.arguments import (
@@ -16,6 +18,7 @@ from oarlock.eager.nn_ops.arguments import (
 )
 from oarlock.eager.ops.arithmetic import select
 from oarlock.ir import dtypes
+from oarlock.ir.sizes import Size, numel
 
 __tracer_trusts__ = True
 __all__ = [
@@ -23,7 +26,8 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _checked_probability(p: Any) -> Any:
+def checked_rate(p: Any) -> Any:
+    """Return a probability of dropout, which is a number or a tensor, or raise."""
     message = "The dropout probability must lie in [0, 1]."
     if isinstance(p, Tensor):
         return basic.reshape(basic.check(p, (p >= 0) & (p <= 1), ValueError, message), ())
@@ -34,10 +38,33 @@ def _checked_probability(p: Any) -> Any:
     return p
 
 
-def _kept(x: Tensor, p: Any, axis: Ints | None) -> Tensor:
+def draws_for(count: Size, rate: Any, like: Tensor, upscales: bool = True) -> list[Tensor]:
+    """Take `count` draws, and return the counter, the rate and the gain that `dropped` needs."""
+    # When everything is dropped, the divisor only has to be finite.
+    gain = 1 / (1 - rate + (rate == 1)) if upscales else 1
+    wide = dtypes.float32 if like.dtype.is_narrow else like.dtype
+    factors = (
+        basic.cast(x, dtype) if isinstance(x, Tensor) else number_as_tensor(x, dtype, like._device)
+        for x, dtype in ((rate, dtypes.float32), (gain, wide))
+    )
+    return [generator.take_draws(count, like._device), *factors]
+
+
+@composite
+def dropped(x: Tensor, *draws: Tensor, axes: Ints | None = None) -> Tensor:
+    """Return `x` times the gain where a draw reaches the rate, and zero elsewhere."""
+    counter, rate, gain = draws
+    is_kept = generator.uniform_from(counter, _draw_shape(x, axes), dtypes.float32) >= rate
+    return basic.cast(select(is_kept, basic.widen(x) * gain, 0), x.dtype)
+
+
+def _draw_shape(x: Tensor, axis: Ints | None) -> list[Size]:
     axes = operands.as_axes(axis, x.ndim)
-    shape = [size if position in axes else 1 for position, size in enumerate(x.sizes)]
-    return generator.random_uniform(shape, dtypes.float32, x._device) >= p
+    return [size if position in axes else 1 for position, size in enumerate(x.sizes)]
+
+
+def _kept(x: Tensor, p: Any, axis: Ints | None) -> Tensor:
+    return generator.random_uniform(_draw_shape(x, axis), dtypes.float32, x._device) >= p
 
 
 def dropout(
@@ -54,16 +81,16 @@ def dropout(
     The mean is kept by scaling up in training, or with "downscale_in_infer" down in evaluation.
     """
     require_choice("mode", mode, ("upscale_in_train", "downscale_in_infer"))
-    rate, upscales = _checked_probability(p), mode == "upscale_in_train"
+    rate, upscales = checked_rate(p), mode == "upscale_in_train"
     if not isinstance(rate, Tensor) and rate == 0:
         return x if inplace else basic.copy(x)
 
-    def dropped() -> Tensor:
-        # When everything is dropped, the divisor only has to be finite.
-        scaled = x * (1 / (1 - rate + (rate == 1))) if upscales else x
-        return select(_kept(x, rate, axis), scaled, 0)
+    def drawn() -> Tensor:
+        floats = x if x.dtype.is_differentiable or not upscales else x * 1.0
+        count = numel(_draw_shape(x, axis))
+        return dropped(floats, *draws_for(count, rate, floats, upscales), axes=axis)
 
-    result = recorder.by_training(training, dropped, lambda: x if upscales else x * (1 - rate))
+    result = recorder.by_training(training, drawn, lambda: x if upscales else x * (1 - rate))
     if result is x:
         return x if inplace else basic.copy(x)
     return views.overwrite(x, result) if inplace else result
@@ -103,7 +130,7 @@ def dropout3d(
 
 @rounds_once
 def _alpha_dropout(x: Tensor, p: float, axis: Ints | None, training: bool) -> Tensor:
-    _checked_probability(p)
+    checked_rate(p)
     require_float(x)
     saturated = -1.7580993408473766  # The limit of selu towards minus infinity.
     scale = 0 if p == 1 else ((1 - p) * (1 + p * saturated**2)) ** -0.5

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from oarlock.eager.core import autocast, basic, numbers, recorder
 from oarlock.eager.core.basic import widen
+from oarlock.eager.core.composites import composite
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.modes import no_grad
 from oarlock.eager.core.rounding import rounds_once
@@ -80,33 +81,63 @@ def batch_norm(
 
     `use_global_stats`, if given, decides instead of `training` which statistics are used.
     """
-    channel, shape = _channel_axis(x, data_format)
+    operands = x, running_mean.detach(), running_var.detach(), weight, bias
 
     def by_batch() -> Tensor:
-        axes = [axis for axis in range(x.ndim) if axis != channel]
-        y, mean, variance = _standardise(x, axes, epsilon)
+        y, mean, variance = _batch_norm_in_training(*operands, momentum, epsilon, data_format)
         # An empty batch has no statistics, and must not turn the running ones into NaN.
         if (has_rows := numbers.show_size(numel(x.sizes)) > 0) is not False:
             only_if = None if has_rows is True else has_rows.tensor
-            _follow(running_mean, mean, momentum, only_if)
-            _follow(running_var, variance, momentum, only_if)
+            with no_grad():
+                basic.store(running_mean, mean, only_if)
+                basic.store(running_var, variance, only_if)
         return y
 
     def by_running() -> Tensor:
-        mean, variance = (_fitted(widen(s.detach()), shape) for s in (running_mean, running_var))
-        return (widen(x) - mean) * _inverse_root(variance, epsilon)
+        return _batch_norm(*operands, epsilon, data_format)
 
     if use_global_stats is None:
-        y = recorder.by_training(training, by_batch, by_running)
-    else:
-        y = by_running() if use_global_stats else by_batch()
+        return recorder.by_training(training, by_batch, by_running)
+    return by_running() if use_global_stats else by_batch()
+
+
+@composite
+def _batch_norm(
+    x: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    epsilon: float,
+    data_format: str,
+) -> Tensor:
+    _, shape = _channel_axis(x, data_format)
+    mean, variance = (_fitted(widen(each), shape) for each in (mean, variance))
+    y = (widen(x) - mean) * _inverse_root(variance, epsilon)
     return _scale_and_shift(y, weight, bias, shape, x)
 
 
-def _follow(running: Tensor, new: Tensor, momentum: float, only_if: Tensor | None = None) -> None:
+@composite
+def _batch_norm_in_training(
+    x: Tensor,
+    running_mean: Tensor,
+    running_var: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    momentum: float,
+    epsilon: float,
+    data_format: str,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the result, and the next running mean and variance."""
+    channel, shape = _channel_axis(x, data_format)
+    y, mean, variance = _standardise(x, [a for a in range(x.ndim) if a != channel], epsilon)
+    y = _scale_and_shift(y, weight, bias, shape, x)
+    return y, _moved(running_mean, mean, momentum), _moved(running_var, variance, momentum)
+
+
+def _moved(running: Tensor, new: Tensor, momentum: float) -> Tensor:
     with no_grad():
-        moved = widen(running) * momentum + basic.reshape(new, running.sizes) * (1 - momentum)
-        basic.store(running, moved, only_if)
+        return widen(running) * momentum + basic.reshape(new, running.sizes) * (1 - momentum)
 
 
 def channel_totals(x: Tensor, data_format: str) -> Tensor:
@@ -132,8 +163,9 @@ def batch_norm_by_totals(
     shape, wide, mean = _channel_axis(x, data_format)[1], widen(x), totals[1] / totals[0]
     variance = (totals[2] / totals[0] - mean * mean).clip(min=0)
     mean, variance = (_fitted(basic.cast(each, wide.dtype), shape) for each in (mean, variance))
-    _follow(running_mean, mean, momentum)
-    _follow(running_var, variance, momentum)
+    with no_grad():
+        for running, new in ((running_mean, mean), (running_var, variance)):
+            basic.store(running, _moved(running, new, momentum), None)
     y = (wide - mean) * _inverse_root(variance, epsilon)
     return _scale_and_shift(y, weight, bias, shape, x)
 
@@ -148,6 +180,7 @@ def _trailing_axes(x: Tensor, normalized_shape: Ints) -> range:
     return range(first, x.ndim)
 
 
+@composite
 def layer_norm(
     x: Tensor,
     normalized_shape: Ints,
@@ -163,6 +196,7 @@ def layer_norm(
     return _scale_and_shift(y, weight, bias, x.sizes[axes.start :], x)
 
 
+@composite
 def rms_norm(
     input: Tensor,
     normalized_shape: Ints,
@@ -176,6 +210,7 @@ def rms_norm(
     return _scale_and_shift(y, weight, None, input.sizes[axes.start :], input)
 
 
+@composite
 def instance_norm(
     x: Tensor,
     running_mean: Tensor | None = None,
@@ -196,6 +231,7 @@ def instance_norm(
     return _scale_and_shift(y, weight, bias, shape, x)
 
 
+@composite
 def group_norm(
     x: Tensor,
     num_groups: int,

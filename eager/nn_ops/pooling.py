@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 from oarlock.eager.core import basic
 from oarlock.eager.core.basic import widen
+from oarlock.eager.core.composites import composite
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.modes import mode
 from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
+from oarlock.eager.core.trees import map_structure
 from oarlock.eager.nn_ops import arguments
 from oarlock.eager.nn_ops.arguments import Ints, Padding, Pairs, along, per_axis
 from oarlock.eager.nn_ops.dense import checked_class
@@ -105,12 +107,17 @@ def _max_pool(
     data_format: str,
 ) -> Any:
     x, pool = _pool(rank, x, kernel_size, stride, padding, ceil_mode, data_format)
-    windows = pool.windows(x, -math.inf)
-    if not return_mask:
-        return arguments.to_layout(first_maximum(windows, rank, None), data_format)
-    places = basic.reshape(basic.iota(numel(x.sizes[2:]), x._device), x.sizes[2:])
-    results = first_maximum(windows, rank, pool.windows(places, -1))
-    return tuple(arguments.to_layout(result, data_format) for result in results)
+    found = _window_maxima(x, pool, return_mask)
+    return map_structure(lambda y: arguments.to_layout(y, data_format), found)
+
+
+@composite
+def _window_maxima(x: Tensor, pool: _Pool, gives_places: bool) -> Any:
+    places = None
+    if gives_places:
+        places = basic.reshape(basic.iota(numel(x.sizes[2:]), x._device), x.sizes[2:])
+        places = pool.windows(places, -1)
+    return first_maximum(pool.windows(x, -math.inf), len(pool.window), places)
 
 
 def _avg_pool(
@@ -125,13 +132,18 @@ def _avg_pool(
     data_format: str,
 ) -> Tensor:
     x, pool = _pool(rank, x, kernel_size, stride, padding, ceil_mode, data_format)
+    return arguments.to_layout(_window_means(x, pool, exclusive, divisor), data_format)
+
+
+@composite
+def _window_means(x: Tensor, pool: _Pool, exclusive: bool, divisor: float | None) -> Tensor:
     total = pool.total(widen(x))
     count: Any = numel(pool.window) if divisor is None else divisor
     uncounted = pool.overhang + (pool.padding if exclusive else ())
     if divisor is None and any(pair != (0, 0) for pair in uncounted):
         ones = basic.full(x.sizes[2:], 1, total.dtype, x._device)
         count = pool.total(ones, 0 if exclusive else 1).clip(min=1)
-    return arguments.to_layout(basic.cast(total / count, x.dtype), data_format)
+    return basic.cast(total / count, x.dtype)
 
 
 def _lp_pool(

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import builtins
+import math
 from collections.abc import Callable
 from typing import Any
 
 from oarlock.eager.core import autocast, basic, conversion, dispatch, numbers, operands
+from oarlock.eager.core.composites import PRODUCTS_PER_ELEMENT, Composite, row_major
 from oarlock.eager.core.marks import takes_changing_numbers
 from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor, method
@@ -187,6 +189,22 @@ def matmul(
     """Return the matrix product. Leading axes broadcast, and a vector is a row or a column."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = operands.promote(x, y)
+    return _matmul(x, y, transpose_x, transpose_y)
+
+
+def product_work(x: Any, y: Any, *_: Any) -> float:
+    """Return the work of a matrix product, as a `Composite` counts it."""
+    if not (isinstance(x, Tensor) and isinstance(y, Tensor)):
+        return 0
+    a: Any = x._type.shape
+    b: Any = y._type.shape
+    if len(a) < 2 or len(b) < 2:
+        return 0
+    return builtins.max(math.prod(a) * b[-1], math.prod(b) * a[-2]) / PRODUCTS_PER_ELEMENT
+
+
+@Composite(product_work, row_major)
+def _matmul(x: Tensor, y: Tensor, transpose_x: bool, transpose_y: bool) -> Tensor:
     x, y = autocast.cast_inputs("matmul", x, y)
     if len(x._type.shape) == len(y._type.shape) > 1 and not (transpose_x or transpose_y):
         return dispatch.apply_binary(p.matmul, x, y)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from oarlock.eager.core import basic, conversion, numbers, operands, views
 from oarlock.eager.core.basic import widen
+from oarlock.eager.core.composites import composite
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.marks import takes_changing_numbers
 from oarlock.eager.core.operands import Operand
@@ -296,6 +297,7 @@ def logaddexp(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return select(x != x, x, larger + log1p(exp(gap)))
 
 
+@composite
 def sigmoid(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``1 / (1 + exp(-x))``."""
     return apply(p.sigmoid, as_float(x))
@@ -308,6 +310,7 @@ def logit(x: Tensor, eps: float | None = None, name: str | None = None) -> Tenso
     return log(x / (1 - x))
 
 
+@composite
 def erf(x: Tensor, name: str | None = None) -> Tensor:
     """Return the error function of each element."""
     return apply(p.erf, as_float(x))

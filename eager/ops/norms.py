@@ -10,6 +10,7 @@ import numpy as np
 
 from oarlock.eager.core import basic
 from oarlock.eager.core.basic import widen
+from oarlock.eager.core.composites import Composite, composite, row_major
 from oarlock.eager.core.operands import as_axes, as_axis
 from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
@@ -26,7 +27,7 @@ from oarlock.eager.ops.helpers import (
 )
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DTypeLike
-from oarlock.ir.sizes import differ
+from oarlock.ir.sizes import differ, numel
 
 __tracer_trusts__ = True
 __all__ = ["cdist", "dist", "norm", "pdist", "renorm"]
@@ -62,12 +63,19 @@ def joint_norm(tensors: Sequence[Tensor], p: float = 2.0) -> Tensor:
     then stay equal though one runs compiled and another eagerly.
     """
     dtype = functools.reduce(dtypes.promote, [x.dtype for x in tensors], dtypes.float32)
-    wide = [basic.cast(abs(x) if x.is_complex() else x, dtypes.float64) for x in tensors]
+    sizes = [abs(x) if x.is_complex() else x for x in tensors]
     if p == 2:
-        total = elementwise.sqrt(elementwise.add_n([reduction.sum(x * x) for x in wide]))
+        total = elementwise.sqrt(elementwise.add_n([*map(_sum_of_squares, sizes)]))
     else:
+        wide = [basic.cast(x, dtypes.float64) for x in sizes]
         total = vector_norm(joining.stack([vector_norm(x, p) for x in wide]), p)
     return basic.cast(total, dtypes.real_dtype(dtype))
+
+
+@composite
+def _sum_of_squares(x: Tensor) -> Tensor:
+    wide = basic.cast(x, dtypes.float64)
+    return reduction.sum(wide * wide)
 
 
 def _power(x: Tensor, exponent: float) -> Tensor:
@@ -149,6 +157,11 @@ def cdist(
     """Return the distance from each row of `x` to each row of `y`, always from differences."""
     if p < 0 or min(x.ndim, y.ndim) < 2 or differ(x.sizes[-1], y.sizes[-1]):
         raise ValueError("cdist needs p >= 0, and two matrices with rows of one length.")
+    return _distances(x, y, p)
+
+
+@Composite(lambda x, y, p: numel(x.sizes) * y.sizes[-2] // 4, row_major)
+def _distances(x: Tensor, y: Tensor, p: float) -> Tensor:
     return vector_norm(x[..., None, :] - y[..., None, :, :], p, -1)
 
 

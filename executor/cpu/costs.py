@@ -85,6 +85,8 @@ def vector_axis(kernel: Kernel, machine: Machine) -> int | None:
 def cycles(kernel: Kernel, machine: Machine) -> float:
     """Return the cost of a kernel on one thread."""
     lanes = machine.vector_bytes // 4
+    if kernel.attention:
+        return count_of(kernel.sizes) * (kernel.attention.products / 2 + 12) / lanes
     if kernel.is_contraction:
         epilogue = vector_cycles(kernel.ops[kernel.split :], None, lanes)
         return (count_of(kernel.sizes) / 2 + count_of(kernel.outer) * epilogue) / lanes

@@ -67,11 +67,11 @@ def _transpose(walk: Walk, source: Term, target: Term, width: Term | int) -> Non
             first + i if width == full else (first + i).at_most(width - 1) for i in range(side)
         ]
         vectors = [walk.at(source, each * step).load(walk.element, side) for each in columns]
-        for number, vector in enumerate(_transposed(vectors)):
+        for number, vector in enumerate(transposed(vectors)):
             walk.at(target, first + number * full).store(vector)
 
 
-def _transposed(vectors: list[Term]) -> list[Term]:
+def transposed(vectors: list[Term]) -> list[Term]:
     """Return the columns of a square of vectors, by swapping ever larger blocks."""
     side, block = len(vectors), 1
     while block < side:

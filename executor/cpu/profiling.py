@@ -83,7 +83,10 @@ def _rate(timings: Sequence[Timing]) -> float:
     """Return GFLOP/s: of the products and sums in a contraction, or else of every operation."""
     kernel, seconds = timings[0].launch.kernel, sum(timing.seconds for timing in timings)
     points = sum(timing.points * timing.trips for timing in timings)
-    each = 2 if kernel.is_contraction else len(_arithmetic(kernel.ops[: kernel.split or None]))
+    each: float = (
+        2 if kernel.is_contraction else len(_arithmetic(kernel.ops[: kernel.split or None]))
+    )
+    each = 2 * kernel.attention.products if kernel.attention else each
     return each * points / seconds / 1e9 if seconds > 0 else 0.0
 
 
@@ -100,6 +103,8 @@ def _arithmetic(ops: Sequence[Op]) -> list[str]:
 def _title(kernel: Kernel) -> str:
     names = _arithmetic(kernel.ops[kernel.split * kernel.is_contraction :])
     names = ["product"] * kernel.is_contraction + list(dict.fromkeys(names))
+    if kernel.attention:
+        names = ["attention" if "result" in kernel.attention.roles else "attention's gradient"]
     over = f" over {list(kernel.inner)}" if kernel.inner else ""
     return f"{list(kernel.outer)}{over} {' '.join(names) or 'copy'}"
 

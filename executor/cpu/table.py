@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oarlock.executor.cpu.attention import render_attention
 from oarlock.executor.cpu.body import Rendered
 from oarlock.executor.cpu.chains import Link, chain_function
 from oarlock.executor.cpu.contraction import render_contraction
@@ -35,6 +36,8 @@ LARGER_THAN_ESTIMATED = 4
 
 def render(kernel: Kernel, name: str, machine: Machine, threads: int) -> Rendered:
     """Return the function of a kernel, with tasks for `threads` threads if it is large enough."""
+    if kernel.attention:
+        return render_attention(kernel, name, machine)
     margin = 1 if is_known(kernel.sizes) else LARGER_THAN_ESTIMATED
     threads = min(threads, int(useful_threads(cycles(kernel, machine) * margin)))
     if is_tiled(kernel):

@@ -16,6 +16,7 @@ from oarlock.executor.cpu.costs import (
 from oarlock.executor.cpu.machine import Machine
 from oarlock.executor.cpu.tiling import PART_DEPTHS, is_tiled, own_axes, plan_tiling
 from oarlock.executor.lowering import Kernel, Target
+from oarlock.executor.lowering.attention import is_tileable
 from oarlock.executor.lowering.cuts import block_counts, block_grid, block_of
 from oarlock.executor.lowering.schedule import block_units
 from oarlock.ir.assumptions import count_of, estimate, surely_at_most
@@ -39,6 +40,7 @@ def cpu_target(machine: Machine, threads: int) -> Target:
     parts = functools.partial(_reduction_parts, machine=machine)
     return Target(
         generates_contractions=True,
+        claims=is_tileable,
         chaining=BlockChooser(machine, threads),
         scatters_windows=True,
         batches_scalars=False,

@@ -146,6 +146,8 @@ class _Run:
         links, after = self._links, self._after
         if not isinstance(step, Launch) or len(links.launches + after.launches) == MOST_LINKS:
             return False
+        if step.kernel.attention:
+            return False
         is_small = estimate(step.kernel.points) <= max(SMALL, links.points * SMALL_SHARE)
         if is_small and not links.launches:
             return False

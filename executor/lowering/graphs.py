@@ -9,6 +9,7 @@ import numpy as np
 
 from oarlock.executor.devices import CPU
 from oarlock.executor.interpreter import node_kernel
+from oarlock.executor.lowering.attention import lower_attention
 from oarlock.executor.lowering.block import Bases, Block
 from oarlock.executor.lowering.chains import form_chains
 from oarlock.executor.lowering.contractions import prepared_weight
@@ -35,6 +36,7 @@ from oarlock.ir.graph import Graph, Node, Value
 from oarlock.ir.passes import (
     convolutions_as_matmul,
     hoist_from_scans,
+    inline_composites,
     merge_sums,
     recompute_cheap_values,
     simplify,
@@ -79,6 +81,7 @@ def lower(graph: Graph, target: Target, strides: Sequence[Shape] = ()) -> Schedu
 
 def optimise(graph: Graph, target: Target) -> Graph:
     """Return the graph after the passes."""
+    graph = inline_composites(graph, target.claims)
     graph = merge_sums(hoist_from_scans(simplify(graph, _evaluate)))
     if not target.generates_contractions:
         graph = convolutions_as_matmul(graph)
@@ -181,6 +184,8 @@ def _lower_node(block: Block, node: Node, operands: list[View]) -> list[View]:
         return _while(block, node, operands)
     if node.primitive is p.scan:
         return _scan(block, node, operands)
+    if node.primitive is p.composite:
+        return lower_attention(block, node, operands)
     is_complex = any(value.type.dtype.kind == "complex" for value in node.inputs + node.outputs)
     if is_complex or node.primitive not in RULES:
         return _library(block, node, operands)

@@ -73,6 +73,21 @@ class Op(NamedTuple):
         return float(value) if self.dtype.kind == "float" else value.item()
 
 
+class Attention(NamedTuple):
+    """Makes a kernel one of attention, or of its gradient. `lowering/attention.py` describes it."""
+
+    roles: tuple[str, ...]  # What each of the kernel's loads and stores reaches.
+    width: int  # Of a query and a key.
+    value_width: int
+    is_causal: bool
+
+    @property
+    def products(self) -> float:
+        """The multiplications for each pair of a query and a key, on average."""
+        count = self.width + self.value_width
+        return (count if "result" in self.roles else 2 * count + self.width) / (1 + self.is_causal)
+
+
 class Kernel(NamedTuple):
     """A loop nest. It names no buffer and no offset, so equal kernels need compiling once.
 
@@ -101,6 +116,7 @@ class Kernel(NamedTuple):
     # For a reduction in parts, one for each position on the first axis: the length of the first
     # inner axis in all of them together, if the last part may be short.
     uncut_length: Size | None = None
+    attention: Attention | None = None
 
     @property
     def sizes(self) -> Shape:
@@ -278,6 +294,8 @@ class Target:
     generates_contractions: bool = False
     # Given a dtype and a count of multiplications, whether a matmul becomes `Matmul` even so.
     prefers_blas: Callable[[DType, int], bool] = field(default=lambda dtype, count: False)
+    # Whether a composite gets a kernel of its own. If not, its body takes its place.
+    claims: Callable[[Node], bool] = field(default=lambda node: False)
     # Whether every launch is in a `Wave`, with others that do not depend on it.
     forms_waves: bool = False
     # With this, neighbouring launches form a `Chain` where they can.

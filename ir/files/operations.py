@@ -23,6 +23,9 @@ SPECIAL_FUNCTIONS = {
     "betainc": 3,
 }
 
+# The composites that a file can name, with their options.
+COMPOSITES = dict.fromkeys(["attention", "attention_gradient"], ["has_mask", "is_causal"])
+
 
 def check_use(primitive: Primitive, types: Sequence[TensorType], attributes: Attributes) -> None:
     """Raise `ValueError` unless kernels can rely on these operands and attributes."""
@@ -59,6 +62,10 @@ def _is_allowed(
             return item in ("set", "add", "multiply", "max", "min")
         case "function":
             return SPECIAL_FUNCTIONS.get(item) == len(types)
+        case "name":
+            return item in COMPOSITES
+        case "options":
+            return [key for key, _ in item] == COMPOSITES.get(attributes["name"])
         case "body":
             return len(item.outputs) >= attributes.get("carried", 1)
         case "new_sizes" if not all(isinstance(size, Dim) and size.name for size in item):

@@ -12,6 +12,7 @@ from function_checks import arrays_of, as_tensors, bound, leaves
 
 import oarlock as paddle
 import oarlock.nn.functional as F
+from oarlock import nn
 from oarlock.eager.core.dispatch import apply
 from oarlock.ir import dtypes, primitives as p
 from oarlock.static import InputSpec
@@ -196,3 +197,27 @@ def test_a_product_of_integers_is_exact_or_fails(tmp_path):
     assert run([3] * 33) == [3**33]
     with pytest.raises(Exception, match="beyond 2"):
         run([3] * 39)
+
+
+def image_layers():
+    layers = [nn.Conv2D(3, 4, 3), nn.BatchNorm2D(4), nn.ReLU(), nn.MaxPool2D(3, 2, 1)]
+    return nn.Sequential(*layers, nn.AvgPool2D(2, 1, 1), nn.LayerNorm([5, 5]), nn.Softmax(1))
+
+
+@pytest.mark.parametrize(
+    ("make", "shape", "operators"),
+    [
+        (image_layers, [3, 9, 9], "BatchNormalization MaxPool AveragePool LayerNormalization"),
+        (lambda: nn.LSTM(4, 5, 2, "bidirect"), [None, 4], "LSTM"),
+        (lambda: nn.GRU(4, 5, time_major=True), [None, 4], "GRU"),
+        (lambda: nn.SimpleRNN(4, 5, activation="relu"), [None, 4], "RNN"),
+    ],
+)
+def test_named_operations_become_the_formats_own(make, shape, operators, tmp_path):
+    model = make().eval()
+    for weight in (*model.parameters(), *model.buffers()):
+        weight.set_value(paddle.rand(weight.shape) * 0.5)
+    run, x = exported(tmp_path, model, InputSpec([None, *shape])), batch(3, [n or 7 for n in shape])
+    assert_same(run(x), paddle.utils.flatten(model(x)))
+    found = {node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node}
+    assert found >= set(operators.split()) and not found & {"Loop", "ReduceMax", "ReduceSum"}

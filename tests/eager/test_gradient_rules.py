@@ -109,4 +109,5 @@ def test_a_rule_agrees_with_finite_differences(name, monkeypatch):
 
 def test_every_rule_has_a_case():
     rules = {primitive.name for primitive, rule in tape.GRADIENT_RULES.items() if rule}
-    assert rules == {name.split()[0] for name in CASES}
+    # Each composite has a rule, and tests, of its own.
+    assert rules - {"composite"} == {name.split()[0] for name in CASES}

@@ -14,8 +14,9 @@ from oarlock.ir.shape_rules import SHAPE_RULES
 def test_has_its_entries(primitive):
     assert primitive in SHAPE_RULES
     # The interpreter runs control flow itself, and `static` differentiates it.
-    if primitive.family != "control":
+    if not primitive.subgraphs:
         assert primitive in KERNELS
+    if primitive.family != "control":
         assert primitive in GRADIENT_RULES
 
 

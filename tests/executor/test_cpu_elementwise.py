@@ -13,7 +13,7 @@ from oarlock.ir import dtypes, primitives as p
 
 def test_every_primitive_has_a_rule():
     others = {x.family for x in p.ALL.values() if x not in RULES}
-    assert others == {"library", "sizes", "control"}
+    assert others == {"library", "sizes", "control", "composite"}
 
 
 @pytest.mark.parametrize("dtype", REAL_DTYPES, ids=lambda dtype: dtype.name)

@@ -150,6 +150,8 @@ def as_key(trace: Trace, key: Any) -> Any:
 
 def call_library(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call a function or a class of the tensor library, which records what it does."""
+    if hasattr(function, "prepares_state"):
+        return _prepare_state(trace, function, args)
     takes_inputs = hasattr(function, "takes_changing_numbers")
     if getattr(function, "__wrapped__", function) is conversion.to_tensor:
         args, kwargs = _with_dtype(trace, *args, **kwargs)
@@ -160,6 +162,26 @@ def call_library(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dic
     finally:
         trace.earlier_calls.leave(entered)
     return result if isinstance(result, Tensor) else trace.born(result)
+
+
+def _prepare_state(trace: Trace, function: Any, args: tuple[Any, ...]) -> None:
+    """Call a function on the real objects, if the trace made none of them and is in no branch."""
+    made = []
+
+    def real(item: Any) -> Any:
+        item = settled(trace, item)
+        if isinstance(item, InputNumber) or trust.is_value(item):
+            return example_of(item)
+        if (known := trace.guards.find(item)) is not None:
+            return known.real
+        if type(item) not in (tuple, list, dict):
+            made.append(item)
+        return rebuilt(trace, item, real)
+
+    given = real(args)
+    if not made and len(trace.scopes) == 1:
+        with ModeContext("recorder", None):
+            function(*given)
 
 
 def _with_dtype(trace: Trace, data: Any, dtype: Any = None, *rest: Any, **options: Any) -> Any:

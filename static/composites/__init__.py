@@ -1,0 +1,1 @@
+"""Running a composite eagerly as generated code, and recording one by its name."""

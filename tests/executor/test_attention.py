@@ -1,0 +1,100 @@
+"""Tiled attention, beside guard pages, agrees with the interpreter's whole matrices."""
+
+import numpy as np
+import pytest
+from guard_pages import GuardedGraph
+from random_graphs import assert_same_results
+
+import oarlock as paddle
+from oarlock import nn
+from oarlock.executor.cpu.machine import Machine, host
+from oarlock.executor.lowering import Launch, all_steps
+from oarlock.ir.graph import Graph
+from oarlock.nn import functional as F
+from oarlock.static import InputSpec
+
+draw = np.random.default_rng(0).standard_normal
+
+
+def masks(queries, keys):
+    hidden = draw((2, 1, queries, keys)) > 0
+    hidden[0, 0, 3] = False  # A query that sees nothing.
+    late = np.where(np.arange(keys) < keys - 2, -np.inf, 0.5)
+    return {None: None, "bool": hidden, "padding": draw((2, 1, 1, keys)) > -1, "float": late}
+
+
+def check(queries, keys, widths, dtype="float32", mask=None, machine=None, **options):
+    shapes = [(2, queries, 3, widths[0]), (2, keys, 3, widths[0]), (2, keys, 3, widths[1])]
+    tensors = [paddle.to_tensor(draw(shape)).astype(dtype) for shape in shapes]
+    mask = masks(queries, keys)[mask]
+    mask = None if mask is None else paddle.to_tensor(mask)
+
+    def step(*tensors):
+        tensors = [x.detach() for x in tensors]
+        for x in tensors:
+            x.stop_gradient = False
+        y = F.scaled_dot_product_attention(*tensors, mask, **options)
+        return y, paddle.grad(y, tensors, y.detach().cos())
+
+    converted = paddle.jit.to_static(step, full_graph=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OARLOCK_COMPILE", "never")
+        converted(*tensors)
+    graph: Graph = converted.graphs[0]
+    given = iter([x.numpy().view(x.dtype.numpy) for x in tensors] + [mask is None or mask.numpy()])
+    arrays = [next(given) if x.type.shape else np.array(7) for x in graph.inputs]
+    compiled = GuardedGraph(graph, machine=machine)
+    launches = [step for step in all_steps(compiled.schedule.steps) if isinstance(step, Launch)]
+    assert sum(bool(launch.kernel.attention) for launch in launches) == 2
+    assert_same_results(graph, arrays, lambda _: compiled.bind())
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys", "widths", "options"),
+    [
+        (70, 101, (16, 16), {}),
+        (131, 131, (5, 19), {"is_causal": True}),
+        (9, 50, (8, 8), {"mask": "bool", "is_causal": True}),
+        (65, 49, (8, 3), {"mask": "padding", "dropout_p": 0.3}),
+        (17, 100, (8, 8), {"mask": "float", "dtype": "float64"}),
+        (20, 1, (256, 256), {"dtype": "float64"}),
+        (20, 30, (8, 8), {"dtype": "bfloat16", "dropout_p": 0.1}),
+    ],
+    ids=str,
+)
+def test_tiles_agree_with_whole_matrices(queries, keys, widths, options):
+    check(queries, keys, widths, **options)
+
+
+@pytest.mark.skipif(not host().is_x86, reason="These machines are x86-64.")
+def test_narrow_vectors():
+    check(21, 55, (6, 10), machine=Machine(host().triple, "x86-64", ""), is_causal=True)
+
+
+def test_one_graph_of_linear_memory_serves_every_length():
+    layer = nn.MultiHeadAttention(16, 2, dropout=0.1)
+
+    def gradient(x):
+        x = x.detach()
+        x.stop_gradient = False
+        return paddle.grad(layer(x).square().sum(), x)[0]
+
+    converted = paddle.jit.to_static(gradient, [InputSpec([None, None, 16])], full_graph=True)
+    for shape in ([2, 40, 16], [3, 1, 16], [2, 77, 16]):
+        x, results = paddle.to_tensor(draw(shape), "float32"), []
+        for function in (converted, gradient):
+            paddle.seed(3)
+            results.append(function(x).numpy())
+        np.testing.assert_allclose(*results, atol=1e-4)
+    assert "composite" in str(converted.graphs[0])
+
+
+def test_a_loaded_model_keeps_its_attention_and_its_second_derivatives(tmp_path):
+    layer, x = nn.MultiHeadAttention(8, 2), paddle.to_tensor(draw((2, 12, 8)), "float32")
+    paddle.jit.save(layer, tmp_path / "model", [InputSpec([None, None, 8])])
+    x.stop_gradient, results = False, []
+    for model in (layer, paddle.jit.load(tmp_path / "model")):
+        (first,) = paddle.grad(model(x).square().sum(), x)
+        (slope,) = paddle.grad(model(x).square().sum(), x, create_graph=True)
+        results.append([first.numpy(), paddle.grad(slope.square().sum(), x)[0].numpy()])
+    np.testing.assert_allclose(*results, rtol=1e-3, atol=1e-4)
