@@ -65,6 +65,8 @@ def assert_same_results(
             outcomes.append((None, [*run(given), *given]))
         except (IndexError, AssertionError) as error:
             outcomes.append((repr(error), given))
+        except ValueError:  # An arm that its sizes do not suit. The message may hold symbols.
+            outcomes.append((ValueError, given))
     (expected_error, expected), (error, found) = outcomes
     assert error == expected_error
     for want, got in zip(expected, found, strict=True):
