@@ -23,7 +23,7 @@ from oarlock.ir.errors import TraceError
 from oarlock.static.control_flow.branching import settled
 from oarlock.tracer.interpreter import later_in_graph
 from oarlock.tracer.state import trust
-from oarlock.tracer.state.input_numbers import InputNumber
+from oarlock.tracer.state.input_numbers import InputNumber, example_of
 from oarlock.tracer.state.later_values import NEEDS_VALUE, Later
 from oarlock.tracer.state.trace import Trace
 from oarlock.tracer.state.trust import Raised
