@@ -75,13 +75,14 @@ class TraceCache:
         cause: str | None,
         declared_axes: Mapping[int, Collection[int]],
         wants_whole: bool,
+        restless: str | None,
     ) -> Entry:
         """Trace one call, which changes nothing outside the trace.
 
         What cannot be captured for every size may be for one, so a refusal is followed by attempts
         that leave less open.
         """
-        policy = Policy(self._seen, declared_axes, wants_whole=wants_whole)
+        policy = Policy(self._seen, declared_axes, wants_whole=wants_whole, restless=restless)
         pins: dict[str, object] = {}
         general = None
         while True:

@@ -22,6 +22,7 @@ from oarlock.tracer.state.trace import Args, Kwargs
 
 # Each split of a piece or a callee is a level, and takes a few frames of the stack.
 _MOST_NESTED_SPLITS = 48
+_MOST_NEW_IN_A_ROW = 8
 _RARE_WAYS = (
     "Look for an exception that it catches, a variable whose type a tensor decides, or results "
     "that share memory."
@@ -62,6 +63,7 @@ class Runner:
         self.changing_specs: list[Any] | None = None
         self.input_spec: Sequence[Any] = ()
         self._has_warned = is_automatic
+        self._new_in_a_row = 0  # How many of the latest calls each needed a trace.
 
     def run(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
         """Return ``function(*args, **kwargs)``."""
@@ -71,6 +73,7 @@ class Runner:
             if type(outcome) is Miss and outcome.changed is not None:
                 cause = cause or outcome.changed
                 continue
+            self._new_in_a_row = 0
             if cause is not None:
                 cache.promote(entry)
             if type(outcome) is Miss or entry.capture is None:
@@ -100,6 +103,7 @@ class Runner:
                 cause,
                 self._open_axes(function, args, kwargs),
                 self.full_graph,
+                self._restless(cause),
             )
         if isinstance(entry.refusal, Interrupted) and not self._ancestors:
             # If the eager call raises too, there is nothing to remember.
@@ -114,6 +118,15 @@ class Runner:
             if type(result) is not Miss:
                 return result
         return self._run_refused(entry, function, args, kwargs)
+
+    def _restless(self, cause: str | None) -> str | None:
+        """Note that a call needs a new trace. Return the cause, if traces never get used again."""
+        self._new_in_a_row += 1
+        # A part has less patience, since the traces of what holds it have shown the same.
+        most = _MOST_NEW_IN_A_ROW // 2 if self._ancestors else _MOST_NEW_IN_A_ROW
+        if self.full_graph or self._new_in_a_row <= most:
+            return None
+        return cause if all(entry.cause == cause for entry in self.cache.history[-2:]) else None
 
     def _open_axes(self, function: Any, args: Args, kwargs: Kwargs) -> dict[int, list[int]]:
         """Return the axes that `input_spec` leaves open, by the id of each argument."""

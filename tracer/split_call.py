@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
+from oarlock.eager.core.modes import forbid_tracing
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers.layer import Layer
 from oarlock.ir.errors import is_own_module
@@ -54,6 +55,9 @@ def unwrapped(function: Any, args: Args, kwargs: Kwargs) -> tuple[Any, Args, Kwa
 def splittable(function: Any) -> Definition | None:
     """Return the definition of a plain function, if that can be split."""
     if not trust.is_user_function(function) or function.__code__ in calls.EAGER_CODE:
+        return None
+    # One of ours that says it cannot be traced, such as `save`, has nothing worth compiling.
+    if forbid_tracing.__name__ in function.__code__.co_names and trust.is_own(function):
         return None
     definition = definition_of(function)
     return definition if definition and rewriting.can_split(definition) else None

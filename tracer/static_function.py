@@ -42,6 +42,8 @@ class StaticFunction(trust.Converted):
             return self._runner.run(self._function, args, kwargs)
         except Exception as error:
             hide_tracer(error)
+            if sys.version_info < (3, 11):
+                raise error  # There, a bare `raise` brings the old traceback back.
             raise
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:

@@ -6,6 +6,7 @@ import math
 import sys
 import types
 import warnings
+from collections import OrderedDict, deque, namedtuple
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from oarlock import jit, nn
 
 pytestmark = pytest.mark.usefixtures("interpreted")
 
+Pair = namedtuple("Pair", "left right")
 READS = [
     lambda x: x.sum().item(),
     lambda x: (float(x[0, 0]), int(x[0, 1] * 9), (x.sum() > 0).item(), x.argmax().item()),
@@ -37,6 +39,10 @@ READS = [
     lambda x: paddle.to_tensor(x.numpy() * 2) + paddle.to_tensor(x[0].tolist()),
     lambda x: paddle.to_tensor(x.numpy().max()) + sum(x[0].tolist()) / x[1].tolist()[0],
     lambda x: (paddle.assign(x.sum().item()), x[x[:, 0].argsort().numpy()]),
+    lambda x: (
+        f"{Pair(x[0], 1)} {[OrderedDict(a=x.argmax().item())]}",
+        np.mean(deque([x.item(0)])),
+    ),
     lambda x: max(x[0, 0].item(), 0.25),
 ]
 
@@ -56,6 +62,8 @@ UNSAFE = [
     lambda x: math.log2(x[0].item()),
     lambda x: str(ValueError(x[0].item())),
     lambda x: {f"{x[0]:.1f}": 1},
+    lambda x: f"{ {x: 1} } {KeyError(x)}",
+    lambda x: x * ~(x > 0).tolist()[0],
     lambda x: [1, 2][int(x[0] > 0)],
     lambda x: x.tolist().pop(),
     lambda x: x.numpy().sort(),
@@ -65,6 +73,7 @@ UNSAFE = [
 
 
 @pytest.mark.filterwarnings("ignore::oarlock.jit.FallbackWarning")
+@pytest.mark.filterwarnings("ignore:Bitwise inversion")
 @pytest.mark.parametrize("read", UNSAFE)
 def test_work_that_may_raise_or_needs_the_value_is_a_split(read):
     def observe(convert):

@@ -351,3 +351,31 @@ def test_a_py_layer_that_computes_with_numpy(convert):
     w = tensor(3, stop_gradient=False)
     f = convert(lambda x: (Arcsinh.apply(x * w) * x).sum().backward())
     return [f(tensor(3, seed=seed)) for seed in range(4)], w.grad
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda y, history, i: sum(history[-3:]),
+        lambda y, history, i: nn.functional.dropout(y, 1 / (i + 2), mode="downscale_in_infer"),
+        lambda y, history, i: y * len([0] * i),
+        lambda y, history, i: y * len("a" * i),
+    ],
+)
+def test_what_needs_a_trace_at_each_call_is_split_off(use):
+    def observe(convert):
+        paddle.seed(0)
+        history = []
+
+        @convert
+        def f(x, i):
+            y = x.tanh()
+            history.append(y.sum().item())
+            return use(y, history, i)
+
+        return f, [f(tensor(2, seed=i), i) for i in range(50)]
+
+    f, got = observe(jit.to_static)
+    assert_same(got, observe(lambda f: f)[1])
+    assert sum("tanh" in str(graph) for graph in f.graphs) <= 10
+    assert len(f.graphs) <= 24

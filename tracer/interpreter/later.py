@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import operator
 import types
+from collections import OrderedDict, deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -66,14 +67,20 @@ def frozen(trace: Trace, item: Any) -> Any:
         return item
     if type(item) is np.ndarray and not item.dtype.hasobject:
         return item if trace.is_outside(item) else probing.read_only(item.copy())
-    if type(item) in (tuple, list, slice, numbers.Size):
+    if isinstance(item, tuple) or type(item) in (list, slice, deque, numbers.Size):
         parts = direct_calls.rebuilt(trace, item, lambda part: frozen(trace, part))
         return list(parts) if isinstance(parts, list) else parts
-    if type(item) is dict:
+    if type(item) in (dict, OrderedDict):
         pairs = trace.side_effects.contents(item).items()
-        return {direct_calls.plain(trace, key): frozen(trace, part) for key, part in pairs}
+        return type(item)((_fixed(trace, key), frozen(trace, part)) for key, part in pairs)
+    return _fixed(trace, item)
+
+
+def _fixed(trace: Trace, item: Any) -> Any:
+    """Return an argument that is the same in every run."""
     found = direct_calls.plain(trace, item)
-    if any(isinstance(part, Tensor) for part in direct_calls.leaves(trace, found)):
+    parts = direct_calls.leaves(trace, found.args if isinstance(found, BaseException) else found)
+    if any(isinstance(part, (Tensor, Later, numbers.LateNumber)) for part in parts):
         raise trace.needs_data(f"Showing {trust.describe(item)} that holds a tensor")
     return found
 

@@ -86,19 +86,14 @@ def _record(item: Later, dtype: DType) -> Tensor | None:
         return None if is_cut or (rest and function is not np.ndarray.astype) else x
     if function in _REDUCTIONS and not rest:
         return getattr(basic.cast(x, dtype), _REDUCTIONS[function])()
-    if function is operator.getitem and not isinstance(rest[0], list):
-        # Anything else selects by rules in which NumPy and tensors differ.
-        is_basic = all(part is None or type(part) is int for part in parts_of(rest[0]))
-        return x[rest[0]] if is_basic and not any(map(_is_sequence, _items(rest[0]))) else None
-    return None
+    return x[rest[0]] if function is operator.getitem and _is_basic(rest[0]) else None
 
 
-def _items(index: Any) -> tuple[Any, ...]:
-    return index if type(index) is tuple else (index,)
-
-
-def _is_sequence(item: Any) -> bool:
-    return isinstance(item, (list, tuple))
+def _is_basic(index: Any) -> bool:
+    """Return whether an index has only integers and slices, which tensors take as NumPy does."""
+    entries = index if type(index) is tuple else (index,)
+    bounds = (part for x in entries for part in (parts_of(x) if type(x) is slice else [x]))
+    return all(part is None or type(part) is int for part in bounds)
 
 
 def _operand(item: Any) -> Tensor | None:
@@ -121,12 +116,14 @@ def _elementwise(item: Later) -> Tensor | None:
     tensors = [x for x in sides if isinstance(x, Tensor)]
     if not tensors or not all(isinstance(x, Tensor) or numbers.number_kind(x) for x in sides):
         return None
-    if any(map(_is_sequence, examples)):
+    if any(isinstance(example, list) for example in examples):
         return None
     is_division = item.function is operator.truediv
     dtype = _dtype(item.example if is_division else np.zeros((), np.result_type(*examples)))
     if dtype is None or (dtype.kind == "bool") != (item.function in _LOGIC):
         return None
+    if item.function in _LOGIC and _dtype(item.example) is not dtype:
+        return None  # Python's ``~True`` is -2.
     device = handles.device(tensors[0])
     return _ELEMENTWISE[item.function](
         *(

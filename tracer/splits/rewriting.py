@@ -22,6 +22,7 @@ from __future__ import annotations
 import ast
 import copy
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
@@ -41,6 +42,7 @@ _TRIVIAL = (
     *(ast.Assign, ast.Return, ast.Expr, ast.Pass, ast.Break, ast.Continue, ast.Global),
     *(ast.Nonlocal, ast.Name, ast.Constant, ast.Attribute, ast.Tuple, ast.expr_context),
 )
+_NAME = re.compile(r"`([^`]*)`#\d+")
 _serials = itertools.count(1)
 
 
@@ -75,7 +77,8 @@ class _Rewriter:
 
     def _new_name(self, value: ast.expr | None = None) -> str:
         # `jit.explain` may show it.
-        name = f"<{ast.unparse(value)[:40] if value else 'jump'} #{next(_serials)}>"
+        text = _NAME.sub(r"\1", ast.unparse(value)) if value else "a jump"
+        name = f"`{text[:60]}`#{next(_serials)}"
         self._temporaries.add(name)
         return name
 

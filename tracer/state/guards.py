@@ -158,6 +158,7 @@ class Guards:
             raise self._trace.refusal(
                 f"All of {path} is read, and it has over {MOST_ITEMS} items.", "Make it a tensor."
             )
+        self._trace.will_pin(f"len({path})")
         self._script.require(f"len({variable}) == {len(real)}", f"len({path})")
         return [self.read(f"{variable}[{i}]", item, f"{path}[{i}]") for i, item in enumerate(real)]
 
@@ -220,6 +221,7 @@ class Guards:
                 f"NumPy computes with {known.path}, which is too large to check at each call.",
                 "Convert it with to_tensor(), and compute with the tensor.",
             )
+        self._trace.will_pin(known.path)
         content = self._script.constant((array.shape, array.dtype, array.tobytes()))
         found = f"({variable}.shape, {variable}.dtype, {variable}.tobytes())"
         self._script.require(f"{found} == {content}", known.path)

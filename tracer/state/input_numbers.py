@@ -58,6 +58,7 @@ class InputNumber(numbers.LateNumber):
     def pin(self) -> Any:
         """Return the value, and guard it: the graph is now for this value alone."""
         if self.dim is None:
+            self._trace.will_pin(self.path)
             self._trace.guards.guard_value(self.variable, self.value, self.path)
         else:
             self._trace.sizes.pin(self.dim)

@@ -45,8 +45,10 @@ class InputSizes(Assumptions):
         return " or ".join(dict.fromkeys(self.symbols[name].path for name in sorted(size.symbols)))
 
     def note(self, guard: Guard) -> None:
-        super().note(guard)
         size, relation = guard
+        if relation == "==":
+            self._trace.will_pin(self.path(size))
+        super().note(guard)
         self._trace.script.require(f"{self.expression(size)} {relation} 0", self.path(size))
         if relation == "==" and len(size.symbols) == 1:
             self.pins.setdefault(self.path(size), self._trace.line())

@@ -9,6 +9,8 @@ If the text outlives the call, or is printed, the replay makes these calls with 
 
 from __future__ import annotations
 
+import functools
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -81,26 +83,38 @@ def needs_run(item: Any) -> bool:
     return isinstance(item, (Snapshot, LateNumber)) and type(item) is not InputNumber
 
 
+def taken_apart(item: Any) -> tuple[Callable[[list[Any]], Any], list[Any]] | None:
+    """Return what builds a container from a list, and that list; or None, for anything else."""
+    cls = type(item)
+    if cls is slice:
+        return _slice, [item.start, item.stop, item.step]
+    if cls in (dict, OrderedDict):
+        return cls, list(item.items())
+    if cls is deque:
+        return functools.partial(deque, maxlen=item.maxlen), list(item)
+    if cls in (tuple, list):
+        return cls, list(item)
+    return (functools.partial(tuple.__new__, cls), list(item)) if issubclass(cls, tuple) else None
+
+
+def _slice(bounds: list[Any]) -> slice:
+    return slice(*bounds)
+
+
 def parts_of(item: Any) -> Iterator[Any]:
     """Yield what the arguments of a recipe hold, inside their containers."""
-    if isinstance(item, slice):
-        item = item.start, item.stop, item.step
-    if type(item) in (tuple, list, dict):
-        for part in item.values() if type(item) is dict else item:
-            yield from parts_of(part)
-    else:
+    if (found := taken_apart(item)) is None:
         yield item
+    else:
+        for part in found[1]:
+            yield from parts_of(part)
 
 
 def replaced(item: Any, convert: Callable[[Any], Any]) -> Any:
     """Return the arguments of a recipe, with each of their parts converted."""
-    if isinstance(item, slice):
-        return slice(*replaced((item.start, item.stop, item.step), convert))
-    if type(item) is dict:
-        return {key: replaced(part, convert) for key, part in item.items()}
-    if type(item) in (tuple, list):
-        return type(item)(replaced(part, convert) for part in item)
-    return convert(item)
+    if (found := taken_apart(item)) is None:
+        return convert(item)
+    return found[0]([replaced(part, convert) for part in found[1]])
 
 
 def graph_parts(item: Any) -> list[Any]:

@@ -21,6 +21,8 @@ class Policy(NamedTuple):
     has_symbols: bool = True
     # Whether one whole graph was asked for, so that even a `not_to_static` function is followed.
     wants_whole: bool = False
+    # What has had a new value at each call. Needing that value splits the function.
+    restless: str | None = None
 
     def count_values(self, path: str, value: Hashable) -> int:
         """Return how many values the traces of this function saw at `path`, with this one."""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.static.recording.slots import MISSING
+from oarlock.tracer.state.later_values import taken_apart
 from oarlock.tracer.state.signals import is_from_handler
 
 
@@ -69,15 +70,15 @@ class Script:
         return self.call(function, *map(write, args), *named)
 
     def container(self, item: Any, write: Write) -> str | None:
-        """Return an expression for a copy of a plain tuple, list, dict or slice; or else None."""
+        """Return an expression for a copy of a container; or else None."""
+        if (found := taken_apart(item)) is None:
+            return None
         if type(item) is dict:
             return f"{{{', '.join(f'{write(key)}: {write(part)}' for key, part in item.items())}}}"
-        if type(item) is slice:
-            return self.call(slice, *map(write, (item.start, item.stop, item.step)))
-        if type(item) not in (tuple, list):
-            return None
-        parts = "".join(f"{write(part)}, " for part in item)
-        return f"({parts})" if type(item) is tuple else f"[{parts}]"
+        parts = "".join(f"{write(part)}, " for part in found[1])
+        if type(item) is tuple:
+            return f"({parts})"
+        return f"[{parts}]" if type(item) is list else self.call(found[0], f"[{parts}]")
 
     def compute(self, expression: str, subject: str) -> str:
         """Like `fetch`, for an expression that gives a new object each time."""

@@ -169,6 +169,14 @@ class Trace(GraphRecorder):
         )
         return locate(NeedsValue(message), self.line())
 
+    def will_pin(self, subject: str) -> None:
+        """Hear that the trace is about to be made for one value of something."""
+        if subject == self.policy.restless:
+            raise self.refusal(
+                f"{subject} keeps changing, and this needs a trace for each of its values.",
+                "Keep that fixed, or make it a tensor.",
+            )
+
     def pinned_values(self, x: Tensor) -> Any:
         return self.tensors.pinned_values(x)
 

@@ -15,6 +15,7 @@ from oarlock.eager.core.marks import is_trusted
 from oarlock.eager.core.places import Place
 from oarlock.ir.dtypes import DType
 from oarlock.ir.errors import TraceError, is_own_module
+from oarlock.tracer.state.later_values import Later
 
 # Immutable, and equal only to what behaves the same.
 VALUES = (
@@ -93,6 +94,8 @@ def overridden(item: Any, names: Iterable[str]) -> str | None:
 
 def describe(item: Any) -> str:
     """Return a short name for an object, without running any of its code."""
+    if isinstance(item, Later):
+        return describe(item.example)
     if isinstance(item, Identity):
         return "an id() of a new object"
     if isinstance(item, (type, types.FunctionType, types.ModuleType, *NATIVE_CALLABLES)):
