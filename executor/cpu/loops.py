@@ -166,8 +166,10 @@ class _Loops:
             visit(_placed(position, self.inner_axes, indices))
 
     def _cleared(self, lanes: int) -> dict[int, Total]:
+        # The loop along the vector axis is innermost, wherever that axis stands.
+        is_in_order = not self.along_inner or self.axis == len(self.kernel.sizes) - 1
         totals = {
-            number: Total(self.code, self.kernel, number, lanes, self.terms)
+            number: Total(self.code, self.kernel, number, lanes, self.terms, is_in_order)
             for number in self.totals
         }
         for total in totals.values():

@@ -34,7 +34,13 @@ class Total:
     """
 
     def __init__(
-        self, code: Function, kernel: Kernel, number: int, lanes: int, terms: Size
+        self,
+        code: Function,
+        kernel: Kernel,
+        number: int,
+        lanes: int,
+        terms: Size,
+        is_in_order: bool,
     ) -> None:
         self._code, self._lanes = code, lanes
         self._op = op = kernel.ops[number]
@@ -49,7 +55,7 @@ class Total:
         # If each lane meets its indices in rising order, a tie needs no comparing of them.
         last, rank = kernel.ops[op.args[-1]], len(kernel.outer)
         rising = dense_strides(kernel.inner)
-        self._is_rising = last.name == "index" and last.detail[1][rank:] == rising
+        self._is_rising = is_in_order and last.name == "index" and last.detail[1][rank:] == rising
         self._places = [code.allocate(type_name(memory_element(k), lanes)) for k in self._kinds]
 
     def save(self, row: Term, length: Size, index: Term) -> None:

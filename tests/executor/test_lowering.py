@@ -197,3 +197,11 @@ def test_a_deep_graph_needs_no_recursion():
     for _ in range(3000):
         y = b.add(p.add, y, x)
     assert compile_on_cpu(b.graph(y))(b.arrays)[0].tolist() == [3001] * 4
+
+
+def test_the_first_extreme_wins_though_vectors_lie_along_an_earlier_axis():
+    b, values = Builder(), np.ones((256, 3), "f4")
+    values[0, 1] = values[1:, 2] = 0
+    x = b.add(p.slice_, b.input(values), starts=(0, 2), steps=(1, -1), shape=(256, 3))
+    graph = b.graph(b.add(p.argmin, x, axes=(0, 1), keepdim=False))
+    assert compile_on_cpu(graph)(b.arrays) == [1]
