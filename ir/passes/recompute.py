@@ -14,6 +14,8 @@ from oarlock.ir.passes.rewriter import Rewriter
 
 # The most nodes that are repeated for one use of a value.
 MOST_REPEATED = 3
+# The same for a value such as ``x[:, None] - y``, which is far larger than all that it comes from.
+MOST_REPEATED_OF_SMALL = 12
 
 
 def recompute_cheap_values(graph: Graph) -> Graph:
@@ -38,7 +40,8 @@ class _Recomputer(Rewriter):
         self._recipes: dict[Value, tuple[set[Value], int]] = {}
 
     def rewrite(self, node: Node) -> Sequence[Value]:
-        if node.primitive.cost is p.TRIVIAL and self._is_cheap(node):
+        is_elementwise = node.primitive.family == "elementwise"
+        if is_elementwise and node.primitive.cost <= p.CHEAP and self._is_cheap(node):
             return self.keep(node)
         return self.keep(self._with_own_operands(node, node.outputs))
 
@@ -54,6 +57,8 @@ class _Recomputer(Rewriter):
                 sources.add(value)
         read = sum(source.type.dtype.itemsize for source in sources)
         is_cheap = read <= result.type.dtype.itemsize and count <= MOST_REPEATED
+        is_cheap = is_cheap and node.primitive.cost is p.TRIVIAL
+        is_cheap = is_cheap or not sources and count <= MOST_REPEATED_OF_SMALL
         if is_cheap and result not in self._stored and result.type.dtype.kind != "complex":
             self._recipes[result] = (sources, count)
         return result in self._recipes

@@ -9,6 +9,7 @@ import pytest
 import oarlock as paddle
 from oarlock import nn
 from oarlock.eager.core import composites
+from oarlock.executor.cpu.compiled import WORKSPACES
 from oarlock.nn import functional as F
 from oarlock.static.composites import calls
 
@@ -130,12 +131,13 @@ def test_later_writes_do_not_reach_the_backward_pass(native):
     np.testing.assert_allclose(x.grad.numpy(), [0.25, 1.196612], rtol=1e-6)
 
 
-def test_distances_take_no_memory_for_the_differences():
+@pytest.mark.parametrize("p", [1, 2])
+def test_distances_take_no_memory_for_the_differences(p):
     x = paddle.to_tensor(np.random.default_rng(0).random((300, 64), "f4"), stop_gradient=False)
-    paddle.cdist(x, x * 2).sum().backward()
-    calls_before = paddle.cdist(x, x * 2)
+    paddle.cdist(x, x * 2, p).sum().backward()
+    WORKSPACES.idle.clear()
     tracemalloc.start()
-    (paddle.cdist(x, x * 2) + calls_before).sum().backward()
+    paddle.cdist(x, x * 2, p).sum().backward()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 300 * 300 * 64
