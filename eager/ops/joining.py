@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, SupportsIndex
 
 import numpy as np
 
-from oarlock.eager.core import basic
+from oarlock.eager.core import basic, dispatch, tape, views
 from oarlock.eager.core.call_errors import NotATensorError
 from oarlock.eager.core.dispatch import apply
+from oarlock.eager.core.modes import mode
 from oarlock.eager.core.operands import as_axis, as_shape
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops import shapes
 from oarlock.eager.ops.helpers import ShapeLike, replaced
 from oarlock.ir import dtypes, primitives as p
+from oarlock.ir.graph import TensorType
 from oarlock.ir.sizes import show_shape, size_min
 
 __tracer_trusts__ = True
@@ -102,7 +104,34 @@ def split(
             x, basic.full((), excess, dtypes.int64, x._device) == 0, ValueError, message
         )
     starts = itertools.accumulate((0, *counts))
-    return [basic.section(x, axis, start, count) for start, count in zip(starts, counts)]
+    if mode.recorder is not None or mode.keeper is not None or not x.dtype.is_differentiable:
+        return [basic.section(x, axis, start, count) for start, count in zip(starts, counts)]
+    edge, plain = x._history() if mode.grad_enabled else None, views.alias(x)
+    parts = [basic.section(plain, axis, start, count) for start, count in zip(starts, counts)]
+    if edge is not None:
+        tape.attach(_SplitNode(edge, axis, [part._type for part in parts]), parts)
+    return parts
+
+
+class _SplitNode(tape.TapeNode):
+    """All the parts on the eager tape, whose gradients one concatenation joins."""
+
+    __slots__ = ("_axis", "_types")
+
+    def __init__(self, edge: tape.Edge, axis: int, types: Sequence[TensorType]) -> None:
+        super().__init__([edge])
+        self._axis, self._types = axis, types
+
+    def backward(self, grads: dict[int, Tensor], *_: Any) -> Sequence[Tensor]:
+        device = next(iter(grads.values()))._device
+        parts = [
+            grads[index] if index in grads else basic.full(shape, 0, dtype, device)
+            for index, (shape, dtype) in enumerate(self._types)
+        ]
+        return [dispatch.apply(p.concat, *parts, axis=self._axis)]
+
+    def release(self, results: Container[int]) -> None:
+        pass
 
 
 def _part_count(count: Any) -> int:
