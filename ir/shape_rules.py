@@ -228,7 +228,9 @@ def _transpose(_: Primitive, x: TensorType, *, axes: tuple[int, ...]) -> TensorT
 @shape_rule(p.broadcast)
 def _broadcast(_: Primitive, x: TensorType, *, shape: Shape) -> TensorType:
     pairs = zip(reversed(x.shape), reversed(shape))
-    if len(x.shape) > len(shape) or any(not is_repeated(*pair) and differ(*pair) for pair in pairs):
+    if len(x.shape) > len(shape) or any(
+        not is_repeated(size, to) and differ(size, to) and differ(size, 1) for size, to in pairs
+    ):
         raise ValueError(
             f"Cannot broadcast {show_shape(x.shape)} to {show_shape(shape)}. "
             "Counted from the right, each size must stay or be 1."

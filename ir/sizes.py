@@ -272,7 +272,8 @@ def is_repeated(size: Size, to: Size) -> bool:
     known = active.assumptions
     if known is None or not known.knows(size, to):
         return False
-    return known.example(size) == 1 != known.example(to) and known.equal(size, 1)
+    # Where the example is about to fail, the guard keeps that failure from sizes that would not.
+    return known.example(to) not in (1, known.example(size)) and known.equal(size, 1)
 
 
 def size_broadcast(a: Size, b: Size) -> Size:

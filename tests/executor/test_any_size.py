@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from changing_graphs import A, B, C, check_sizes
+from changing_graphs import A, B, C, check_changing_graph, check_sizes
 from guard_pages import GuardedGraph
 from random_graphs import Builder
 
@@ -125,3 +125,8 @@ def test_a_graph_says_whether_its_sizes_are_known():
     for length, is_known in ((3, True), (None, False)):
         view = paddle.jit.show(lambda x: x * 2, [paddle.static.InputSpec([length])])
         assert view.graph.has_known_sizes is is_known
+
+
+@pytest.mark.parametrize("seed", [6595, 6712])
+def test_an_arm_that_some_sizes_do_not_suit_still_serves_the_others(seed):
+    assert check_changing_graph(seed, lambda graph: Executable(graph, CPU).for_sizes)
