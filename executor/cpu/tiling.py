@@ -26,6 +26,8 @@ STRIP_BYTES = 2048
 PART_DEPTHS = (1024, 512, 256)
 # How many rows of a transposed left operand are packed together; they span whole cache lines.
 ROWS_PACKED = 48
+# With no more rows than this, waiting for the right operand would take much of the time.
+FEW_ROWS = 128
 
 
 class Tiling(NamedTuple):
@@ -158,10 +160,17 @@ def _packing_cycles(kernel: Kernel, tiling: Tiling) -> float:
     can_step_back = is_shallow and columns > tiling.tile_columns
     is_ragged = exact_quotient(columns, tiling.tile_columns) is None and not can_step_back
     # Rows far apart compete for the same few places in the cache.
-    is_spread = (
-        abs(estimate(strides[-1])) * kernel.ops[0].dtype.itemsize > 256 and tiling.block_tiles > 4
-    )
-    return 0.3 if is_ragged or is_spread else 0
+    is_spread = abs(estimate(strides[-1])) * kernel.ops[0].dtype.itemsize > 256
+    if is_spread and _is_from_memory(kernel, tiling):
+        return 1
+    return 0.3 if is_ragged or is_spread and tiling.block_tiles > 4 else 0
+
+
+def _is_from_memory(kernel: Kernel, tiling: Tiling) -> bool:
+    """Return whether the right operand is too large for a core's cache, and has few rows."""
+    moving = (size for size, step in zip(kernel.sizes, tiling.right.strides) if step != 0)
+    rows = count_of(kernel.outer[axis] for axis in tiling.row_axes)
+    return rows <= FEW_ROWS and count_of(moving) * kernel.ops[0].dtype.itemsize > 2 * BLOCK_BYTES
 
 
 def _packs_left(kernel: Kernel, tiling: Tiling) -> bool:
