@@ -50,6 +50,11 @@ def largest_operand(*args: Any, **kwargs: Any) -> int:
     return most
 
 
+def passes(count: int) -> Callable[..., int]:
+    """Return the `work` of a formula that takes NumPy so many times as long as a plain one."""
+    return lambda *args, **kwargs: count * largest_operand(*args, **kwargs)
+
+
 def row_major(order: Order) -> Order:
     """Return the layout whose last axis is fastest."""
     return tuple(range(len(order)))

@@ -10,7 +10,7 @@ from typing import Any
 from oarlock.eager.core import basic, generator, operands, recorder, views
 from oarlock.eager.core.basic import widen
 from oarlock.eager.core.call_errors import ArgumentError
-from oarlock.eager.core.composites import composite
+from oarlock.eager.core.composites import Composite, passes
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
@@ -37,25 +37,25 @@ def _between(x: Tensor, low: float, high: float) -> Tensor:
     return select(x <= low, low, select(x >= high, high, x))
 
 
-@composite
+@Composite(passes(2))
 def relu(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``max(x, 0)``."""
     return select(x <= 0, 0, x)
 
 
-@composite
+@Composite(passes(2))
 def relu6(x: Tensor, name: str | None = None) -> Tensor:
     """Return `x` clipped to ``[0, 6]``."""
     return _between(x, 0, 6)
 
 
-@composite
+@Composite(passes(2))
 def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: str | None = None) -> Tensor:
     """Return `x`, times `negative_slope` where it is negative."""
     return select(x < 0, x * negative_slope, x)
 
 
-@composite
+@Composite(passes(2))
 def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """Like `leaky_relu`, with one learnt slope, or one for each channel."""
     if weight.sizes in ((), (1,)):
@@ -91,7 +91,7 @@ def thresholded_relu(
     return select(x <= threshold, value, x)
 
 
-@composite
+@Composite(passes(2))
 @rounds_once
 def elu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
     """Return `x` where it is positive, and ``alpha * (exp(x) - 1)`` elsewhere."""
@@ -100,7 +100,7 @@ def elu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
     return select(is_positive, x, apply(p.expm1, select(is_positive, 0, x)) * alpha)
 
 
-@composite
+@Composite(passes(2))
 @rounds_once
 def celu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
     """Return `x` where it is positive, and ``alpha * (exp(x / alpha) - 1)`` elsewhere."""
@@ -110,7 +110,7 @@ def celu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
     return select(is_positive, x, apply(p.expm1, select(is_positive, 0, x) / alpha) * alpha)
 
 
-@composite
+@Composite(passes(2))
 @rounds_once
 def selu(
     x: Tensor,
@@ -122,7 +122,7 @@ def selu(
     return elu(x, alpha) * scale
 
 
-@composite
+@Composite(passes(2))
 @rounds_once
 def gelu(x: Tensor, approximate: bool | str = False, name: str | None = None) -> Tensor:
     """Return `x` times the normal distribution function of `x`, or its tanh approximation."""
@@ -138,21 +138,21 @@ def silu(x: Tensor, inplace: bool = False, name: str | None = None) -> Tensor:
     return views.overwrite(x, swish(x)) if inplace else swish(x)
 
 
-@composite
+@Composite(passes(2))
 @rounds_once
 def swish(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``x * sigmoid(x)``."""
     return x * apply(p.sigmoid, x)
 
 
-@composite
+@Composite(passes(2))
 @rounds_once
 def mish(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``x * tanh(softplus(x))``."""
     return x * apply(p.tanh, softplus(x))
 
 
-@composite
+@Composite(passes(2))
 @rounds_once
 def softplus(x: Tensor, beta: float = 1, threshold: float = 20, name: str | None = None) -> Tensor:
     """Return ``log(1 + exp(beta * x)) / beta``, or `x` where ``beta * x > threshold``."""
@@ -162,7 +162,7 @@ def softplus(x: Tensor, beta: float = 1, threshold: float = 20, name: str | None
     return select(is_linear, x, curved)
 
 
-@composite
+@Composite(passes(2))
 @rounds_once
 def log_sigmoid(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``log(sigmoid(x))``, without overflow."""
@@ -183,13 +183,13 @@ def tanhshrink(x: Tensor, name: str | None = None) -> Tensor:
     return x - apply(p.tanh, x)
 
 
-@composite
+@Composite(passes(2))
 def hardtanh(x: Tensor, min: float = -1.0, max: float = 1.0, name: str | None = None) -> Tensor:
     """Return `x` clipped to ``[min, max]``."""
     return _between(x, min, max)
 
 
-@composite
+@Composite(passes(2))
 @rounds_once
 def hardsigmoid(
     x: Tensor, slope: float = 0.1666667, offset: float = 0.5, name: str | None = None
@@ -198,7 +198,7 @@ def hardsigmoid(
     return _between(x * slope + offset, 0, 1)
 
 
-@composite
+@Composite(passes(2))
 @rounds_once
 def hardswish(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``x * relu6(x + 3) / 6``."""
@@ -236,7 +236,7 @@ def _halves(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     return basic.narrow(x, axis, 0, half), basic.narrow(x, axis, half, half)
 
 
-@composite
+@Composite(passes(2))
 @rounds_once
 def glu(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     """Return the first half of `x` times the sigmoid of the second."""
@@ -245,7 +245,7 @@ def glu(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     return values * apply(p.sigmoid, gates)
 
 
-@composite
+@Composite(passes(2))
 @rounds_once
 def swiglu(x: Tensor, y: Tensor | None = None, name: str | None = None) -> Tensor:
     """Return ``silu(x) * y``. Without `y`, they are the halves of the last axis of `x`."""
@@ -263,7 +263,7 @@ def shifted_logits(x: Tensor, axis: int) -> tuple[Tensor, dict[str, Any]]:
     return wide - apply(p.reduce_max, wide.detach(), **over), over
 
 
-@composite
+@Composite(passes(2))
 @rounds_once
 def softmax(
     x: Tensor, axis: int = -1, dtype: DTypeLike | None = None, name: str | None = None
@@ -275,7 +275,7 @@ def softmax(
     return basic.cast(weights / apply(p.reduce_sum, weights, **over), x.dtype)
 
 
-@composite
+@Composite(passes(2))
 @rounds_once
 def log_softmax(
     x: Tensor, axis: int = -1, dtype: DTypeLike | None = None, name: str | None = None

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from oarlock.eager.core import basic, generator, operands
-from oarlock.eager.core.composites import composite
+from oarlock.eager.core.composites import Composite, passes
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.rounding import rounds_once
 from oarlock.eager.core.tensor import Tensor
@@ -104,7 +104,7 @@ def _hard_loss(
     return _weighted(loss, weights, reduction)
 
 
-@composite
+@Composite(passes(32))
 @rounds_once
 def cross_entropy(
     input: Tensor,
@@ -169,7 +169,7 @@ def softmax_with_cross_entropy(
     return (loss, softmax(logits, axis)) if return_softmax else loss
 
 
-@composite
+@Composite(passes(32))
 @rounds_once
 def nll_loss(
     input: Tensor,

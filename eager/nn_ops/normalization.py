@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from oarlock.eager.core import autocast, basic, numbers, recorder
 from oarlock.eager.core.basic import widen
-from oarlock.eager.core.composites import composite
+from oarlock.eager.core.composites import Composite, passes
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.modes import no_grad
 from oarlock.eager.core.rounding import rounds_once
@@ -101,7 +101,7 @@ def batch_norm(
     return by_running() if use_global_stats else by_batch()
 
 
-@composite
+@Composite(passes(8))
 def _batch_norm(
     x: Tensor,
     mean: Tensor,
@@ -117,7 +117,7 @@ def _batch_norm(
     return _scale_and_shift(y, weight, bias, shape, x)
 
 
-@composite
+@Composite(passes(8))
 def _batch_norm_in_training(
     x: Tensor,
     running_mean: Tensor,
@@ -180,7 +180,7 @@ def _trailing_axes(x: Tensor, normalized_shape: Ints) -> range:
     return range(first, x.ndim)
 
 
-@composite
+@Composite(passes(8))
 def layer_norm(
     x: Tensor,
     normalized_shape: Ints,
@@ -196,7 +196,7 @@ def layer_norm(
     return _scale_and_shift(y, weight, bias, x.sizes[axes.start :], x)
 
 
-@composite
+@Composite(passes(8))
 def rms_norm(
     input: Tensor,
     normalized_shape: Ints,
@@ -210,7 +210,7 @@ def rms_norm(
     return _scale_and_shift(y, weight, None, input.sizes[axes.start :], input)
 
 
-@composite
+@Composite(passes(8))
 def instance_norm(
     x: Tensor,
     running_mean: Tensor | None = None,
@@ -231,7 +231,7 @@ def instance_norm(
     return _scale_and_shift(y, weight, bias, shape, x)
 
 
-@composite
+@Composite(passes(8))
 def group_norm(
     x: Tensor,
     num_groups: int,
