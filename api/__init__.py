@@ -111,6 +111,7 @@ if _typing.TYPE_CHECKING:
         distributed as distributed,
         distribution as distribution,
         fft as fft,
+        func as func,
         geometric as geometric,
         hapi as hapi,
         incubate as incubate,

@@ -14,7 +14,8 @@ ROOT = Path(__file__).parent.parent
 FOLDERS = """
     ir executor
     eager/core eager/ops eager/autodiff eager/nn_ops eager/layers eager/exports eager
-    static/recording static/transforms static/control_flow static/composites static/programs static
+    static/recording static/transforms static/control_flow static/composites
+    static/functional static/programs static
     tracer/state tracer/interpreter tracer/replay tracer/splits tracer
     api
 """.split()

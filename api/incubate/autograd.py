@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import oarlock as paddle
-from oarlock import Tensor
+from oarlock import Tensor, func as transforms
 from oarlock.eager.core.trees import listed
 from oarlock.eager.publishing import publish
 
@@ -16,39 +16,32 @@ _Tensors = Tensor | Sequence[Tensor]
 _asked = {"prim": False}
 
 
-def _separate(xs: _Tensors) -> list[Tensor]:
-    """Return a tracked copy of each input, so that one given twice counts as two."""
+def _like(results: Sequence[Tensor], given: Any) -> Any:
+    return results[0] if isinstance(given, Tensor) else tuple(results)
+
+
+def _tracked(xs: _Tensors) -> list[Tensor]:
+    """Return inputs whose derivatives have a history, as Paddle's always do."""
     copies = [x.clone() for x in listed(xs)]
     for x in copies:
         x.stop_gradient = False
     return copies
 
 
-def _pull_back(ys: Any, xs: list[Tensor], v: Any) -> list[Tensor]:
-    found = paddle.grad(ys, xs, v, create_graph=True, allow_unused=True)
-    return [paddle.zeros_like(x) if grad is None else grad for x, grad in zip(xs, found)]
-
-
-def _like(results: list[Tensor], given: Any) -> Any:
-    return results[0] if isinstance(given, Tensor) else tuple(results)
+def _or_ones(v: _Tensors | None, like: _Tensors) -> list[Tensor]:
+    return [paddle.ones_like(x) for x in listed(like)] if v is None else listed(v)
 
 
 def vjp(func: Callable[..., Any], xs: _Tensors, v: _Tensors | None = None) -> tuple[Any, Any]:
     """Return ``func(*xs)``, and `v` times its Jacobian. By default `v` is all ones."""
-    with paddle.enable_grad():
-        inputs = _separate(xs)
-        ys = func(*inputs)
-        return ys, _like(_pull_back(ys, inputs, v), xs)
+    ys, pull = transforms.vjp(func, *_tracked(xs))
+    return ys, _like(pull(_like(_or_ones(v, ys), ys)), xs)
 
 
 def jvp(func: Callable[..., Any], xs: _Tensors, v: _Tensors | None = None) -> tuple[Any, Any]:
     """Return ``func(*xs)``, and its Jacobian times `v`. By default `v` is all ones."""
-    with paddle.enable_grad():
-        inputs = _separate(xs)
-        ys = func(*inputs)
-        # A backward pass is linear in its seeds, so its own backward pass is the forward one.
-        seeds = _separate([paddle.zeros_like(y) for y in listed(ys)])
-        return ys, _like(_pull_back(_pull_back(ys, inputs, seeds), seeds, v), ys)
+    ys, changes = transforms.jvp(func, _tracked(xs), _or_ones(v, xs))
+    return ys, _like(listed(changes), ys)
 
 
 class Jacobian:
@@ -58,14 +51,16 @@ class Jacobian:
     """
 
     def __init__(self, func: Callable[..., Any], xs: _Tensors, is_batched: bool = False) -> None:
-        def flat(tensors: Any) -> Tensor:
-            parts = [x.reshape([0, -1] if is_batched else [-1]) for x in listed(tensors)]
-            return paddle.concat(parts, -1)
+        def flat(tensors: Any, lead: int) -> Tensor:
+            return paddle.concat([x.reshape([*x.shape[:lead], -1]) for x in listed(tensors)], -1)
 
-        with paddle.enable_grad():
-            inputs = _separate(xs)
-            rows = [flat(_pull_back(y, inputs, None)) for y in flat(func(*inputs)).unbind(-1)]
-            self._matrix = paddle.stack(rows, -2)
+        def results(inputs: list[Tensor]) -> Tensor:
+            ys = flat(func(*inputs), int(is_batched))
+            # No sample depends on another's inputs, so their sum has the derivatives of all.
+            return ys.sum(0) if is_batched else ys
+
+        matrix = flat(transforms.jacrev(results)(_tracked(xs)), 1 + is_batched)
+        self._matrix = matrix.transpose([1, 0, 2]) if is_batched else matrix
 
     @property
     def shape(self) -> list[int]:
@@ -80,15 +75,15 @@ class Hessian(Jacobian):
     """The second derivatives of a `func` that gives one number, or one for each sample."""
 
     def __init__(self, func: Callable[..., Any], xs: _Tensors, is_batched: bool = False) -> None:
-        def gradient(*inputs: Tensor) -> list[Tensor]:
+        def total(inputs: tuple[Tensor, ...]) -> Tensor:
             y = func(*inputs)
             if y.size != (y.shape[0] if is_batched else 1):
                 raise RuntimeError(
                     f"A Hessian is of one number, but func gave the shape {y.shape}."
                 )
-            return _pull_back(y, list(inputs), None)
+            return y.sum()
 
-        super().__init__(gradient, xs, is_batched)
+        super().__init__(lambda *inputs: transforms.grad(total)(inputs), xs, is_batched)
 
 
 def enable_prim() -> None:

@@ -147,6 +147,12 @@ class _PyLayerNode(tape.TapeNode):
                 f"{self._layer.__name__}.backward gave {len(parts)} gradients, but forward took "
                 f"{len(self.edges)} tensors. Give one for each, or None for one that wants none."
             )
+        if mode.is_transposed and any(x._history() for x in grads.values()):
+            if any(x is not None and want and not x._history() for x, want in zip(parts, needed)):
+                raise RuntimeError(
+                    f"jvp needs {self._layer.__name__}.backward to compute its results from its "
+                    "gradients with tensor functions. Do so, give None for zeros, or use jacrev."
+                )
         return [
             rule_table.fit_gradient(x, edge.type) if edge and x is not None else None
             for x, edge in zip(parts, self.edges)

@@ -11,11 +11,13 @@ from __future__ import annotations
 
 from typing import NamedTuple, TypeVar
 
+from oarlock.eager.core.modes import mode
 from oarlock.eager.core.storage import Data, Storage
 from oarlock.eager.core.tape import Edge
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.core.view_steps import TensorView, ViewSteps, steps_of
 from oarlock.executor.devices import Device
+from oarlock.ir import primitives as p
 from oarlock.ir.graph import TensorType, Value
 
 __tracer_trusts__ = True
@@ -73,6 +75,8 @@ def type_of(x: Tensor) -> TensorType:
 def value(x: Tensor) -> Value:
     """Return the graph's value of a tensor that is being recorded."""
     found = x._read()
+    if not isinstance(found, Value) and mode.recorder is not None:
+        (found,) = mode.recorder.record(p.reshape, [found], {"shape": x.sizes}, x._device)
     assert isinstance(found, Value)
     return found
 

@@ -28,6 +28,8 @@ class _Mode(threading.local):
     grad_enabled: bool = True
     autocast: Autocast | None = None
     lazy_parameters: bool = False
+    # Whether this backward pass will be differentiated by its gradients, to give a forward one.
+    is_transposed: bool = False
     keeper: Keeper | None = None
     # The composites that a recorder keeps whole, for an exporter that has operators for them.
     kept_names: frozenset[str] = frozenset()

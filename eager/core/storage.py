@@ -82,5 +82,6 @@ def recorded_value_error() -> RuntimeError:
     """Return the error for using, in eager mode, a tensor that only stands for a graph's value."""
     return RuntimeError(
         "This tensor is a variable of a static Program, and has no data. "
-        "Fetch it with Executor.run(), or call enable_static() to go on building the program."
+        "Fetch it with Executor.run(), or call enable_static() to go on building the program. "
+        "If it was made inside vmap, return it from there."
     )

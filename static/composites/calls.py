@@ -222,7 +222,7 @@ class _Call:
             array = array.transpose(inverse_order(order))
             type = TensorType(array.shape, dtypes.as_dtype(array.dtype))
             tensors.append(handles.holding(array, type, CPU, by_operand.get(position)))
-        with ModeContext("grad_enabled", True):
+        with ModeContext("grad_enabled", True), ModeContext("recorder", None):
             results = leaves(self._formula(*tensors))
         return [handles.history(results[index]) for index in self.graphs.tracked]
 
@@ -238,7 +238,8 @@ class _CompositeNode(tape.TapeNode):
 
     def prepare(self, targets: Collection[Edge], create_graph: bool) -> None:
         # Generated code has only first derivatives, so the formula's own tape takes over.
-        if create_graph and self._stored is not None:
+        # It also does under eager `vmap`, which records the backward pass.
+        if (create_graph or mode.recorder is not None) and self._stored is not None:
             for result, new in zip(self.results, self._call.expand(self.edges, self._stored)):
                 if (edge := result()) is not None and new is not None:
                     edge.node, edge.index = gate(new, CPU).node, 0

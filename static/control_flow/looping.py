@@ -20,6 +20,7 @@ from oarlock.ir.shape_rules import infer
 from oarlock.ir.specialise import match_sizes, specialise, substitute
 from oarlock.static.control_flow.branching import FLAG, settled
 from oarlock.static.control_flow.loop_body import trace_body
+from oarlock.static.control_flow.loop_tangents import ForwardLoop
 from oarlock.static.recording.recorder import (
     GraphRecorder,
     graph_recorder,
@@ -149,6 +150,9 @@ class _WhileNode(RegionNode):
         sources = [*self._stand_ins, *self._captured]
         edge_types = [substitute(edge.type, self.sizes) for edge in sources]
         carried = len(self._stand_ins)
+        if mode.is_transposed:
+            ends = [handles.history(grads[i]) if i in grads else None for i in range(carried)]
+            return ForwardLoop(self, sources, ends, loop).gradients(needed)
 
         def with_history(edges: Sequence[Edge | None]) -> list[Tensor]:
             # For higher derivatives: tensors whose only purpose is to carry these edges along.

@@ -33,7 +33,7 @@ def captured_values(nodes: Sequence[Node], outputs: Sequence[Value]) -> list[Val
     return [value for value in dict.fromkeys(used) if value not in defined]
 
 
-class _Older:
+class Older:
     """The edges to leaves, and to the nodes made before a point in time."""
 
     def __init__(self, serial: int) -> None:
@@ -50,7 +50,7 @@ class Region:
         self, graph: Graph, edges: Sequence[Edge | None], first_serial: int, device: Device
     ) -> None:
         self.graph, self.edges, self.device = graph, edges, device
-        older = _Older(first_serial)
+        older = Older(first_serial)
         self.tape = backward.tape_order(edges, older)
         reached = [*edges, *(edge for node in self.tape for edge in node.edges)]
         unique = [edge for edge in dict.fromkeys(reached) if edge is not None]
@@ -73,7 +73,8 @@ class Region:
 
         for node in self.tape:
             node.translate(Translation(collect(values), lambda edge: edge, {}, collect(objects)))
-        return list(dict.fromkeys(values)), objects
+        # Under eager `vmap`, the tape also keeps arrays from outside.
+        return list(dict.fromkeys(v for v in values if isinstance(v, Value))), objects
 
     def run(
         self, inputs: Sequence[Data], sizes: Sizes, residuals: Mapping[Value, Data] = {}

@@ -8,6 +8,7 @@ from typing import Any
 
 from oarlock.eager.autodiff.backward import tape_order
 from oarlock.eager.core import handles, tape
+from oarlock.eager.core.modes import ModeContext, mode
 from oarlock.eager.core.storage import Storage
 from oarlock.eager.core.tape import Edge, Gradient
 from oarlock.eager.core.tensor import Tensor
@@ -127,8 +128,11 @@ class CallNode(tape.TapeNode):
         return self._inputs + self._kept
 
     def prepare(self, targets: Collection[Edge], create_graph: bool) -> None:
-        if (create_graph or not self.as_one_graph(targets)) and self._inputs is not None:
-            self._expand(self._inputs)
+        # Eager `vmap` records a backward pass, which compiled code cannot join.
+        needs_tape = create_graph or mode.recorder is not None
+        if (needs_tape or not self.as_one_graph(targets)) and self._inputs is not None:
+            with ModeContext("recorder", None):
+                self._expand(self._inputs)
 
     def _expand(self, inputs: list[Array]) -> None:
         region = self._gradient.region

@@ -9,6 +9,7 @@ from edge_values import check_edge_values
 from emulated_gpu import OnHost, check_compiles, compiled_on, eager_on
 from random_graphs import REAL_DTYPES, Builder, assert_same_results, check_random_graph
 
+import oarlock as paddle
 from oarlock.executor import executable
 from oarlock.executor.cuda import contraction, target
 from oarlock.executor.devices import CPU
@@ -170,3 +171,16 @@ def test_large_arrays(mode, real_gpu):
     product = b.add(p.tanh, b.add(p.matmul, b.add(p.multiply, x, b.full(0.01, dtypes.float32)), w))
     flipped = b.add(p.exp, b.add(p.transpose, x, axes=(1, 0)))
     assert_same_results(b.graph(product, flipped, *sums), b.arrays, mode(real_gpu))
+
+
+def test_a_batched_gradient_through_a_branch_and_a_loop(prepare):
+    def loss(x, w):
+        while x.abs().sum() > 1:
+            x = x * w[x.argmax()] if x[0] > 0 else x.sin() / 2
+        return (x * w).sum()
+
+    slopes, w = paddle.func.vmap(paddle.func.grad(loss, 1), (0, None)), paddle.rand([3]) / 2
+    converted = paddle.jit.to_static(slopes, full_graph=True)
+    xs = paddle.randn([5, 3]) * 2
+    wanted = paddle.stack([paddle.func.grad(loss, 1)(x, w) for x in xs])
+    np.testing.assert_allclose(converted(xs, w), wanted, rtol=1e-4, atol=1e-6)

@@ -1,0 +1,1 @@
+"""Transforms of functions: mapping one over rows, and its derivatives."""
