@@ -1,4 +1,4 @@
-"""Where a converted step spends its time on the CPU: each kernel, with the user's lines."""
+"""Where a step spends its time: each kernel and each eager operation, with the user's lines."""
 
 from __future__ import annotations
 
@@ -14,9 +14,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from oarlock.eager.core.modes import defaults, forbid_tracing
+from oarlock.eager.core.plans import forget_plans
 from oarlock.eager.publishing import publish
 from oarlock.executor.cpu.profiling import KernelProfile
 from oarlock.executor.devices import CPU
+from oarlock.executor.reference.table import debugging
+from oarlock.ir.errors import user_line
 
 __all__ = [
     "Profiler",
@@ -93,7 +96,7 @@ def export_chrome_tracing(
 
 
 class Profiler:
-    """Times the kernels of converted functions and static programs, in a ``with`` block.
+    """Times compiled kernels and eager operations, in a ``with`` block.
 
     `scheduler` is a range ``(first, end)`` of the steps that `step` counts, or a function from
     `make_scheduler`. With `timer_only`, only whole steps are timed, which also works on a GPU.
@@ -170,11 +173,13 @@ class Profiler:
         elif self not in _recording:
             self._kernels, self._spans = self._window.enter_context(KernelProfile()), []
             _recording.append(self)
+            _watch_operations()
         self._step_start = time.perf_counter()
 
     def _close_window(self) -> None:
         if self in _recording:
             _recording.remove(self)
+            _watch_operations()
             self._window.close()
             if self._on_trace_ready is not None:
                 self._on_trace_ready(self)
@@ -189,17 +194,22 @@ class Profiler:
         return f"batch_cost: {seconds / steps:.5f} s ips: {count / seconds:.3f} {what}/s"
 
     def table(self, time_unit: str = "ms") -> str:
-        """Return the latest recorded steps: each kernel, the slowest first, then the events."""
+        """Return the latest recorded steps: each kernel, the slowest first, then the events.
+
+        The events include the eager operations. Those that ran as kernels are in both parts.
+        """
         if time_unit not in _UNITS:
             raise ValueError(f"time_unit must be one of {list(_UNITS)}, not {time_unit!r}.")
         scale = _UNITS[time_unit]
         lines = [self._kernels.table(time_unit, scale)]
         if not self._kernels.timings:
-            lines = ["No compiled kernel ran. Convert the step with to_static, and call it first."]
+            lines = ["No compiled kernel ran."]
         if self._spans:
             lines.append(f"\n{time_unit:>12}   calls  event")
-        for name in dict.fromkeys(span.name for span in self._spans):
-            times = [span.seconds for span in self._spans if span.name == name]
+        by_name: dict[str, list[float]] = {}
+        for span in self._spans:
+            by_name.setdefault(span.name, []).append(span.seconds)
+        for name, times in sorted(by_name.items(), key=lambda pair: -sum(pair[1])):
             lines.append(f"{sum(times) * scale:12.3f} {len(times):7}  {name}")
         return "\n".join(lines)
 
@@ -249,6 +259,18 @@ class RecordEvent(contextlib.ContextDecorator):
         span = _span(self._name, self._starts.pop())
         for profiler in _recording:
             profiler._spans.append(span)
+
+
+def _watch_operations() -> None:
+    debugging.on_operation = _note_operation if _recording else None
+    forget_plans()
+
+
+def _note_operation(name: str, start: float) -> None:
+    span, line = _span(name, start), user_line()
+    place = f"  {os.path.basename(line.file)}:{line.number}" if line else ""
+    for profiler in _recording:
+        profiler._spans.append(span._replace(name=name + place))
 
 
 def _span(name: str, start: float) -> _Span:

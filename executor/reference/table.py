@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import functools
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -28,6 +29,8 @@ _QUIET.run(np.seterr, all="ignore")
 class _Debugging:
     # While this is set, graphs are interpreted, and kernels bound from now on check their results.
     check_nan_inf = False
+    # While this is set, kernels bound from now on call it with their name and their start time.
+    on_operation: Callable[[str, float], None] | None = None
 
 
 debugging = _Debugging()
@@ -63,10 +66,24 @@ def bind_kernel(
 ) -> ReferenceKernel:
     """Return the kernel as a function of the arrays alone, giving a list if not one result."""
     run = _bind(primitive, operands, attributes, results, device)
+    if debugging.on_operation and device is CPU and primitive.family != "view":
+        run = timed(run, f"{primitive} {', '.join(map(str, results))}")
     # Sources and movement make no new number; an infinite mask or padding is meant.
     if debugging.check_nan_inf and primitive.family not in ("source", "view", "movement"):
         return _finite_only(run, primitive, device)
     return run
+
+
+def timed(run: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """Return `run`, made to report each call to `debugging.on_operation`."""
+
+    def reporting(*args: Any) -> Any:
+        start, results = time.perf_counter(), run(*args)
+        if (report := debugging.on_operation) is not None:
+            report(name, start)
+        return results
+
+    return reporting
 
 
 def _finite_only(run: ReferenceKernel, primitive: Primitive, device: Device) -> ReferenceKernel:

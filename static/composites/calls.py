@@ -23,7 +23,7 @@ from oarlock.eager.core.trees import leaves, map_structure
 from oarlock.eager.core.view_steps import inverse_order
 from oarlock.executor.devices import CPU
 from oarlock.executor.interpreter import Run
-from oarlock.executor.reference.table import debugging
+from oarlock.executor.reference.table import debugging, timed
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.errors import TraceError
 from oarlock.ir.graph import TensorType
@@ -72,7 +72,7 @@ def run_natively(composite: Composite, args: tuple[Any, ...], kwargs: dict[str, 
         call = _calls[exact] = _prepare(composite, args, kwargs, key)
     if call is not None:
         try:
-            return call(tensors, edges)
+            return (timed(call, call.title) if debugging.on_operation else call)(tensors, edges)
         except _MISTAKES:
             pass  # A check failed. The formula raises the error at the user's line.
     return composite.formula(*args, **kwargs)
@@ -137,7 +137,8 @@ def _prepare(
         graphs = next((each for each in known if each.serves(sizes)), None)
         if graphs is None:
             known.append(graphs := CompositeGraphs(formula, operands, sizes, composite.layout))
-        return _Call(graphs, formula, sizes, [operand.order for operand in operands])
+        types = ", ".join(str(handles.type_of(x)) for x in given if isinstance(x, Tensor))
+        return _Call(f"{composite.name}({types})", graphs, formula, sizes, operands)
     except (*_MISTAKES, TraceError):
         return None
 
@@ -159,12 +160,14 @@ class _Call:
 
     def __init__(
         self,
+        title: str,
         graphs: CompositeGraphs,
         formula: Callable[..., Any],
         sizes: Sequence[int],
-        orders: Sequence[Order],
+        operands: Sequence[Operand],
     ) -> None:
-        self.graphs, self._formula, self._orders = graphs, formula, orders
+        self.title, self.graphs, self._formula = title, graphs, formula
+        self._orders = [operand.order for operand in operands]
         self._sizes = numbered(sizes)
         self._run = graphs.forward.executable.for_sizes(self._sizes)
         self._count = len(leaves(graphs.structure))
@@ -249,7 +252,10 @@ class _CompositeNode(tape.TapeNode):
     ) -> Sequence[Gradient | None]:
         if self._stored is None:
             raise tape.released_error()
-        return self._call.pull_back(self, self._stored, grads, tuple(needed))
+        pull_back = self._call.pull_back
+        if debugging.on_operation:
+            pull_back = timed(pull_back, f"gradient of {self._call.title}")
+        return pull_back(self, self._stored, grads, tuple(needed))
 
     def release(self, results: Container[int]) -> None:
         self._stored = None

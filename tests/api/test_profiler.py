@@ -89,7 +89,7 @@ def test_an_event_inside_a_converted_function_is_not_lost(step):
     with profiler.Profiler() as profile, pytest.warns(paddle.jit.FallbackWarning):
         for _ in range(3):
             marked(paddle.ones([2]))
-    assert profile.table().endswith("3  inner")
+    assert "3  inner\n" in profile.table() + "\n"
 
 
 @pytest.mark.parametrize(
@@ -98,3 +98,16 @@ def test_an_event_inside_a_converted_function_is_not_lost(step):
 def test_what_cannot_be_measured_is_refused(options):
     with pytest.raises(NotImplementedError):
         profiler.Profiler(**options)
+
+
+def test_eager_operations_are_listed_with_their_lines():
+    weight = paddle.create_parameter([128, 128], "float32")
+    (paddle.ones([2]) * 2).exp()
+    with profiler.Profiler() as profile:
+        (paddle.ones([2]) * 2).exp()
+        (paddle.ones([64, 128]) @ weight).sum().backward()
+    table = profile.table()
+    assert "1  exp float32[2]  test_profiler.py:" in table
+    assert "1  gradient of matmul(float32[64, 128], float32[128, 128])  test_profiler.py:" in table
+    (paddle.ones([2]) * 2).exp()
+    assert profile.table() == table
