@@ -31,8 +31,6 @@ from oarlock.ir.sizes import ceil_div, numel
 
 # A block of keys and values stays in the first-level cache while the panels of queries pass.
 KEYS, QUERIES = 8 * TILE_ROWS, 64
-# The score of a key that a mask hides, as in `nn_ops.attention`.
-_HIDDEN = -1e30
 
 
 def render_attention(kernel: Kernel, name: str, machine: Machine) -> Rendered:
@@ -45,7 +43,7 @@ class _Attention:
     def __init__(self, kernel: Kernel, name: str, machine: Machine) -> None:
         assert kernel.attention is not None
         self.kernel, self.body = kernel, Body(kernel, name)
-        roles, self.width, self.value_width, self.is_causal = kernel.attention
+        roles, self.width, self.value_width, self.is_causal, self.hidden = kernel.attention
         self.code, self.ops = self.body.code, dict(zip(roles, kernel.ops))
         self.dtype = self.ops["query"].dtype
         self.element = memory_element(self.dtype)
@@ -241,7 +239,7 @@ class _Attention:
                 entries = self.code.vector([row.at(0, key).load(row.element) for row in places])
                 entries = from_memory(entries, mask.dtype)
                 is_seen = None if entries.is_float else entries
-                score = score + entries if is_seen is None else is_seen.select(score, _HIDDEN)
+                score = score + entries if is_seen is None else is_seen.select(score, self.hidden)
             if self.is_causal:
                 score = (ahead >= key.convert("trunc", "i32")).select(score, -math.inf)
             return score, is_seen

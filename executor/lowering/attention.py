@@ -116,8 +116,8 @@ def lower_attention(block: Block, node: Node, given: list[View]) -> list[View]:
         Op("store" if role in results else "load", x.dtype, (), Address(slot, strides(role, x)))
         for slot, (role, x) in enumerate(views.items())
     )
-    is_causal = dict(node.attributes["options"])["is_causal"]
-    attention = Attention(tuple(views), int(query.shape[-1]), int(value.shape[-1]), is_causal)
+    options = {name: item for name, item in node.attributes["options"] if name != "has_mask"}
+    attention = Attention(tuple(views), int(query.shape[-1]), int(value.shape[-1]), **options)
     kernel = Kernel(batch, lengths, ops, attention=attention)
     launch = Launch(kernel, [*map(Pointer.to, views.values())], (node.line,) if node.line else ())
     reads, writes = ([views[role].buffer for role in side] for side in (operands, results))

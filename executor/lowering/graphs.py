@@ -38,6 +38,7 @@ from oarlock.ir.passes import (
     hoist_from_scans,
     inline_composites,
     merge_sums,
+    recognise_attention,
     recompute_cheap_values,
     simplify,
 )
@@ -82,7 +83,8 @@ def lower(graph: Graph, target: Target, strides: Sequence[Shape] = ()) -> Schedu
 def optimise(graph: Graph, target: Target) -> Graph:
     """Return the graph after the passes."""
     graph = inline_composites(graph, target.claims)
-    graph = merge_sums(hoist_from_scans(simplify(graph, _evaluate)))
+    graph = recognise_attention(simplify(graph, _evaluate), target.claims)
+    graph = merge_sums(hoist_from_scans(graph))
     if not target.generates_contractions:
         graph = convolutions_as_matmul(graph)
     graph = simplify(graph, _evaluate)

@@ -80,6 +80,7 @@ class Attention(NamedTuple):
     width: int  # Of a query and a key.
     value_width: int
     is_causal: bool
+    hidden: float = -1e30  # The score of a key that a mask of bools hides.
 
     @property
     def products(self) -> float:

@@ -1,5 +1,6 @@
 """Rewrites of a graph that keep its results."""
 
+from oarlock.ir.passes.attention import recognise_attention
 from oarlock.ir.passes.convolution import convolutions_as_matmul
 from oarlock.ir.passes.dead_code import eliminate_dead_code
 from oarlock.ir.passes.hoisting import hoist_from_scans
@@ -14,6 +15,7 @@ __all__ = [
     "hoist_from_scans",
     "inline_composites",
     "merge_sums",
+    "recognise_attention",
     "recompute_cheap_values",
     "simplify",
 ]

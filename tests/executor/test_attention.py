@@ -98,3 +98,30 @@ def test_a_loaded_model_keeps_its_attention_and_its_second_derivatives(tmp_path)
         (slope,) = paddle.grad(model(x).square().sum(), x, create_graph=True)
         results.append([first.numpy(), paddle.grad(slope.square().sum(), x)[0].numpy()])
     np.testing.assert_allclose(*results, rtol=1e-3, atol=1e-4)
+
+
+HIDDEN = np.triu(np.ones((20, 30), bool), 3)
+HIDDEN[5] = True
+
+
+@pytest.mark.parametrize(
+    ("change", "gives_weights", "is_recognised"),
+    [
+        (lambda s: s / 4, False, True),
+        (lambda s: paddle.to_tensor(HIDDEN * np.float32(-9)) + 0.3 * s, False, True),
+        (lambda s: s.masked_fill(paddle.to_tensor(HIDDEN), -np.inf), False, True),
+        (lambda s: paddle.where(paddle.to_tensor(~HIDDEN), s * 0.5, -2.0), False, True),
+        (lambda s: s, True, False),
+        (lambda s: s * s, False, False),
+    ],
+)
+def test_attention_written_by_hand(change, gives_weights, is_recognised):
+    def attend(query, key, value):
+        weights = F.softmax(change(query @ key.transpose([0, 2, 1])))
+        return weights @ value, weights if gives_weights else None
+
+    tensors = [paddle.to_tensor(draw((2, length, 8)), "float32") for length in (20, 30, 30)]
+    converted = paddle.jit.to_static(attend, full_graph=True)
+    np.testing.assert_allclose(converted(*tensors)[0], attend(*tensors)[0], atol=1e-5)
+    kernels = GuardedGraph(converted.graphs[0]).schedule.kernels
+    assert any(kernel.attention for kernel in kernels) is is_recognised
