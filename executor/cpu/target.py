@@ -43,6 +43,7 @@ def cpu_target(machine: Machine, threads: int) -> Target:
         claims=is_tileable,
         chaining=BlockChooser(machine, threads),
         scatters_windows=True,
+        uses_winograd=True,
         batches_scalars=False,
         fusion_limit=96,
         reduction_parts=parts,

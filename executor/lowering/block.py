@@ -72,6 +72,14 @@ class Block:
             statement = Statement(len(self.tasks), action, self.line)
             self.tasks.append(Task.of(Nest(shape, statement, inner, **kind)))
 
+    def run_together(self, shape: Shape, actions: Sequence[Expression]) -> None:
+        """Add one nest that does several stores, which share what they load and compute."""
+        nest, *others = (Nest(shape, Statement(len(self.tasks), x, self.line)) for x in actions)
+        for other in others:
+            nest.statements += other.statements
+            nest.accesses += other.accesses
+        self.tasks.append(Task.of(nest))
+
     def write(self, destination: View, source: View, *, is_piece: bool = False) -> None:
         """Copy `source` into `destination`."""
         if source.dtype.kind == "complex":

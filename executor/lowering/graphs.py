@@ -30,6 +30,7 @@ from oarlock.executor.lowering.schedule import (
     Target,
 )
 from oarlock.executor.lowering.views import Buffer, View, dense_strides, zeros
+from oarlock.executor.lowering.winograd import by_winograd, suits_winograd
 from oarlock.ir import primitives as p
 from oarlock.ir.assumptions import estimate
 from oarlock.ir.graph import Graph, Node, Value
@@ -194,6 +195,8 @@ def _lower_node(block: Block, node: Node, operands: list[View]) -> list[View]:
     (result,) = node.outputs
     if not all(result.type.shape):
         return [zeros(result.type.dtype, shape_of(result))]
+    if block.target.uses_winograd and suits_winograd(node):
+        return [by_winograd(block, node, *operands)]
     return [RULES[node.primitive](block, node, *operands)]
 
 

@@ -26,14 +26,14 @@ def loaded_buffers(nest: Nest) -> set[Buffer]:
             elif access.place not in stored:
                 loaded.add(access.buffer)
 
-    for statement in sorted(nest.statements):
+    for statement in sorted(nest.statements, key=lambda each: each.position):
         visit(statement.store)
     return loaded
 
 
 def make_launch(nest: Nest, unread: Container[Buffer]) -> Launch:
     """Return the launch of a nest, without its stores to `unread` buffers."""
-    statements = sorted(nest.statements)
+    statements = sorted(nest.statements, key=lambda each: each.position)
     body = _Body()
     for statement in statements:
         body.add_store(statement.store)

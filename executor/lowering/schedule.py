@@ -303,6 +303,8 @@ class Target:
     chaining: Chaining | None = None
     # Whether overlapping windows are added back by an ordered scatter, and not by a gather.
     scatters_windows: bool = False
+    # Whether wide 3x3 convolutions take fewer products, and more passes over memory.
+    uses_winograd: bool = False
     # Whether unrelated work on scalars shares kernels, which pays if a launch is dear.
     batches_scalars: bool = True
     # The most nodes in one kernel.
