@@ -56,11 +56,11 @@ def softmax(b, x):
     return b.add(p.divide, grown, b.add(p.reduce_sum, grown, **along))
 
 
-def test_attention_is_one_step_and_its_scores_stay_with_each_thread():
+def test_attention_with_squared_scores_is_one_chain_whose_scores_stay_with_each_thread():
     b, random = Builder(), np.random.default_rng(0)
     q, k, v = (b.input(random.standard_normal((3, 4, 40, 24), "f4")) for _ in range(3))
     scores = b.add(p.matmul, q, b.add(p.transpose, k, axes=(0, 1, 3, 2)))
-    graph = b.graph(b.add(p.matmul, softmax(b, scores), v))
+    graph = b.graph(b.add(p.matmul, softmax(b, b.add(p.multiply, scores, scores)), v))
     schedule = CompiledGraph(graph, threads=2).schedule
     (chain,) = schedule.steps
     assert isinstance(chain, Chain) and schedule.arena_bytes == chain.room.nbytes
