@@ -293,7 +293,7 @@ class Merger:
             )
         edges = [None if side.stop_gradient else side.edge for side in (a, b)]
         is_leaf = [edge is None or edge.is_leaf for edge in edges]
-        if a.stop_gradient != b.stop_gradient and all(is_leaf):
+        if a.stop_gradient != b.stop_gradient and (all(is_leaf) or a.edge is b.edge):
             return Unusable("stop_gradient is changed under a tensor's control.")
         if not any(edges):
             return a

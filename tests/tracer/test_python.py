@@ -318,3 +318,16 @@ def test_a_new_tensor_is_a_key_of_an_outside_dict(convert):
     x = tensor(2)
     results = [f(x) for _ in range(3)]
     return results, [memo[y, x] for y, _ in results], len(memo)
+
+
+@may_fall_back
+def test_a_view_stays_tracked_when_a_branch_stops_its_base(convert):
+    @convert
+    def stop(base, view):
+        if view.sum() > 0:
+            base.stop_gradient = True
+        return view * 2
+
+    base = paddle.to_tensor([1.0, 2.0], stop_gradient=False) * 1
+    view = base[::-1]
+    return stop(base, view).stop_gradient, view.stop_gradient, base.stop_gradient
