@@ -71,6 +71,8 @@ def gradients_of(
     starts = [edge for edge, _ in roots]
     for edge in filter(None, (*edges, *boundary)):
         edge.will_collect(starts)
+        if mode.recorder is not None:
+            mode.recorder.require_history(edge)
     found = engine.propagate(
         roots,
         {edge for edge in edges if edge is not None},

@@ -15,6 +15,7 @@ from oarlock.ir.shape_rules import make_node
 from oarlock.ir.sizes import Dim
 
 if TYPE_CHECKING:
+    from oarlock.eager.core.tape import Edge
     from oarlock.eager.core.tensor import Tensor
 
 __tracer_trusts__ = True
@@ -56,6 +57,9 @@ class Recorder:
 
     def entangle(self, merged: Any, candidates: Iterable[Storage]) -> None:
         """Hear that, in eager mode, the storage `merged` may be one of `candidates`."""
+
+    def require_history(self, edge: Edge) -> None:
+        """Hear that the gradient at an edge is asked for, so that every run must have that edge."""
 
     def needs_data(self, request: str) -> TraceError:
         """Return the error for a request, such as ``float()``, that needs a tensor's data."""

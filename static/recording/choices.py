@@ -102,7 +102,6 @@ class ChosenEdge(Edge):
         for edge in _edges_behind(roots, self) if twins else ():
             if edge in twins or not twins.isdisjoint(getattr(edge, "twins", ())):
                 raise _partial_gradient_error()
-        require_tracked(self)
 
 
 def _edges_behind(roots: Sequence[Edge], stop: Edge) -> Iterator[Edge]:

@@ -19,7 +19,7 @@ from oarlock.ir.graph import Attributes, Node, Value
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.shape_rules import make_node
 from oarlock.ir.sizes import same_shape
-from oarlock.static.recording.choices import Choices
+from oarlock.static.recording.choices import Choices, require_tracked
 from oarlock.static.recording.layer_paths import LayerPaths
 from oarlock.static.recording.slots import Slot, Variable, slot_for
 
@@ -200,6 +200,9 @@ class GraphRecorder(Recorder):
         """Note that, in eager mode, `merged` would be one of `candidates`."""
         merged.origins = frozenset().union(*map(origins, candidates))
         self._merged_storages.append(merged)
+
+    def require_history(self, edge: tape.Edge) -> None:
+        require_tracked(edge)
 
     def _possible_aliases(self, storage: Storage) -> list[Storage]:
         found = origins(storage)

@@ -331,3 +331,16 @@ def test_a_view_stays_tracked_when_a_branch_stops_its_base(convert):
     base = paddle.to_tensor([1.0, 2.0], stop_gradient=False) * 1
     view = base[::-1]
     return stop(base, view).stop_gradient, view.stop_gradient, base.stop_gradient
+
+
+@may_fall_back
+def test_no_gradient_for_what_follows_from_an_untracked_choice(convert):
+    weight = paddle.to_tensor([1.0, 2.0], stop_gradient=False)
+
+    @convert
+    def slope(x):
+        y = (x + weight if x.sum() > 0 else x) * 2
+        (found,) = paddle.grad((y * y).sum(), y, allow_unused=True)
+        return y if found is None else found
+
+    return [slope(paddle.full([2], number)) for number in (1.0, -1.0)]
