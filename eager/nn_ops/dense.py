@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from oarlock.eager.core import autocast, basic, operands, views
 from oarlock.eager.core.basic import widen
 from oarlock.eager.core.composites import Composite, row_major
@@ -14,7 +16,7 @@ from oarlock.eager.ops import arithmetic
 from oarlock.eager.ops.arithmetic import select
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.dtypes import DTypeLike
-from oarlock.ir.sizes import Size
+from oarlock.ir.sizes import Size, numel
 
 __tracer_trusts__ = True
 __all__ = [
@@ -88,10 +90,21 @@ def embedding(
             basic.store(weight, shrunk, (uses > 0) & (norms > max_norm))
     if scale_grad_by_freq:
         weight = weight.detach() + (weight - weight.detach()) / uses.clip(min=1)
-    rows = apply(p.gather, weight, ids)
+    rows = _rows(weight, ids)
     if padding_idx is None:
         return rows
     return select(basic.reshape(ids == padding_row(padding_idx, count), (*ids.sizes, 1)), 0, rows)
+
+
+def _work_of_rows(table: Tensor, ids: Tensor) -> Any:
+    # The gradient of a few rows of a large table is cheaper as a part than as a whole.
+    count = numel(ids.sizes)
+    return count * table.sizes[1] if 2 * count > table.sizes[0] else 0
+
+
+@Composite(_work_of_rows, row_major)
+def _rows(table: Tensor, ids: Tensor) -> Tensor:
+    return apply(p.gather, table, ids)
 
 
 def one_hot(x: Tensor, num_classes: int | Tensor = -1, name: str | None = None) -> Tensor:

@@ -10,6 +10,7 @@ import numpy as np
 
 from oarlock.eager.core import basic, conversion
 from oarlock.eager.core.call_errors import ArgumentError
+from oarlock.eager.core.composites import composite
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.marks import takes_changing_numbers
 from oarlock.eager.core.operands import Operand, as_axis, as_shape
@@ -168,6 +169,7 @@ def _scatter_slices(x: Tensor, index: Tensor, axis: int, value: Operand, combine
     )
 
 
+@composite
 def index_add(
     x: Tensor, index: Tensor, axis: int, value: Tensor, alpha: Operand = 1, name: str | None = None
 ) -> Tensor:

@@ -53,6 +53,10 @@ CASES = {
     "softmax": (lambda x: F.softmax(F.gelu(x.T), 0), [(None, 6)]),
     "cross_entropy": (lambda x: F.cross_entropy(x, labels(x), ignore_index=1), [(None, 5)]),
     "dropout": (lambda x: F.dropout(x, 0.3), [(None, 10)]),
+    "messages": (
+        lambda x: paddle.index_add(x, labels(x), 0, F.embedding(labels(x).flip(0), x)),
+        [(None, 6)],
+    ),
     "cdist": (paddle.cdist, [(None, 4), (6, 4)]),
     "lstm": (recurrent(nn.LSTM, proj_size=4), [(3, None, 5)]),
     "gru": (recurrent(nn.GRU, direction="bidirect"), [(3, None, 5)]),
