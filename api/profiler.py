@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 from oarlock.eager.core.modes import defaults, forbid_tracing
 from oarlock.eager.core.plans import forget_plans
 from oarlock.eager.publishing import publish
-from oarlock.executor.cpu.profiling import KernelProfile
 from oarlock.executor.devices import CPU
+from oarlock.executor.profiling import KernelProfile
 from oarlock.executor.reference.table import debugging
 from oarlock.ir.errors import user_line
 
@@ -35,7 +35,7 @@ _recording: list[Profiler] = []
 
 
 class ProfilerTarget(enum.Enum):
-    """A kind of device. Only kernels on the CPU can be timed."""
+    """A kind of device."""
 
     CPU = 0
     GPU = 1
@@ -99,7 +99,8 @@ class Profiler:
     """Times compiled kernels and eager operations, in a ``with`` block.
 
     `scheduler` is a range ``(first, end)`` of the steps that `step` counts, or a function from
-    `make_scheduler`. With `timer_only`, only whole steps are timed, which also works on a GPU.
+    `make_scheduler`. With `timer_only`, only whole steps are timed. Kernels are timed on
+    the device that runs them, which `targets`, if given, must name if it is the default one.
     Shapes and GFLOP/s are always shown, whatever `record_shapes` and `with_flops` say.
     """
 
@@ -116,8 +117,7 @@ class Profiler:
     ) -> None:
         if profile_memory:
             raise NotImplementedError("The profiler measures time. Leave out profile_memory.")
-        if not timer_only and targets is not None and ProfilerTarget.CPU not in targets:
-            raise NotImplementedError("Only the CPU's kernels are timed. Add ProfilerTarget.CPU.")
+        self._targets = set(ProfilerTarget if targets is None else targets)
         if isinstance(scheduler, (tuple, list)):
             first, end = scheduler
             scheduler = make_scheduler(closed=first, ready=0, record=end - first, repeat=1)
@@ -141,10 +141,9 @@ class Profiler:
     def start(self) -> None:
         """Begin the first step."""
         forbid_tracing("Starting a profiler")
-        if defaults.device is not CPU and not self._timer_only:
-            raise NotImplementedError(
-                "The profiler cannot time a GPU's kernels. Pass timer_only=True, or use Nsight."
-            )
+        target = ProfilerTarget.CPU if defaults.device is CPU else ProfilerTarget.GPU
+        if target not in self._targets and not self._timer_only:
+            raise NotImplementedError(f"The kernels run on {defaults.device}. Add {target}.")
         self._begin_step()
 
     def stop(self) -> None:

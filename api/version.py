@@ -27,7 +27,7 @@ def cuda() -> str:
 
 
 def cudnn() -> str:
-    """Return "False": Oarlock does not use cuDNN."""
+    """Return "False": Oarlock is built against no cuDNN. See `get_cudnn_version`."""
     return "False"
 
 

@@ -11,6 +11,7 @@ from oarlock.eager.core import generator
 from oarlock.eager.core.modes import forbid_tracing
 from oarlock.eager.core.places import PlaceLike, as_device
 from oarlock.eager.core.plans import forget_plans
+from oarlock.executor.devices import NUMERICS_FLAGS, settings
 from oarlock.executor.reference.table import debugging
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DTypeLike
@@ -80,7 +81,6 @@ def disable_signal_handler() -> None:
 _hints: dict[str, Any] = {
     "FLAGS_allocator_strategy": "auto_growth",
     "FLAGS_conv_workspace_size_limit": 512,
-    "FLAGS_cudnn_deterministic": False,
     "FLAGS_cudnn_exhaustive_search": False,
     "FLAGS_eager_delete_tensor_gb": 0.0,
     "FLAGS_fraction_of_gpu_memory_to_use": 0.92,
@@ -93,6 +93,7 @@ def get_flags(flags: str | Sequence[str]) -> dict[str, Any]:
     """Return the value of each of these flags."""
     forbid_tracing("get_flags()")
     known = _hints | _FIXED_FLAGS | {"FLAGS_check_nan_inf": debugging.check_nan_inf}
+    known |= dict(zip(NUMERICS_FLAGS, settings.numerics))
     names = [flags] if isinstance(flags, str) else flags
     if unknown := [name for name in names if name not in known]:
         raise ValueError(f"Oarlock has no flag {unknown[0]}. It has: {', '.join(known)}.")
@@ -104,6 +105,9 @@ def set_flags(flags: dict[str, Any]) -> None:
     for name, current in get_flags(list(flags)).items():
         if name in _hints:
             _hints[name] = flags[name]
+        elif name in NUMERICS_FLAGS:
+            change = {NUMERICS_FLAGS[name]: bool(flags[name])}
+            settings.numerics = settings.numerics._replace(**change)
         elif name == "FLAGS_check_nan_inf":
             debugging.check_nan_inf = bool(flags[name])
             forget_plans()

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
+import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +20,46 @@ __tracer_trusts__ = True
 Array = np.ndarray
 # A CuPy array, where its address is used. CuPy is optional, so there is no class to name.
 GpuArray = Any
+
+
+class Numerics(NamedTuple):
+    """What Paddle's flags ask of a GPU's arithmetic."""
+
+    is_deterministic: bool
+    multiplies_in_tf32: bool
+    convolves_in_tf32: bool
+
+
+NUMERICS_FLAGS = {
+    "FLAGS_cudnn_deterministic": "is_deterministic",
+    "FLAGS_cublas_allow_tf32": "multiplies_in_tf32",
+    "FLAGS_cudnn_allow_tf32": "convolves_in_tf32",
+}
+
+
+class _Settings:
+    numerics = Numerics(*(os.environ.get(n, "").lower() in ("1", "true") for n in NUMERICS_FLAGS))
+
+
+settings = _Settings()
+
+
+class Mark:
+    """A point in a device's work. The CPU has reached it as soon as it is made."""
+
+    def __init__(self) -> None:
+        self._time = time.perf_counter()
+
+    def is_reached(self) -> bool:
+        """Return whether the work before it is done."""
+        return True
+
+    def wait(self) -> None:
+        """Wait until the work before it is done."""
+
+    def seconds_since(self, earlier: Any) -> float:
+        """Wait for both, and return the time from another mark of the same device to this one."""
+        return self._time - earlier._time
 
 
 class Device:
@@ -50,6 +92,10 @@ class Device:
 
     def synchronize(self) -> None:
         """Wait until the work given to this device is done."""
+
+    def mark(self) -> Mark:
+        """Return the point that follows the work given so far."""
+        return Mark()
 
     def __repr__(self) -> str:
         return self.name

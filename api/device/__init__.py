@@ -3,24 +3,54 @@
 from collections.abc import Sequence
 
 from oarlock.device import cuda
+from oarlock.device.cuda import (
+    device_count,
+    empty_cache,
+    get_device_capability,
+    get_device_name,
+    get_device_properties,
+    max_memory_allocated,
+    max_memory_reserved,
+    memory_allocated,
+    memory_reserved,
+    reset_max_memory_allocated,
+    reset_max_memory_reserved,
+)
+from oarlock.device.streams import Event, Stream, current_stream, set_stream, stream_guard
 from oarlock.eager.core.places import PlaceLike, as_device, get_device, set_device
 from oarlock.eager.publishing import publish
 from oarlock.eager.settings import RandomState, get_rng_state, set_rng_state
 
 __all__ = [
+    "Event",
+    "Stream",
     "cuda",
+    "current_stream",
+    "device_count",
+    "empty_cache",
     "get_all_custom_device_type",
     "get_all_device_type",
     "get_available_device",
     "get_cuda_rng_state",
     "get_cudnn_version",
     "get_device",
+    "get_device_capability",
+    "get_device_name",
+    "get_device_properties",
     "is_compiled_with_cuda",
     "is_compiled_with_custom_device",
     "is_compiled_with_rocm",
     "is_compiled_with_xpu",
+    "max_memory_allocated",
+    "max_memory_reserved",
+    "memory_allocated",
+    "memory_reserved",
+    "reset_max_memory_allocated",
+    "reset_max_memory_reserved",
     "set_cuda_rng_state",
     "set_device",
+    "set_stream",
+    "stream_guard",
     "synchronize",
 ]
 
@@ -55,8 +85,16 @@ def get_all_device_type() -> list[str]:
     return ["cpu", "gpu"] if is_compiled_with_cuda() else ["cpu"]
 
 
-def get_cudnn_version() -> None:
-    """Return None: Oarlock does not use cuDNN."""
+def get_cudnn_version() -> int | None:
+    """Return cuDNN's version, such as 91600, or None if there is no GPU or no usable cuDNN."""
+    if not is_compiled_with_cuda():
+        return None
+    from oarlock.executor.cuda.cudnn import CudaError, load_front_end
+
+    try:
+        return load_front_end().backend_version()
+    except CudaError:
+        return None
 
 
 def get_available_device() -> list[str]:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
+from oarlock.device.streams import Event, Stream, current_stream, stream_guard
 from oarlock.eager.core.modes import defaults, forbid_tracing
 from oarlock.eager.core.places import PlaceLike, as_device
 from oarlock.eager.publishing import publish
@@ -11,18 +14,23 @@ from oarlock.executor.devices import CPU, gpu
 
 __tracer_trusts__ = True
 __all__ = [
+    "Event",
+    "Stream",
+    "current_stream",
     "device_count",
     "empty_cache",
     "get_device_capability",
     "get_device_name",
+    "get_device_properties",
     "max_memory_allocated",
     "max_memory_reserved",
     "memory_allocated",
     "memory_reserved",
+    "reset_max_memory_allocated",
+    "reset_max_memory_reserved",
+    "stream_guard",
     "synchronize",
 ]
-
-_peaks: dict[object, int] = {}
 
 
 def device_count() -> int:
@@ -50,10 +58,25 @@ def synchronize(device: int | PlaceLike = None) -> None:
     _gpu(device).synchronize()
 
 
+class _Properties(NamedTuple):
+    name: str
+    major: int
+    minor: int
+    total_memory: int
+    multi_processor_count: int
+
+
+def get_device_properties(device: int | PlaceLike = None) -> _Properties:
+    """Return a GPU's name, compute capability, bytes of memory and count of multiprocessors."""
+    found = _gpu(device)
+    known = found.xp.cuda.runtime.getDeviceProperties(found.index)
+    numbers = (known[key] for key in ("major", "minor", "totalGlobalMem", "multiProcessorCount"))
+    return _Properties(known["name"].decode(), *numbers)
+
+
 def get_device_name(device: int | PlaceLike = None) -> str:
     """Return a GPU's product name."""
-    found = _gpu(device)
-    return found.xp.cuda.runtime.getDeviceProperties(found.index)["name"].decode()
+    return get_device_properties(device).name
 
 
 def get_device_capability(device: int | PlaceLike = None) -> tuple[int, int]:
@@ -61,39 +84,54 @@ def get_device_capability(device: int | PlaceLike = None) -> tuple[int, int]:
     return _gpu(device).driver.capability
 
 
-def _ask_pool(device: int | PlaceLike, method: str) -> Any:
+@contextlib.contextmanager
+def _memory(device: int | PlaceLike) -> Iterator[Any]:
     found = _gpu(device)
     with found.activate():
-        return getattr(found.xp.get_default_memory_pool(), method)()
+        yield found.memory
 
 
 def memory_allocated(device: int | PlaceLike = None) -> int:
     """Return the bytes that tensors, compiled graphs and other CuPy arrays hold on a GPU."""
-    return _ask_pool(device, "used_bytes")
+    with _memory(device) as memory:
+        return memory.allocated()
 
 
 def memory_reserved(device: int | PlaceLike = None) -> int:
     """Return `memory_allocated`, plus the bytes that are kept for reuse."""
-    return _ask_pool(device, "total_bytes")
+    with _memory(device) as memory:
+        return memory.reserved()
+
+
+def max_memory_allocated(device: int | PlaceLike = None) -> int:
+    """Return the most that `memory_allocated` has been."""
+    with _memory(device) as memory:
+        return max(memory.allocated(), memory.most_allocated)
 
 
 def max_memory_reserved(device: int | PlaceLike = None) -> int:
     """Return the most that `memory_reserved` has been."""
-    found = _gpu(device)
-    _peaks[found] = max(_peaks.get(found, 0), memory_reserved(found))
-    return _peaks[found]
+    with _memory(device) as memory:
+        return max(memory.reserved(), memory.most_reserved)
 
 
-def max_memory_allocated(device: int | PlaceLike = None) -> int:
-    """Return `max_memory_reserved`, as a bound: CuPy does not note the peak of what is in use."""
-    return max_memory_reserved(device)
+def reset_max_memory_allocated(device: int | PlaceLike = None) -> None:
+    """Start `max_memory_allocated` again from what is in use now."""
+    with _memory(device) as memory:
+        memory.most_allocated = memory.allocated()
+
+
+def reset_max_memory_reserved(device: int | PlaceLike = None) -> None:
+    """Start `max_memory_reserved` again from what is reserved now."""
+    with _memory(device) as memory:
+        memory.most_reserved = memory.reserved()
 
 
 def empty_cache() -> None:
     """Give the default GPU's unused memory back to the driver, if there is a GPU."""
-    if device_count():
-        max_memory_reserved()
-        _ask_pool(None, "free_all_blocks")
+    if defaults.device is not CPU or device_count():
+        with _memory(None) as memory:
+            memory.release()
 
 
 publish(__name__)

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 from oarlock.eager.core import handles
 from oarlock.eager.core.tensor import Tensor
-from oarlock.executor.devices import CPU
 
 if TYPE_CHECKING:
     from oarlock.tracer.runner import Runner
@@ -59,8 +58,7 @@ class UpdateCompiler:
             tensors = 1 + len(states.get(parameter, ()))
             self._spent += (parameter.size * _STEPS_TO_COME + _COST_OF_ANY_TENSOR) * tensors
         cost = COST_OF_COMPILING + _COST_OF_TRACING_A_PARAMETER * len(jobs)
-        # A GPU's compiler fuses a product with a sum, which rounds differently.
-        if self._spent >= cost and all(handles.device(parameter) is CPU for parameter, *_ in jobs):
+        if self._spent >= cost and len({handles.device(parameter) for parameter, *_ in jobs}) == 1:
             # Not before: a short eager script should not wait for the tracer to load.
             from oarlock.tracer.runner import Runner
 

@@ -127,8 +127,8 @@ def _attention(
 def _attention_gradient(
     grad: Tensor, *operands: Tensor, has_mask: bool, is_causal: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    # Tiles need the overlaps, peaks and totals. Whole rows of scores give them again.
-    query, key, value, *extras = operands[3:]
+    # Tiles need the overlaps, peaks, totals and result. Whole rows of scores give them again.
+    query, key, value, *extras = operands[4:]
     mask, draws = extras[0] if has_mask else None, extras[has_mask:]
     weights = shares = _softmax(query, key, mask, is_causal)[0]
     slopes = widen(apply(p.matmul, grad, matrix_transpose(value)))
@@ -155,7 +155,7 @@ def _gradient(
     grads: Sequence[Tensor], results: Sequence[Tensor], *operands: Tensor, **options: Any
 ) -> Sequence[Tensor]:
     grad, (result, peak, total) = grads[0], results
-    given = [grad, _row_sums(widen(grad) * widen(result)), peak, total, *operands]
+    given = [grad, _row_sums(widen(grad) * widen(result)), peak, total, result, *operands]
     if mode.grad_enabled or mode.recorder is None:
         return _attention_gradient(*given, **options)
     return named_node("attention_gradient", _attention_gradient, given, **options)

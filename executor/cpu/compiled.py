@@ -11,7 +11,6 @@ import numpy as np
 
 from oarlock.executor.cpu.body import THREAD_BYTES
 from oarlock.executor.cpu.machine import Machine, host
-from oarlock.executor.cpu.profiling import ACTIVE
 from oarlock.executor.cpu.records import Frame, Status
 from oarlock.executor.cpu.runtime import runtime
 from oarlock.executor.cpu.table import Table
@@ -28,6 +27,7 @@ from oarlock.executor.lowering import (
     View,
     lower,
 )
+from oarlock.executor.profiling import ACTIVE
 from oarlock.executor.workspaces import Workspace, Workspaces
 from oarlock.ir.graph import Graph
 from oarlock.ir.sizes import Dim, Shape, Size, evaluator, numbered, numel

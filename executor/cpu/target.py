@@ -39,7 +39,7 @@ def cpu_target(machine: Machine, threads: int) -> Target:
     """Return what the CPU back end wants from the lowering."""
     parts = functools.partial(_reduction_parts, machine=machine)
     return Target(
-        generates_contractions=True,
+        keeps_convolutions=True,
         claims=is_tileable,
         chaining=BlockChooser(machine, threads),
         scatters_windows=True,

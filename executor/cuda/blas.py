@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from oarlock.executor.cuda.driver import CudaError
 from oarlock.executor.devices import GpuArray
-from oarlock.executor.lowering import Matmul, View
+from oarlock.executor.lowering import Extern, View
 from oarlock.ir import dtypes
 
 # What NVIDIA recommends for its largest GPUs. With it cuBLAS allocates nothing while recorded.
 WORKSPACE_BYTES = 32 * 2**20
 
 _DATA_TYPES = {dtypes.float32: 0, dtypes.float64: 1, dtypes.float16: 2, dtypes.bfloat16: 14}
-_COMPUTE_FLOAT32, _COMPUTE_FLOAT64 = 68, 70  # Neither uses TF32.
+_COMPUTE_FLOAT32, _COMPUTE_FLOAT64, _COMPUTE_TF32 = 68, 70, 77
 _NO_NARROW_PARTIAL_SUMS = 16
 _DEFAULT_ALGORITHM = -1
 _ALLOCATION_FAILED = 3
@@ -32,7 +32,7 @@ class Operand(NamedTuple):
 
     @staticmethod
     def of(view: View) -> Operand:
-        """Describe a view of a `Matmul`."""
+        """Describe a view of a product."""
         between, down, across = map(int, view.strides)
         if across == 1 and down >= view.shape[2]:
             return Operand(False, down, between)
@@ -60,19 +60,23 @@ class Blas:
         _check(cublas.cublasCreate_v2(self._handle))
         _check(cublas.cublasSetMathMode(self._handle, _NO_NARROW_PARTIAL_SUMS))
 
-    def multiply(self, step: Matmul, addresses: Sequence[int], stream: int) -> None:
+    def multiply(
+        self, step: Extern, may_use_tf32: bool, addresses: Sequence[int], stream: int
+    ) -> None:
         """Start the product, given where its two operands and its result begin."""
-        dtype, cublas, handle = step.result.dtype, self._cublas, self._handle
-        (count, rows, columns), kind = step.result.shape, _DATA_TYPES[dtype]
+        left, right, result = step.views
+        dtype, cublas, handle = result.dtype, self._cublas, self._handle
+        (count, rows, columns), kind = result.shape, _DATA_TYPES[dtype]
         is_double = dtype is dtypes.float64
         one, zero = (byref((c_double if is_double else c_float)(value)) for value in (1, 0))
-        x, y = Operand.of(step.x), Operand.of(step.y)
+        x, y = Operand.of(left), Operand.of(right)
+        single = _COMPUTE_TF32 if may_use_tf32 and dtype is dtypes.float32 else _COMPUTE_FLOAT32
         # The transpose of x @ y is the product of the transposes, the other way round.
         arguments = (
-            *(handle, y.is_transposed, x.is_transposed, columns, rows, step.x.shape[2], one),
+            *(handle, y.is_transposed, x.is_transposed, columns, rows, left.shape[2], one),
             *(addresses[1], kind, y.leading, y.between, addresses[0], kind, x.leading, x.between),
             *(zero, addresses[2], kind, columns, rows * columns, count),
-            *(_COMPUTE_FLOAT64 if is_double else _COMPUTE_FLOAT32, _DEFAULT_ALGORITHM),
+            *(_COMPUTE_FLOAT64 if is_double else single, _DEFAULT_ALGORITHM),
         )
         with self._lock:
             if stream != self._stream:

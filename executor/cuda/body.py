@@ -7,7 +7,7 @@ all stores last: the compiler cannot tell that buffers differ, and would wait fo
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from oarlock.executor.lowering import Address, Kernel, Op
 from oarlock.ir import dtypes
 from oarlock.ir.dtypes import DType
-from oarlock.ir.sizes import Shape, Size, numel
+from oarlock.ir.sizes import Shape, Size, exact_quotient, numel
 
 # Every block has this many threads, so that any kernels can share a launch.
 THREADS = 256
@@ -41,6 +41,11 @@ class Rendered(NamedTuple):
     blocks: Size
     shared_bytes: int
     numbers: Shape  # These follow the pointers in `words`.
+
+
+def memory_type(dtype: DType) -> str:
+    """Return the C type in which `dtype` is stored."""
+    return _IN_MEMORY[dtype]
 
 
 def register_type(dtype: DType) -> str:
@@ -82,6 +87,10 @@ class Body:
         # For each axis and each value, its element at the position in hand.
         self.position = ["0"] * len(kernel.sizes)
         self.values = [""] * len(kernel.ops)
+        # The axis along which the positions in hand are neighbours, if they are.
+        self._run_axis: int | None = None
+        # If set, a test of a scatter's indices: only one thread passes it, and needs no atomics.
+        self.ownership = ""
         accesses = [op for op in kernel.ops if op.name in ("load", "store")]
         self._slots = {op.detail.slot: _IN_MEMORY[op.dtype] for op in accesses}
         reaches = [kernel.points, *(_reach(op.detail, kernel.sizes) for op in accesses)]
@@ -178,17 +187,58 @@ class Body:
                     self.add(f"i{axis}[u] = {index};")
                     self.position[axis] = f"i{axis}[{'u' if count > 1 else 0}]"
 
-    def load(self, numbers: range, count: int) -> None:
-        """Declare the values of these operations, and load those that depend on no other."""
-        ops = self.kernel.ops
+    def has_runs(self, numbers: range, axis: int, count: int, aligned: Container[int]) -> bool:
+        """Return whether these operations can move `count` neighbours on an axis as one."""
+
+        def suits(op: Op) -> bool:
+            step, others = op.detail.strides[axis], op.detail.strides[:axis]
+            if op.name == "load" and (step == 0 or step == 1 and op.args):
+                return True
+            is_plain = step == 1 and op.detail.combine == "set" and not op.detail.lookups
+            is_even = all(exact_quotient(stride, count) is not None for stride in others)
+            return is_plain and is_even and op.detail.slot in aligned
+
+        accesses = (op for n in numbers if (op := self.kernel.ops[n]).name in ("load", "store"))
+        fits = exact_quotient(self.kernel.sizes[axis], count) is not None
+        return fits and bool(aligned) and all(map(suits, accesses))
+
+    @contextlib.contextmanager
+    def in_run(
+        self, count: int, flat: str, axes: Sequence[int], test: str = "true"
+    ) -> Iterator[None]:
+        """Like `place` for ``live``, with `count` neighbours from `flat` on, if it `has_runs`."""
+        self.place("is_run", 1, [(flat, axes)], test)
+        self.add(f"const bool live[{count}] = {{{', '.join(['is_run[0]'] * count)}}};")
+        self._run_axis = axes[-1]
+        self.position[axes[-1]] = f"({self.position[axes[-1]]} + u)"
+        yield
+        self._run_axis = None
+
+    def _is_in_run(self, op: Op) -> bool:
+        is_access = op.is_plain_load or op.name == "store"
+        return self._run_axis is not None and is_access and op.detail.strides[self._run_axis] == 1
+
+    def _run(self, number: int, count: int) -> str:
+        """Return the memory of a whole run of an access."""
+        return f"run_at<{count}>([&](int u) -> auto& {{ return {self.element(number)}; }}(0))"
+
+    def load(self, numbers: range, count: int, given: Mapping[int, str] | None = None) -> None:
+        """Declare the values of these operations, and load those that depend on no other.
+
+        `given` has the expressions of loads that are at hand already.
+        """
+        ops, given = self.kernel.ops, dict(given or {})
         for number in numbers:
             if ops[number].name != "store":
                 self.add(f"{register_type(ops[number].dtype)} v{number}[{count}];")
                 self.values[number] = f"v{number}[u]"
+            if ops[number].name == "load" and self._is_in_run(ops[number]):
+                self.add(f"const auto run{number} = {self._run(number, count)};")
+                given[number] = f"run{number}.at[u]"
         with self.each(count):
             for number in numbers:
-                if _is_plain_load(ops[number]):
-                    self.add(f"v{number}[u] = {self._element(ops[number], number)};")
+                if ops[number].is_plain_load:
+                    self.add(f"v{number}[u] = {given.get(number) or self.element(number)};")
 
     def compute(self, numbers: range, count: int, live: str, given: Mapping[int, str]) -> None:
         """Finish what `load` began. `given` has the expressions of reductions and scans."""
@@ -196,21 +246,30 @@ class Body:
         with self.each(count):
             for number in numbers:
                 op = ops[number]
-                if op.name != "store" and not _is_plain_load(op):
+                if op.name != "store" and not op.is_plain_load:
                     value = given.get(number) or self._evaluate(op, number, f"{live}[u]")
                     if op.name not in ("constant", "load", "where"):
                         value = rounded(value, op.dtype)
                     self.add(f"v{number}[u] = {value};")
-        with self.each(count), self.nested(f"if ({live}[u] && may_store)"):
-            for number in numbers:
-                if ops[number].name == "store":
+        stores = [number for number in numbers if ops[number].name == "store"]
+        if self._run_axis is None:
+            with self.each(count), self.nested(f"if ({live}[u] && may_store)"):
+                for number in stores:
                     self._store(ops[number], number)
+            return
+        for number in stores:
+            self.add(f"Run<{_IN_MEMORY[ops[number].dtype]}, {count}> run{number};")
+            with self.each(count):
+                self.add(f"run{number}.at[u] = {self.values[ops[number].args[0]]};")
+            self.add(f"if ({live}[0] && may_store) {self._run(number, count)} = run{number};")
 
     def _indices(self, number: int) -> dict[int, str]:
         rank = len(self.kernel.sizes if number < self.kernel.split else self.kernel.outer)
         return dict(enumerate(self.position[:rank]))
 
-    def _element(self, op: Op, number: int) -> str:
+    def element(self, number: int) -> str:
+        """Return the element that a load or a store reaches at the position in hand."""
+        op = self.kernel.ops[number]
         address: Address = op.detail
         offset = self.dot(self._indices(number), address.strides)
         for arg, (stride, size) in zip(op.args[op.name == "store" :], address.lookups):
@@ -222,7 +281,7 @@ class Body:
         if op.name == "constant":
             return literal(op.number, op.dtype)
         if op.name == "load":
-            return self._element(op, number)
+            return self.element(number)
         if op.name == "index":
             offset, strides = op.detail
             terms = [
@@ -244,10 +303,15 @@ class Body:
         return f"op::{op.name}{to}({', '.join(args)})"
 
     def _store(self, op: Op, number: int) -> None:
-        element, value = self._element(op, number), self.values[op.args[0]]
+        element, value = self.element(number), self.values[op.args[0]]
         combine = op.detail.combine
         if combine == "set":
             self.add(f"{element} = {value};")
+        elif self.ownership:
+            lookups = zip(op.args[1:], op.detail.lookups)
+            rows = (f"clamped({self.values[arg]}, {self.number(n)})" for arg, (_, n) in lookups)
+            with self.nested(f"if (Count({' + '.join(rows) or 0}) {self.ownership})"):
+                self.add(f"{element} = op::{combine}({element}, {value});")
         elif combine == "add" and op.dtype in (dtypes.float32, dtypes.float64, dtypes.int32):
             self.add(f"atomicAdd(&{element}, {value});")
         elif combine == "add" and op.dtype is dtypes.int64:
@@ -256,10 +320,6 @@ class Body:
             self.add(f"atomicMax(&{element}, {value});")
         else:
             self.add(f"combine_atomically(&{element}, {value}, {combiner(combine)});")
-
-
-def _is_plain_load(op: Op) -> bool:
-    return op.name == "load" and not op.args
 
 
 def _reach(address: Address, sizes: Shape) -> Size:

@@ -17,31 +17,35 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from oarlock.executor.cuda.driver import Log
 from oarlock.executor.cuda.launches import calls_of
+from oarlock.executor.cuda.libraries import Refused
 from oarlock.executor.cuda.plans import Plan
 from oarlock.executor.cuda.reports import SLOTS, Report, add_reports
-from oarlock.executor.cuda.target import lower_for_gpu
-from oarlock.executor.devices import GpuArray
+from oarlock.executor.cuda.target import NodeTest, lower_for_gpu, suits_library
+from oarlock.executor.devices import GpuArray, settings
 from oarlock.executor.interpreter import Interpreter, Receipt, Run, see_through
-from oarlock.executor.lowering import (
-    FIRST_INPUT,
-    Matmul,
-    all_steps,
-)
-from oarlock.ir.graph import Graph
+from oarlock.executor.lowering import FIRST_INPUT
+from oarlock.executor.lowering.externs import ALIGNMENT
+from oarlock.ir.assumptions import assuming
+from oarlock.ir.graph import Graph, Node
 from oarlock.ir.sizes import numbered
-from oarlock.ir.specialise import Sizes, specialise, substitute
+from oarlock.ir.specialise import Sizes, specialise, specialise_node, substitute
 
 if TYPE_CHECKING:
     from oarlock.executor.cuda.device import Gpu
 
 
 class CompiledGraph:
-    """A graph as CUDA kernels, for any sizes; see `compiler.compile_graph`. Threads take turns."""
+    """A graph as CUDA kernels, for any sizes; see `compiler.compile_graph`. Threads take turns.
 
-    def __init__(self, graph: Graph, device: Gpu) -> None:
+    With `calls_out`, just those nodes are a library's calls, and nothing takes their place.
+    """
+
+    def __init__(self, graph: Graph, device: Gpu, calls_out: NodeTest | None = None) -> None:
         self.graph, self.device, self._driver = graph, device, device.driver
-        self.schedule = schedule = lower_for_gpu(graph)
+        self._numerics, self._insists = settings.numerics, calls_out is not None
+        self.schedule = schedule = lower_for_gpu(graph, calls_out or self._calls_out)
         self.can_fail = any(kernel.can_fail for kernel in schedule.kernels)
         table_base = FIRST_INPUT + len(schedule.inputs) + len(schedule.outputs) + schedule.cursors
         self._base_count = table_base + 2
@@ -53,10 +57,6 @@ class CompiledGraph:
             self.constants = device.put(schedule.constants)
             self._table = device.empty((self._base_count + len(schedule.inputs),), np.int64)
             self._slots = self._driver.shared_words(SLOTS)
-            if any(isinstance(step, Matmul) for step in all_steps(schedule.steps)):
-                assert (
-                    device.blas
-                )  # Made now, since nothing may allocate while a graph is recorded.
         self.table_address: int = self._table.data.ptr
         # A plan resolves the cursors itself.
         self._own_bases = [0] * schedule.cursors + [
@@ -68,14 +68,40 @@ class CompiledGraph:
         self.words: list[int] = []  # What the table holds.
         device.workspaces.share_with(self)
 
+    def _calls_out(self, node: Node) -> bool:
+        return suits_library(node) and self.device.libraries.allows(node)
+
     def bind(self, *sizes: int) -> Run:
         """Return what runs the graph for these values of its symbols. This compiles nothing."""
-        return functools.partial(self._run, Plan(self, numbered(sizes)))
+        return functools.partial(self._run, Plan(self, numbered(sizes)), {})
 
     def _run(
-        self, plan: Plan, arrays: Sequence[GpuArray], receipt: Receipt = None
+        self,
+        plan: Plan,
+        others: dict[object, Run],
+        arrays: Sequence[GpuArray],
+        receipt: Receipt = None,
     ) -> list[GpuArray]:
-        device, receipt = self.device, [] if receipt is None else receipt
+        """Run the plan or, if the flags have changed or a library refuses it, one of `others`."""
+        numerics = settings.numerics
+        if numerics == self._numerics and not plan.refusals:
+            try:
+                return self._run_plan(plan, arrays, [] if receipt is None else receipt)
+            except Refused:
+                if self._insists:
+                    raise
+        if numerics not in others:
+            with assuming(None):
+                for node, error in plan.refusals if numerics == self._numerics else ():
+                    self.device.libraries.give_up(specialise_node(node, plan.sizes), error)
+                graph = specialise(self.graph, plan.sizes)
+                others[numerics] = CompiledGraph(graph, self.device).bind()
+        return others[numerics](arrays, receipt)
+
+    def _run_plan(
+        self, plan: Plan, arrays: Sequence[GpuArray], receipt: list[list[GpuArray]]
+    ) -> list[GpuArray]:
+        device = self.device
         with device.activate(), self._lock:
             if plan.is_new or len(arrays) != len(self.schedule.inputs):
                 self._check_types(arrays, plan.sizes)
@@ -84,11 +110,11 @@ class CompiledGraph:
             # The next call may take this at once: its work comes later on the stream.
             workspace = device.workspaces.take(max(plan.arena_bytes, 1))
             try:
-                has_started = plan.start(workspace.address)
+                if plan.start(workspace.address):
+                    see_through(self._conclude, plan, [], arrays, copies, outputs, receipt)
             finally:
                 device.workspaces.idle.append(workspace)
-            if has_started:
-                see_through(self._conclude, arrays, copies, outputs, receipt)
+            plan.report_times()
             if receipt:
                 device.reports = {
                     id(outputs[i]): (outputs[i], Report(self._slots, slot, self._ticket))
@@ -107,8 +133,12 @@ class CompiledGraph:
         numbers: list[int] = []
         copies = {}
         for array in arrays:
-            if type(array) is array_type and array._c_contiguous:
-                words.append(array.data.ptr)
+            if (
+                type(array) is array_type
+                and array._c_contiguous
+                and not (start := array.data.ptr) % ALIGNMENT
+            ):
+                words.append(start)
             elif type(array) is np.ndarray and array.nbytes <= 8:
                 words.append(self.table_address + 8 * (self._base_count + len(numbers)))
                 numbers.append(int.from_bytes(array.tobytes(), "little"))
@@ -121,12 +151,15 @@ class CompiledGraph:
 
     def _conclude(
         self,
+        plan: Plan,
+        log: Log,
         arrays: Sequence[GpuArray],
         copies: dict[int, GpuArray],
         outputs: list[GpuArray],
         receipt: list[list[GpuArray]],
     ) -> None:
-        """Fill the receipt if all checks pass. The GPU may still be busy."""
+        """Write the updates, and fill the receipt if all checks pass. The GPU may still be busy."""
+        plan.finish(log)
         if self.can_fail:
             flag = Report(self._slots, 0, self._ticket).read()
             if any(flag or self._driver.download(self.table_address, 8)):
@@ -143,4 +176,8 @@ class CompiledGraph:
 
     def _contiguous(self, array: GpuArray) -> GpuArray:
         array = self.device.put(array)
-        return array if array._c_contiguous else array.copy()
+        if array._c_contiguous and not array.data.ptr % ALIGNMENT:
+            return array
+        copy = self.device.empty(array.shape, array.dtype)
+        copy[...] = array
+        return copy

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from oarlock.executor.cuda.blas import WORKSPACE_BYTES, Blas
 from oarlock.executor.cuda.driver import Driver
 from oarlock.executor.cuda.eager import eager_kernel
+from oarlock.executor.cuda.libraries import Libraries
+from oarlock.executor.cuda.memory import Memory
 from oarlock.executor.cuda.reports import Report
-from oarlock.executor.devices import Device, GpuArray
+from oarlock.executor.devices import Device, GpuArray, Mark
 from oarlock.executor.lowering import View
 from oarlock.executor.reference import ReferenceKernel
 from oarlock.executor.workspaces import Workspace, Workspaces
@@ -52,6 +53,27 @@ def count_gpus() -> int:
         ) from error
 
 
+class _Event(Mark):
+    def __init__(self, device: Gpu) -> None:
+        self._device = device
+        with device.activate():
+            self._event = device.driver.event()
+
+    def is_reached(self) -> bool:
+        with self._device.activate():
+            return self._device.driver.has_happened(self._event)
+
+    def wait(self) -> None:
+        with self._device.activate():
+            self._device.driver.wait_for(self._event)
+
+    def seconds_since(self, earlier: Any) -> float:
+        earlier.wait()
+        self.wait()
+        with self._device.activate():
+            return self._device.driver.seconds_between(earlier._event, self._event)
+
+
 class Gpu(Device):
     """The NVIDIA GPU of a given number."""
 
@@ -66,14 +88,19 @@ class Gpu(Device):
         self.xp = importlib.import_module("cupy")
         self.array_type = self.xp.ndarray
         self.driver = Driver(index)
+        self.libraries, self.memory = Libraries(self), Memory(self.xp.get_default_memory_pool())
         # The reports of the latest compiled call's outputs, by the id of each array. Whatever
         # could change such an array calls `activate` first, which forgets them.
         self.reports: dict[int, tuple[GpuArray, Report]] = {}
 
     @functools.cached_property
-    def blas(self) -> Blas:
-        """cuBLAS, which is slow to load."""
-        return Blas(self.empty((WORKSPACE_BYTES,), np.uint8))
+    def scipy_linalg(self) -> Any:
+        """CuPy's counterpart of ``scipy.linalg``."""
+        return importlib.import_module("cupyx.scipy.linalg")
+
+    def checking_solvers(self) -> contextlib.AbstractContextManager[object]:
+        """Return a context in which a factorisation that fails raises, as NumPy's does."""
+        return importlib.import_module("cupyx").errstate(linalg="raise")
 
     @functools.cached_property
     def workspaces(self) -> Workspaces:
@@ -110,6 +137,7 @@ class Gpu(Device):
                 return self.xp.asarray(array)
             # CuPy would still be reading pinned memory later, and gives a 0-d -0.0 no sign.
             uploaded = self.xp.asarray(np.atleast_1d(array), order="C", blocking=True)
+            self.memory.note(uploaded.nbytes)
             return uploaded.reshape(array.shape)
 
     def item(self, array: GpuArray) -> Any:
@@ -124,6 +152,9 @@ class Gpu(Device):
         with self.activate():
             self.driver.synchronize()
 
+    def mark(self) -> Mark:
+        return _Event(self)
+
     def own_kernel(
         self,
         primitive: Primitive,
@@ -135,7 +166,9 @@ class Gpu(Device):
 
     def empty(self, shape: Sequence[Size], dtype: DTypeLike) -> GpuArray:
         """Return a new array. CuPy's error for a full GPU is a `MemoryError`."""
-        return self.array_type(shape, dtype)
+        array = self.array_type(shape, dtype)
+        self.memory.note(array.nbytes)
+        return array
 
     def array_at(self, address: int, view: View) -> GpuArray:
         """Return an array over a view whose buffer is at `address`. It keeps no memory alive."""

@@ -12,7 +12,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
+from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_size_t, c_uint, c_uint64, c_void_p
 
 from oarlock.executor.cuda.body import THREADS
 from oarlock.executor.cuda.nvrtc import compile_sources
@@ -20,7 +20,12 @@ from oarlock.executor.cuda.nvrtc import compile_sources
 # All work goes to the default stream, as CuPy's does, and so is in order with it.
 DEFAULT_STREAM = 0
 
-_OUT_OF_MEMORY = 2
+# Starts a library's work, given the address of each of the step's views, and a stream.
+LibraryCall = Callable[[Sequence[int], int], None]
+# A list that gets the status of each start. Nothing, not even Ctrl-C, comes between the two.
+Log = list[int]
+
+_OUT_OF_MEMORY, _NOT_READY = 2, 600
 _NON_BLOCKING = 1
 _DEVICE_MAPPED = 2
 _CAPTURE_RELAXED = 2
@@ -30,6 +35,7 @@ _PROGRAMMATIC_STREAM_SERIALIZATION = 6
 _HANDLE = POINTER(c_void_p)
 SIGNATURES: dict[str, list[type]] = {
     "cuGetErrorString": [c_int, POINTER(c_char_p)],
+    "cuDeviceGetName": [c_char_p, c_int, c_int],
     "cuDeviceGetAttribute": [POINTER(c_int), c_int, c_int],
     "cuDevicePrimaryCtxRetain": [_HANDLE, c_int],
     "cuCtxGetCurrent": [_HANDLE],
@@ -43,7 +49,11 @@ SIGNATURES: dict[str, list[type]] = {
     "cuMemHostAlloc": [_HANDLE, c_size_t, c_uint],
     "cuMemFreeHost": [c_void_p],
     "cuStreamCreate": [_HANDLE, c_uint],
-    "cuStreamDestroy_v2": [c_void_p],
+    "cuEventCreate": [_HANDLE, c_uint],
+    "cuEventRecord": [c_void_p, c_void_p],
+    "cuEventQuery": [c_void_p],
+    "cuEventSynchronize": [c_void_p],
+    "cuEventElapsedTime": [POINTER(c_float), c_void_p, c_void_p],
     "cuStreamSynchronize": [c_void_p],
     "cuStreamBeginCapture_v2": [c_void_p, c_int],
     "cuStreamEndCapture": [c_void_p, _HANDLE],
@@ -58,7 +68,7 @@ OLDEST_CAPABILITY = (7, 5)
 
 
 class CudaError(RuntimeError):
-    """The driver or cuBLAS refused a call."""
+    """The driver or a library refused a call."""
 
 
 class _Attribute(ctypes.Structure):
@@ -98,14 +108,16 @@ class Driver:
             getattr(self._cuda, name).argtypes = parameters
         self.context = self._make(self._cuda.cuDevicePrimaryCtxRetain, index).value
         major, minor = c_int(), c_int()
-        self._check(self._cuda.cuDeviceGetAttribute(major, _CAPABILITY_MAJOR, index))
-        self._check(self._cuda.cuDeviceGetAttribute(minor, _CAPABILITY_MINOR, index))
+        self.check(self._cuda.cuDeviceGetAttribute(major, _CAPABILITY_MAJOR, index))
+        self.check(self._cuda.cuDeviceGetAttribute(minor, _CAPABILITY_MINOR, index))
         self.capability = major.value, minor.value
         if self.capability < OLDEST_CAPABILITY:
+            product = ctypes.create_string_buffer(256)
+            self.check(self._cuda.cuDeviceGetName(product, len(product), index))
             raise CudaError(
-                "GPU {} has compute capability {}.{}, and CUDA 13 compiles only for {}.{} and "
-                "later. Use a newer card, or the CPU.".format(
-                    index, *self.capability, *OLDEST_CAPABILITY
+                "GPU {}, the {}, has compute capability {}.{}, and CUDA 13 compiles only for {}.{} "
+                "and later. Use a newer card, or the CPU.".format(
+                    index, product.value.decode(), *self.capability, *OLDEST_CAPABILITY
                 )
             )
         self._can_overlap = major.value >= 9
@@ -113,6 +125,7 @@ class Driver:
         # Giving back waits for the GPU, which would spoil a recording: the two take turns.
         self._unused: list[Callable[[], object]] = []
         self._turn = threading.Lock()
+        self._spare_events: list[c_void_p] = []
 
     def current_context(self) -> int | None:
         """Return this thread's context."""
@@ -122,7 +135,7 @@ class Driver:
 
     def set_context(self, context: int | None) -> None:
         """Make `context` this thread's."""
-        self._check(self._cuda.cuCtxSetCurrent(context))
+        self.check(self._cuda.cuCtxSetCurrent(context))
 
     def load(self, sources: Sequence[str]) -> list[Handle]:
         """Return the function ``run`` of each source, compiled unless it is in use already."""
@@ -152,57 +165,93 @@ class Driver:
             for _ in range(len(self._unused)):
                 self._unused.pop(0)()
 
-    def launch(
-        self, function: Handle, blocks: int, words: bytes, stream: int = DEFAULT_STREAM
-    ) -> None:
+    def launch(self, function: Handle, blocks: int, words: bytes, stream: int, log: Log) -> None:
         """Start a function that `load` gave, with `words` as its argument."""
         configuration = _configuration(blocks, stream, self._can_overlap and bool(stream))
-        arguments = byref(c_char_p(words))
-        if status := self._cuda.cuLaunchKernelEx(configuration, function.pointer, arguments, None):
-            self._check(status)
+        arguments = [configuration], [function.pointer], [byref(c_char_p(words))], [None]
+        # No bytecode runs within this, and so no signal's handler.
+        log.extend(map(self._cuda.cuLaunchKernelEx, *arguments))
+        self.check(log[-1])
 
-    def record(self, work: Callable[[int], None]) -> Callable[[], None]:
+    @functools.cached_property
+    def _recording_stream(self) -> c_void_p:
+        # It is never destroyed, since the libraries' handles go on naming it.
+        return self._make(self._cuda.cuStreamCreate, _NON_BLOCKING)
+
+    def record(self, work: Callable[[int], None]) -> Callable[[Log], None]:
         """Return a function that repeats, as one CUDA graph, what ``work(stream)`` launches."""
-        cuda, graph = self._cuda, c_void_p()
-        stream = self._make(cuda.cuStreamCreate, _NON_BLOCKING)
+        cuda, graph, stream = self._cuda, c_void_p(), self._recording_stream
         try:
             with self._turn:
-                self._check(cuda.cuStreamBeginCapture_v2(stream, _CAPTURE_RELAXED))
                 try:
+                    self.check(cuda.cuStreamBeginCapture_v2(stream, _CAPTURE_RELAXED))
                     work(stream.value or 0)
                 finally:
                     status = cuda.cuStreamEndCapture(stream, graph)
-            self._check(status)
+            self.check(status)
             pointer = self._make(cuda.cuGraphInstantiateWithFlags, graph, 0)
         finally:
             if graph:
                 cuda.cuGraphDestroy(graph)
-            cuda.cuStreamDestroy_v2(stream)
         executable = Handle(pointer)
         self._release_after(executable, cuda.cuGraphExecDestroy, pointer)
-        return lambda: self._check(cuda.cuGraphLaunch(executable.pointer, None))
+
+        def replay(log: Log) -> None:
+            log.extend(map(cuda.cuGraphLaunch, [executable.pointer], [None]))
+            self.check(log[-1])
+
+        return replay
+
+    def event(self) -> Handle:
+        """Return an event that follows the work given so far."""
+        # Events are reused, since giving one back would wait for the GPU.
+        try:
+            pointer = self._spare_events.pop()
+        except IndexError:
+            pointer = self._make(self._cuda.cuEventCreate, 0)
+        event = Handle(pointer)
+        weakref.finalize(event, self._spare_events.append, pointer)
+        self.check(self._cuda.cuEventRecord(pointer, None))
+        return event
+
+    def has_happened(self, event: Handle) -> bool:
+        """Return whether the work before an event is done."""
+        status = self._cuda.cuEventQuery(event.pointer)
+        self.check(0 if status == _NOT_READY else status)
+        return not status
+
+    def wait_for(self, event: Handle) -> None:
+        """Wait until the work before an event is done."""
+        self.check(self._cuda.cuEventSynchronize(event.pointer))
+
+    def seconds_between(self, first: Handle, second: Handle) -> float:
+        """Return the time from one event that has happened to another."""
+        milliseconds = c_float()
+        self.check(self._cuda.cuEventElapsedTime(milliseconds, first.pointer, second.pointer))
+        return milliseconds.value / 1000
 
     def upload(self, address: int, content: bytes) -> None:
         """Copy a few bytes to the GPU after the work given so far, without waiting for it."""
         if status := self._cuda.cuMemcpyHtoDAsync_v2(address, content, len(content), None):
-            self._check(status)
+            self.check(status)
 
     def download(self, address: int, count: int) -> bytes:
         """Wait for the work given so far, and return bytes of the GPU's memory."""
         content = (ctypes.c_char * count)()
-        self._check(self._cuda.cuMemcpyDtoH_v2(content, address, count))
+        self.check(self._cuda.cuMemcpyDtoH_v2(content, address, count))
         return content.raw
 
     def synchronize(self) -> None:
         """Wait for the work given so far."""
-        self._check(self._cuda.cuStreamSynchronize(None))
+        self.check(self._cuda.cuStreamSynchronize(None))
 
     def _make(self, function: Callable[..., int], *arguments: object) -> c_void_p:
         result = c_void_p()
-        self._check(function(result, *arguments))
+        self.check(function(result, *arguments))
         return result
 
-    def _check(self, status: int) -> None:
+    def check(self, status: int) -> None:
+        """Raise unless a status is that of success."""
         if status == _OUT_OF_MEMORY:
             raise MemoryError("The GPU is out of memory.")
         if status:

@@ -15,10 +15,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from oarlock.executor.cuda.driver import DEFAULT_STREAM
+from oarlock.executor.cuda.factorisations import factorisation_kernel
 from oarlock.executor.cuda.launches import generic_call
-from oarlock.executor.cuda.target import EAGER, lower_for_gpu
-from oarlock.executor.devices import CPU, GpuArray
-from oarlock.executor.lowering import Launch, Matmul, Pointer, Step
+from oarlock.executor.cuda.libraries import Refused
+from oarlock.executor.cuda.target import has_library, lower_primitive
+from oarlock.executor.devices import CPU, GpuArray, Numerics, settings
+from oarlock.executor.lowering import Extern, Launch, Pointer, Step
+from oarlock.executor.lowering.externs import ALIGNMENT, CONVOLUTIONS
 from oarlock.executor.lowering.rules import RULES
 from oarlock.executor.reference import ReferenceKernel, bind_kernel
 from oarlock.executor.reference.elementwise import as_scalar
@@ -55,25 +58,36 @@ def eager_kernel(
 
     def on_host(*arrays: GpuArray) -> GpuArray:
         kernel = bind_kernel(primitive, operands, attributes, results, CPU)
-        return device.put(kernel(*map(CPU.put, arrays)))
+        found = kernel(*map(CPU.put, arrays))
+        return [*map(device.put, found)] if isinstance(found, list) else device.put(found)
 
     if primitive is p.nextafter or (is_complex and primitive in _COMPLEX_ON_HOST):
         return on_host
+    if own := factorisation_kernel(device, primitive, operands, attributes, on_host):
+        return own
     if is_complex or primitive in _LEFT_TO_CUPY or primitive not in RULES:
         return None
     inputs, outputs = tuple(map(Value, operands)), tuple(map(Value, results))
     graph = Graph(inputs, [Node(primitive, inputs, attributes, outputs)], outputs)
 
     @functools.lru_cache(_LAYOUTS_KEPT)
-    def for_layout(*strides: Shape) -> Callable[[Sequence[GpuArray]], GpuArray | None]:
+    def for_layout(
+        numerics: Numerics, *strides: Shape
+    ) -> Callable[[Sequence[GpuArray]], GpuArray | None]:
         in_elements = [
             tuple(step // operand.dtype.itemsize for step in each)
             for each, operand in zip(strides, operands)
         ]
-        return _Operation(device, graph, in_elements).run
+        try:
+            return _Operation(device, graph, in_elements).run
+        except Refused as error:
+            device.libraries.give_up(graph.nodes[0], error)
+            return _Operation(device, graph, in_elements).run
 
     def run(*arrays: GpuArray) -> GpuArray:
-        result = for_layout(*[array.strides for array in arrays])(arrays)
+        if primitive in CONVOLUTIONS:
+            arrays = tuple(x.copy() if x.data.ptr % ALIGNMENT else x for x in arrays)
+        result = for_layout(settings.numerics, *[array.strides for array in arrays])(arrays)
         # The CPU's kernel meets the same failure, and can describe it.
         return on_host(*arrays) if result is None else result
 
@@ -98,7 +112,9 @@ class _Operation:
 
     def __init__(self, device: Gpu, graph: Graph, strides: Sequence[Shape]) -> None:
         self._device = device
-        schedule = lower_for_gpu(graph, EAGER, strides)
+        schedule = lower_primitive(
+            graph, strides, lambda node: has_library(node) and device.libraries.allows(node)
+        )
         self._shape, self._dtype = shape_of(graph.outputs[0]), schedule.outputs[0].dtype.numpy
         self._constants = device.put(schedule.constants) if schedule.constants.size else None
         self._can_fail = any(kernel.can_fail for kernel in schedule.kernels)
@@ -109,20 +125,22 @@ class _Operation:
 
     def _prepare(self, step: Step) -> Callable[[list[int]], None]:
         device, flag_offset = self._device, self._flag_offset
-        if isinstance(step, Matmul):
-            starts = [Pointer.to(view).locate() for view in (step.x, step.y, step.result)]
-            return lambda bases: device.blas.multiply(
-                step, [bases[base] + int(offset) for base, offset in starts], DEFAULT_STREAM
-            )
+        if isinstance(step, Extern):
+            starts = [Pointer.to(view).locate() for view in step.views]
+            start = device.libraries.prepare(step)
+            return lambda bases: start([bases[b] + int(n) for b, n in starts], DEFAULT_STREAM)
         assert isinstance(step, Launch)
         call = generic_call(step)
         (function,), blocks = device.driver.load([call.source]), int(call.blocks)
         places = [(0, flag_offset), *(pointer.locate() for pointer in step.pointers)]
         numbers = call.arguments[len(step.pointers) :]
         pack, rest = struct.Struct(f"{len(places)}q").pack, np.array(numbers, np.int64).tobytes()
-        return lambda bases: device.driver.launch(
-            function, blocks, pack(*[bases[base] + offset for base, offset in places]) + rest
-        )
+
+        def launch(bases: list[int]) -> None:
+            words = pack(*[bases[base] + offset for base, offset in places]) + rest
+            device.driver.launch(function, blocks, words, DEFAULT_STREAM, [])
+
+        return launch
 
     def run(self, arrays: Sequence[GpuArray]) -> GpuArray | None:
         """Return the result, or None if a check failed."""

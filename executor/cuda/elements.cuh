@@ -19,6 +19,7 @@ DEVICE unsigned short float_to_half(float value) {
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return bits;
 }
+DEVICE void expect_alignment(const void*, int) {}
 // From sm_90 on, a kernel starts while the one before it still runs, and waits here.
 DEVICE void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
@@ -42,17 +43,28 @@ template <class T> DEVICE T* locate(const i64* table, i64 word) {
 // Narrow floats as memory holds them. Converting to one rounds, with ties to even.
 struct Half {
   unsigned short bits;
+  Half() = default;
   DEVICE Half(float value) : bits(value != value ? 0x7E00 : float_to_half(value)) {}
   DEVICE operator float() const { return half_to_float(bits); }
 };
 struct BFloat16 {
   unsigned short bits;
+  BFloat16() = default;
   DEVICE BFloat16(float value) {
     const unsigned wide = __float_as_uint(value);
     bits = value != value ? 0x7FC0 : (wide + 0x7FFF + (wide >> 16 & 1)) >> 16;
   }
   DEVICE operator float() const { return __uint_as_float(unsigned(bits) << 16); }
 };
+
+// Neighbouring elements, which travel up to 16 bytes at a time.
+template <class T, int COUNT> struct alignas(COUNT * sizeof(T) < 16 ? COUNT * sizeof(T) : 16) Run {
+  T at[COUNT];
+};
+template <int COUNT, class T> DEVICE Run<T, COUNT>& run_at(T& first) {
+  expect_alignment(&first, alignof(Run<T, COUNT>));
+  return *(Run<T, COUNT>*)&first;
+}
 
 template <class A, class B> constexpr bool is_same = false;
 template <class A> constexpr bool is_same<A, A> = true;

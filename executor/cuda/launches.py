@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import struct
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import NamedTuple
 
+from oarlock.executor.cuda.attention import render_attention
 from oarlock.executor.cuda.body import Rendered
 from oarlock.executor.cuda.contraction import is_tiled, render_contraction
 from oarlock.executor.cuda.loops import render_loops
@@ -14,12 +16,14 @@ from oarlock.executor.lowering import (
     Kernel,
     Launch,
     Pointer,
+    Repeat,
     Schedule,
     Wave,
     all_steps,
 )
+from oarlock.executor.lowering.externs import ALIGNMENT
 from oarlock.ir.assumptions import count_of
-from oarlock.ir.sizes import Dim, Size
+from oarlock.ir.sizes import Dim, Size, exact_quotient
 
 # A launch's arguments may fill 4 KiB.
 MOST_WORDS = 511
@@ -35,6 +39,7 @@ class Call(NamedTuple):
     source: str
     blocks: Size
     arguments: list[Pointer | Size]
+    launches: list[Launch]
 
     def words(self, table: int, encode: Callable[[Pointer | Size], int]) -> bytes:
         """Return the function's argument."""
@@ -49,17 +54,32 @@ class _Group(NamedTuple):
     launches: list[Launch]
 
 
-def render(kernel: Kernel) -> Rendered:
+def render(kernel: Kernel, aligned: Container[int]) -> Rendered:
     """Return a kernel as CUDA C, specialised to those of its sizes that are known."""
-    return render_contraction(kernel) if is_tiled(kernel) else render_loops(kernel)
+    if kernel.attention:
+        return render_attention(kernel)
+    return render_contraction(kernel) if is_tiled(kernel) else render_loops(kernel, False, aligned)
 
 
 def calls_of(schedule: Schedule) -> dict[Wave, list[Call]]:
-    """Return the launches that run each of the schedule's waves."""
-    rendered = {kernel: render(kernel) for kernel in schedule.kernels}
-    can_fail = any(kernel.can_fail for kernel in rendered)
+    """Return the launches that run each of the schedule's waves. Its bases must be aligned."""
+    can_fail = any(kernel.can_fail for kernel in schedule.kernels)
     guarded = {FIRST_INPUT + position for position in schedule.updated if can_fail}
-    waves = [step for step in all_steps(schedule.steps) if isinstance(step, Wave)]
+    steps, render_once = list(all_steps(schedule.steps)), functools.cache(render)
+    cursors = {each.base: each for s in steps if isinstance(s, Repeat) for each in s.cursors}
+
+    def is_aligned(pointer: Pointer) -> bool:
+        base, offset = pointer.locate()
+        cursor = cursors.get(base)
+        moves = (offset, cursor.advance) if cursor else (offset,)
+        is_even = all(exact_quotient(move, ALIGNMENT) is not None for move in moves)
+        return is_even and (cursor is None or is_aligned(cursor.start))
+
+    def rendered(launch: Launch) -> Rendered:
+        slots = (slot for slot, pointer in enumerate(launch.pointers) if is_aligned(pointer))
+        return render_once(launch.kernel, frozenset(slots))
+
+    waves = [step for step in steps if isinstance(step, Wave)]
     return {wave: list(_wave_calls(wave.launches, rendered, guarded)) for wave in waves}
 
 
@@ -69,17 +89,19 @@ def generic_call(launch: Launch) -> Call:
 
 
 def _wave_calls(
-    launches: Sequence[Launch], rendered: Mapping[Kernel, Rendered], guarded_bases: Container[int]
+    launches: Sequence[Launch],
+    rendered: Callable[[Launch], Rendered],
+    guarded_bases: Container[int],
 ) -> Iterator[Call]:
     """Yield as few calls as will do for launches that do not depend on each other."""
-    groups: dict[tuple[Kernel, bool], _Group] = {}
+    groups: dict[tuple[Rendered, bool], _Group] = {}
     words = 0
     # Blocks start in order, so the slowest go first.
     for launch in sorted(launches, key=_slowness, reverse=True):
         is_guarded = any(pointer.locate()[0] in guarded_bases for pointer in launch.stored)
-        key = launch.kernel, is_guarded
+        own = rendered(launch)
+        key = own, is_guarded
         is_full = len(groups) == MOST_KERNELS and key not in groups
-        own = rendered[launch.kernel]
         needed = len(launch.pointers) + len(own.numbers) + isinstance(own.blocks, Dim)
         if groups and (is_full or words + needed > MOST_WORDS):
             yield _call(list(groups.values()))
@@ -123,4 +145,5 @@ def _call(groups: Sequence[_Group]) -> Call:
         *cases,
     ]
     source = "\n".join([*functions, "\n  ".join(lines), "}\n"])
-    return Call(source, sum(g.rendered.blocks * len(g.launches) for g in groups), arguments)
+    total = sum(group.rendered.blocks * len(group.launches) for group in groups)
+    return Call(source, total, arguments, [each for group in groups for each in group.launches])

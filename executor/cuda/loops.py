@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from oarlock.executor.cuda.body import (
@@ -15,6 +16,8 @@ from oarlock.executor.cuda.body import (
     register_type,
     rounded,
 )
+from oarlock.executor.cuda.transposes import crossing_axes, render_transpose
+from oarlock.executor.devices import settings
 from oarlock.executor.lowering import Kernel, Op
 from oarlock.executor.lowering.schedule import identity_of
 from oarlock.ir import dtypes
@@ -26,23 +29,79 @@ WARP = 32
 BUSY_THREADS = 2**17
 # A thread has the loads of this many positions under way at a time.
 BATCH = 4
+# Up to this many operations, a thread has the registers for twice as many 16-bit numbers.
+MOST_OPS_FOR_DOUBLE = 48
 # A thread that adds more float32 terms than this, or scans them, keeps its total in float64.
 LONGEST_FLOAT32_SUM = 4096
 
 
-def render_loops(kernel: Kernel, is_generic: bool = False) -> Rendered:
-    """Return any kernel as CUDA C. A scatter that sets must give equal values to equal places."""
+def render_loops(
+    kernel: Kernel, is_generic: bool = False, aligned: Container[int] = ()
+) -> Rendered:
+    """Return any kernel as CUDA C. A scatter that sets must give equal values to equal places.
+
+    The pointers of the `aligned` slots are multiples of 16.
+    """
     body = Body(kernel, is_generic)
     if any(op.name in ("reduce", "scan") for op in kernel.ops):
-        return _render_totals(body)
+        return _render_totals(body, aligned)
+    if settings.numerics.is_deterministic and kernel.inner and any(map(_rounds, kernel.ops)):
+        return _render_in_order(body)
+    if crossing := crossing_axes(kernel):
+        return render_transpose(body, *crossing)
     rank, every = len(kernel.outer), range(len(kernel.ops))
-    batch = BATCH if count_of(kernel.sizes) > BUSY_THREADS else 1
+    batch = _batch(kernel, every) if count_of(kernel.sizes) > BUSY_THREADS else 1
     # A scatter's inner axes choose the rows, and its outer ones run along them.
     axes = [*range(rank, len(kernel.sizes)), *range(rank)]
-    body.place("live", batch, [(f"(Count(block) * {batch} + u) * THREADS + threadIdx.x", axes)])
-    body.load(every, batch)
-    body.compute(every, batch, "live", {})
+    with contextlib.ExitStack() as stack:
+        if run := batch > 1 and not kernel.inner and _longest_run(body, every, batch, aligned):
+            batch, first = run, f"(Count(block) * THREADS + threadIdx.x) * {run}"
+            stack.enter_context(body.in_run(run, first, axes))
+        else:
+            flat = f"(Count(block) * {batch} + u) * THREADS + threadIdx.x"
+            body.place("live", batch, [(flat, axes)])
+        body.load(every, batch)
+        body.compute(every, batch, "live", {})
     return body.finish(ceil_div(kernel.points, THREADS * batch))
+
+
+def _is_narrow(kernel: Kernel, numbers: range) -> bool:
+    """Return whether these operations stream 16-bit numbers."""
+    ops = (kernel.ops[number] for number in numbers)
+    return any(op.name in ("load", "store") and op.dtype.itemsize == 2 for op in ops)
+
+
+def _batch(kernel: Kernel, numbers: range) -> int:
+    """Return how many positions keep enough bytes under way."""
+    return BATCH * (2 if _is_narrow(kernel, numbers) and len(numbers) <= MOST_OPS_FOR_DOUBLE else 1)
+
+
+def _longest_run(body: Body, numbers: range, most: int, aligned: Container[int]) -> int:
+    """Return how many neighbours on the last axis a thread can move as one, or 0."""
+    last = len(body.kernel.sizes) - 1
+    lengths = (n for n in (2 * BATCH, BATCH) if n <= most)
+    return next((n for n in lengths if body.has_runs(numbers, last, n, aligned)), 0)
+
+
+def _rounds(op: Op) -> bool:
+    """Return whether the order of a store's writers can change its result."""
+    return op.name == "store" and op.detail.combine != "set" and op.dtype.kind == "float"
+
+
+def _render_in_order(body: Body) -> Rendered:
+    """Return a scatter in which each thread reads all the indices, and writes only its own rows."""
+    kernel = body.kernel
+    rank, every = len(kernel.outer), range(len(kernel.ops))
+    owners = power_of_two(min(BUSY_THREADS / count_of(kernel.outer), count_of(kernel.inner), 1024))
+    row, axes = body.count(range(rank)), range(rank, len(kernel.sizes))
+    body.add(f"const u64 thread = u64(block) * THREADS + threadIdx.x, owner = thread / {row};")
+    body.place("is_real", 1, [(f"thread % {row}", range(rank))], f"owner < {owners}")
+    body.ownership = f"% {owners} == Count(owner)"
+    with body.nested(f"for (Count k = 0; k < {body.count(axes)}; k += {BATCH})"):
+        body.place("live", BATCH, [("k + u", axes)], "is_real[0]")
+        body.load(every, BATCH)
+        body.compute(every, BATCH, "live", {})
+    return body.finish(ceil_div(numel(kernel.outer) * owners, THREADS))
 
 
 def power_of_two(least: float) -> int:
@@ -71,8 +130,9 @@ def plan_lanes(kernel: Kernel) -> Lanes:
     wanted = min(power_of_two(terms / BATCH), power_of_two(BUSY_THREADS / results), THREADS)
     if is_along_rows:
         return Lanes(max(wanted, min(power_of_two(terms), WARP)), 1)
-    # Eight neighbouring results use a whole sector of memory.
-    size = min(wanted, THREADS // min(power_of_two(results), 8))
+    # This many neighbouring results use whole sectors of memory.
+    neighbours = WARP if _is_narrow(kernel, range(kernel.split)) else 8
+    size = min(wanted, THREADS // min(power_of_two(results), neighbours))
     return Lanes(size, THREADS // size)
 
 
@@ -89,17 +149,23 @@ def possible_parts(kernel: Kernel, most: int) -> list[int]:
     """Return the numbers of parts, up to `most`, into which the kernel's terms can be cut."""
     most = min(most, count_of(kernel.inner) // 2)
     length = kernel.inner[0]
-    if isinstance(length, Dim):  # The last part is then short.
-        return [1 << n for n in range(max(min(most, estimate(length) // 2), 1).bit_length())]
-    return [1, *(parts for parts in range(2, most + 1) if length % parts == 0)]
+    # With these the last part may be short.
+    uneven = [1 << n for n in range(max(min(most, estimate(length) // 2), 1).bit_length())]
+    if isinstance(length, Dim):
+        return uneven
+    even = [1, *(parts for parts in range(2, most + 1) if length % parts == 0)]
+    return even if 4 * even[-1] > uneven[-1] else sorted({*even, *uneven})
 
 
-def _render_totals(body: Body) -> Rendered:
+def _render_totals(body: Body, aligned: Container[int]) -> Rendered:
     kernel = body.kernel
     lanes, step = plan_lanes(kernel)
     rank, terms = len(kernel.outer), count_of(kernel.inner)
     inside, after = range(kernel.split), range(kernel.split, len(kernel.ops))
-    batch = min(power_of_two(terms / lanes), BATCH)
+    batch = min(power_of_two(terms / lanes), _batch(kernel, inside))
+    may_run = step == 1 and not kernel.is_ordered and kernel.uncut_length is None
+    run = _longest_run(body, inside, batch, aligned) if may_run else 0
+    batch = run or batch
     own = f"threadIdx.x / {lanes}" if step == 1 else f"threadIdx.x % {step}"
     body.add(f"const unsigned lane = threadIdx.x / {step} % {lanes};")
     body.place("is_real", 1, [(f"Count(block) * {THREADS // lanes} + {own}", range(rank))])
@@ -118,8 +184,12 @@ def _render_totals(body: Body) -> Rendered:
         # Past the end of a short part, a thread is sent past that of a whole one.
         body.add(f"const Count terms = {body.terms(body.position[0])};")
         term = f"({term} < terms ? {term} : {body.count(axes)})"
-    with body.nested(f"for (Count k = 0; k < {body.count(axes)}; k += {lanes * batch})"):
-        body.place("live", batch, [(term, axes)], "is_real[0]")
+    loop = f"for (Count k = 0; k < {body.count(axes)}; k += {lanes * batch})"
+    with body.nested(loop), contextlib.ExitStack() as stack:
+        if run:
+            stack.enter_context(body.in_run(run, f"k + lane * {run}", axes, "is_real[0]"))
+        else:
+            body.place("live", batch, [(term, axes)], "is_real[0]")
         body.load(inside, batch)
         given = {number: total.step(body.values, lanes) for number, total in totals.items()}
         body.compute(inside, batch, "live", given)

@@ -30,7 +30,8 @@ def prelude() -> str:
     for number, (shift, factor) in enumerate(SPLITMIX_ROUNDS):
         lines.append(f"constexpr int SPLITMIX_SHIFT_{number} = {shift};")
         lines.append(f"constexpr auto SPLITMIX_FACTOR_{number} = {factor:#x}ULL;")
-    lines += [Path(__file__).with_name(name).read_text() for name in ("elements.cuh", "blocks.cuh")]
+    names = ("elements.cuh", "blocks.cuh", "attention.cuh")
+    lines += [Path(__file__).with_name(name).read_text() for name in names]
     return "\n".join(lines)
 
 

@@ -12,7 +12,7 @@ counter, rate, gain                    of dropout: its first draw, and what a ke
 result                                 ``dropout(softmax(scores)) @ value``
 peak, total                            of each query: its largest score, and ``sum(exp(s - peak))``
 gradient, overlap                      the result's gradient, and ``sum(gradient * result, -1)``
-query_gradient, and likewise the rest  those of keys and values have `SPARE_ROWS`, and whole lines
+query_gradient, and likewise the rest  if padded, those of keys and values have `SPARE_ROWS`
 =====================================  ========================================================
 """
 
@@ -37,12 +37,12 @@ _BY_KEY = ("key", "value", "key_gradient", "value_gradient")
 _DROPOUT = ("counter", "rate", "gain")
 
 
-def _roles(node: Node) -> tuple[list[str], list[str]]:
+def roles_of(node: Node) -> tuple[list[str], list[str]]:
     """Return the roles of the operands, and of the results."""
     operands, results = ["query", "key", "value"], ["result", "peak", "total"]
     if node.attributes["name"] == "attention_gradient":
         operands, results = (
-            ["gradient", "overlap", "peak", "total", *operands],
+            ["gradient", "overlap", "peak", "total", "output", *operands],
             [f"{role}_gradient" for role in operands],
         )
     operands += ["mask"] * dict(node.attributes["options"])["has_mask"]
@@ -53,7 +53,7 @@ def is_tileable(node: Node) -> bool:
     """Return whether `lower_attention` takes a composite. One from a file may have any operands."""
     if not node.attributes["name"].startswith("attention"):
         return False
-    operands, results = _roles(node)
+    operands, results = roles_of(node)
     if (len(operands), len(results)) != (len(node.inputs), len(node.outputs)):
         return False
     types = {role: x.type for role, x in zip(operands + results, node.inputs + node.outputs)}
@@ -70,7 +70,7 @@ def is_tileable(node: Node) -> bool:
         "query query_gradient": TensorType(shape, dtype),
         "key key_gradient": TensorType((*batch, keys, width), dtype),
         "value value_gradient": TensorType((*batch, keys, value_width), dtype),
-        "result gradient": TensorType((*batch, queries, value_width), dtype),
+        "result output gradient": TensorType((*batch, queries, value_width), dtype),
         "peak total overlap": TensorType((*batch, queries, 1), wide),
         "counter": TensorType((), dtypes.int64),
         "rate": TensorType((), dtypes.float32),
@@ -88,23 +88,27 @@ def is_tileable(node: Node) -> bool:
 
 def lower_attention(block: Block, node: Node, given: list[View]) -> list[View]:
     """Add the launch of a composite that `is_tileable`, and return its results."""
-    operands, results = _roles(node)
+    operands, results = roles_of(node)
     views = dict(zip(operands, given))
+    views.pop("output", None)  # The overlaps say all that a kernel needs of it.
+    operands, is_padded = list(views), block.target.pads_attention
     query, value = views["query"], views["value"]
     batch, lengths = query.shape[:-2], (query.shape[-2], value.shape[-2])
-    wide, last = widened(query.dtype), len(query.shape) - 1
+    last = len(query.shape) - 1
     for role, view in views.items():
+        dtype = widened(view.dtype) if is_padded else view.dtype
         if role in ("query", "key", "value", "gradient") and view.strides[-1] != 1:
-            view = block.copy(view, dtype=wide)
-        views[role] = block.in_memory(view, widened(view.dtype))
+            view = block.copy(view, dtype=dtype)
+        views[role] = block.in_memory(view, dtype)
     # In the layout of the queries, the heads join again without a copy.
     order = (*(axis for axis in query.order if axis != last), last)
-    for role, (shape, _) in zip(results, (x.type for x in node.outputs)):
-        if role in _BY_KEY:
+    for role, (shape, dtype) in zip(results, (x.type for x in node.outputs)):
+        dtype = widened(dtype) if is_padded else dtype
+        if role in _BY_KEY and is_padded:
             room = (*batch, shape[-2] + SPARE_ROWS, -(-shape[-1] // 16) * 16)
-            views[role] = block.new(wide, room)._replace(shape=shape)
+            views[role] = block.new(dtype, room)._replace(shape=shape)
         else:
-            views[role] = block.new(wide, shape, order if shape[-1] != 1 else None)
+            views[role] = block.new(dtype, shape, order if shape[-1] != 1 else None)
 
     def strides(role: str, view: View) -> Shape:
         if role == "mask" or role in _DROPOUT:

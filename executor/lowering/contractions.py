@@ -12,11 +12,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from oarlock.executor.lowering.block import Block
-from oarlock.executor.lowering.fusion import Task
+from oarlock.executor.lowering.externs import add_extern
 from oarlock.executor.lowering.nests import Expression, load, store
 from oarlock.executor.lowering.rules import reshaped, result_shape, rule, widened
-from oarlock.executor.lowering.schedule import Matmul
-from oarlock.executor.lowering.views import View, dense_strides, zeros
+from oarlock.executor.lowering.schedule import Extern
+from oarlock.executor.lowering.views import View, channels_last, dense_strides, zeros
 from oarlock.ir import primitives as p
 from oarlock.ir.assumptions import estimate, surely_at_most
 from oarlock.ir.graph import Node, Value
@@ -63,11 +63,8 @@ def _matmul(block: Block, node: Node, x: View, y: View) -> View:
         return zeros(dtype, shape)
     result = block.new(dtype, shape)
     if dtype.kind == "float" and depth != 1:
-        target = block.target
-        if not target.generates_contractions or target.prefers_blas(
-            dtype, estimate(result.size * depth)
-        ):
-            _call_blas(block, x, y, result)
+        if block.target.calls_out(node):
+            _call_blas(block, node, x, y, result)
             return result
         if node.inputs[1] in block.weights and shape[-2] != 1:
             y = prepared_weight(block, node.inputs[1], y)
@@ -96,7 +93,7 @@ def prepared_weight(block: Block, weight: Value, view: View) -> View:
     return block.prepared[weight]
 
 
-def _call_blas(block: Block, x: View, y: View, result: View) -> None:
+def _call_blas(block: Block, node: Node, x: View, y: View, result: View) -> None:
     batch, (rows, columns) = result.shape[:-2], result.shape[-2:]
     count = numel(batch)
     if numel(y.shape[:-2]) == 1:  # One tall product is better than many small ones.
@@ -104,7 +101,7 @@ def _call_blas(block: Block, x: View, y: View, result: View) -> None:
         x, y = reshaped(block, x, (rows, x.shape[-1])), reshaped(block, y, y.shape[-2:])
     x, y = _blas_operand(block, x, batch), _blas_operand(block, y, batch)
     flat = View(result.buffer, result.dtype, (count, rows, columns), (rows * columns, columns, 1))
-    block.tasks.append(Task(Matmul(x, y, flat), [x.buffer, y.buffer], [result.buffer]))
+    add_extern(block, Extern("matmul", node, (x, y), (flat,)))
 
 
 def _blas_operand(block: Block, view: View, batch: Shape) -> View:
@@ -121,13 +118,9 @@ def _blas_operand(block: Block, view: View, batch: Shape) -> View:
     return View(block.copy(view).buffer, view.dtype, shape, (rows * columns, columns, 1))
 
 
-def _channels_last(rank: int) -> tuple[int, ...]:
-    return (0, *range(2, rank), 1)
-
-
 def _padded(block: Block, x: View, padding: Sequence[tuple[Size, Size]]) -> View:
     """Return `x` with zeros around it, channels last, in the dtype in which it is computed."""
-    order, dtype = _channels_last(len(x.shape)), widened(x.dtype)
+    order, dtype = channels_last(len(x.shape)), widened(x.dtype)
     block.owned -= {x.source}  # So that the same view goes on meaning the same values.
     if not any(map(any, padding)):
         # If there is a padded copy, reading that may spare the original from being stored.
@@ -161,7 +154,7 @@ def _patches(block: Block, node: Node, x: View, y: Shape, w: Shape) -> tuple[Vie
             (*x.shape[:2], *y[2:], *w[2:]), *geometry[1:]
         )
         if copies_windows:
-            patches = block.copy(patches, (*_channels_last(rank), *range(rank, 2 * rank - 2)))
+            patches = block.copy(patches, (*channels_last(rank), *range(rank, 2 * rank - 2)))
         block.prepared[key] = patches
     return block.prepared[key], tuple(range(rank)) if copies_windows else (*range(2, rank), 1, 0)
 
@@ -187,7 +180,7 @@ def _conv(block: Block, node: Node, x: View, w: View) -> View:
     shape = result_shape(node)
     if not x.size or not w.size:
         return zeros(x.dtype, shape)
-    y = block.new(x.dtype, shape, _channels_last(len(shape)))
+    y = block.new(x.dtype, shape, channels_last(len(shape)))
     patches, order = _patches(block, node, x, shape, w.shape)
     if not w.has_strides(dense_strides(w.shape, order)):
         w = block.copy(w, order, patches.dtype)
@@ -263,7 +256,7 @@ def _conv_input_gradient(block: Block, node: Node, y: View, w: View) -> View:
         # An expression here is the difference of two quotients of one size, which varies by 1.
         high = max([0, *(n if isinstance(n, int) else _upper_bound(n) for n in excess)])
         padding.append((-min([0, *(phase.first for phase in met)]), high))
-    x = block.new(y.dtype, shape, _channels_last(len(shape)))
+    x = block.new(y.dtype, shape, channels_last(len(shape)))
     y = _padded(block, y, padding)
     # Reversed taps run the same way through memory as the outputs that they meet.
     rank = len(strides)

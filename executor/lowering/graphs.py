@@ -13,6 +13,7 @@ from oarlock.executor.lowering.attention import lower_attention
 from oarlock.executor.lowering.block import Bases, Block
 from oarlock.executor.lowering.chains import form_chains
 from oarlock.executor.lowering.contractions import prepared_weight
+from oarlock.executor.lowering.externs import CONVOLUTIONS, call_attention, call_convolution
 from oarlock.executor.lowering.fusion import Task
 from oarlock.executor.lowering.memory import plan_memory
 from oarlock.executor.lowering.rules import RULES
@@ -86,10 +87,10 @@ def optimise(graph: Graph, target: Target) -> Graph:
     graph = inline_composites(graph, target.claims)
     graph = recognise_attention(simplify(graph, _evaluate), target.claims)
     graph = merge_sums(hoist_from_scans(graph))
-    if not target.generates_contractions:
+    if not target.keeps_convolutions:
         graph = convolutions_as_matmul(graph)
     graph = simplify(graph, _evaluate)
-    return recompute_cheap_values(graph)
+    return recompute_cheap_values(graph, target.is_memory_slow)
 
 
 def _evaluate(node: Node, arrays: Sequence[np.ndarray]) -> np.ndarray:
@@ -188,7 +189,10 @@ def _lower_node(block: Block, node: Node, operands: list[View]) -> list[View]:
     if node.primitive is p.scan:
         return _scan(block, node, operands)
     if node.primitive is p.composite:
-        return lower_attention(block, node, operands)
+        lower_composite = call_attention if block.target.calls_out(node) else lower_attention
+        return lower_composite(block, node, operands)
+    if node.primitive in CONVOLUTIONS and block.target.calls_out(node):
+        return [call_convolution(block, node, *operands)]
     is_complex = any(value.type.dtype.kind == "complex" for value in node.inputs + node.outputs)
     if is_complex or node.primitive not in RULES:
         return _library(block, node, operands)
@@ -254,7 +258,8 @@ def _scan(block: Block, node: Node, operands: list[View]) -> list[View]:
     inputs = [*carried, *(row(view, view.buffer.nbytes) for view in sequences), *operands[end:]]
     body = Block(block.target, block.bases)
     body.owned.update(view.buffer for view in carried)
-    weights = {each.inputs[1] for each in graph.nodes if each.primitive is p.matmul}
+    products = [each for each in graph.nodes if each.primitive is p.matmul]
+    weights = {each.inputs[1] for each in products if not block.target.calls_out(each)}
     for value, outer, view in list(zip(graph.inputs, node.inputs, operands))[end:]:
         if value in weights:
             body.prepared[value] = prepared_weight(block, outer, view)

@@ -67,6 +67,11 @@ class Op(NamedTuple):
     detail: Any = None
 
     @property
+    def is_plain_load(self) -> bool:
+        """Whether it is a load that depends on no other operation."""
+        return self.name == "load" and not self.args
+
+    @property
     def number(self) -> bool | int | float:
         """The value of a constant."""
         value = np.frombuffer(self.detail, self.dtype.numpy)[0]
@@ -199,22 +204,25 @@ class Chain:
 
 
 @dataclass(eq=False)
-class Matmul:
-    """``result = x @ y`` in floats, for a product that the target leaves to BLAS.
+class Extern:
+    """A call of a vendor's library for a node. It cannot fail, and it is harmless to repeat.
 
-    Each view is ``[batch, rows, columns]`` with no empty axis, and `result` is C-contiguous. A
-    batch stride is 0 or more. Of an operand's other two strides, one is 1 and the other is at
-    least the size of the axis with stride 1, as BLAS requires.
+    "matmul" is ``result = x @ y`` in floats. Each view is ``[batch, rows, columns]`` with no empty
+    axis, and the result is C-contiguous. A batch stride is 0 or more. Of an operand's other two
+    strides, one is 1 and the other is at least the size of the axis with stride 1, as BLAS
+    requires. `lowering/externs.py` describes the other names.
     """
 
-    x: View
-    y: View
-    result: View
+    name: str
+    node: Node
+    operands: tuple[View, ...]
+    results: tuple[View, ...]
+    options: tuple[tuple[str, Any], ...] = ()
 
     @property
-    def views(self) -> tuple[View, View, View]:
-        """The operands and the result."""
-        return self.x, self.y, self.result
+    def views(self) -> tuple[View, ...]:
+        """The operands and the results."""
+        return self.operands + self.results
 
 
 @dataclass(eq=False)
@@ -271,7 +279,7 @@ class Repeat:
     body: list[Step]
 
 
-Step = Launch | Wave | Chain | Matmul | Library | StopIfFailed | Branch | Loop | Repeat
+Step = Launch | Wave | Chain | Extern | Library | StopIfFailed | Branch | Loop | Repeat
 
 
 class Chaining(Protocol):
@@ -291,12 +299,16 @@ class Chaining(Protocol):
 class Target:
     """What a back end wants from the lowering."""
 
-    # Whether matmul and convolution become kernels, with epilogues. If not they become `Matmul`.
-    generates_contractions: bool = False
-    # Given a dtype and a count of multiplications, whether a matmul becomes `Matmul` even so.
-    prefers_blas: Callable[[DType, int], bool] = field(default=lambda dtype, count: False)
+    # Whether convolutions stay whole. If not, they are written as windows and matmul.
+    keeps_convolutions: bool = False
+    # Whether a matmul, a convolution or a claimed composite becomes an `Extern`, and no kernel.
+    calls_out: Callable[[Node], bool] = field(default=lambda node: False)
     # Whether a composite gets a kernel of its own. If not, its body takes its place.
     claims: Callable[[Node], bool] = field(default=lambda node: False)
+    # Whether attention's kernel needs operands in float32 or wider, and room for whole tiles.
+    pads_attention: bool = True
+    # Whether computing a large value again, even with exp or erf, beats storing it.
+    is_memory_slow: bool = False
     # Whether every launch is in a `Wave`, with others that do not depend on it.
     forms_waves: bool = False
     # With this, neighbouring launches form a `Chain` where they can.
@@ -370,7 +382,7 @@ def buffers_of(step: Step) -> list[Buffer]:
         return [*named, step.room] if isinstance(step, Chain) else named
     if isinstance(step, Repeat):
         return [cursor.start.buffer for cursor in step.cursors]
-    if isinstance(step, Matmul):
+    if isinstance(step, Extern):
         return [view.buffer for view in step.views]
     if isinstance(step, Library):
         return [view.buffer for view in step.operands + step.results]

@@ -153,6 +153,11 @@ def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
     return tuple(strides)
 
 
+def channels_last(rank: int) -> tuple[int, ...]:
+    """Return the order of axes in which convolutions work."""
+    return (0, *range(2, rank), 1)
+
+
 def filled(bits: bytes, dtype: DType, shape: Shape) -> View:
     """Return a view that holds one value."""
     return View(Fill(bits), dtype, shape, (0,) * len(shape))

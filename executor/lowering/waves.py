@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from oarlock.executor.lowering.fusion import Task
-from oarlock.executor.lowering.schedule import Launch, Matmul, Step, StopIfFailed, Wave
+from oarlock.executor.lowering.schedule import Extern, Launch, Step, StopIfFailed, Wave
 from oarlock.ir.assumptions import count_of
 
 # A kernel of this many elements fills a GPU alone. Running it early would only cost memory.
@@ -37,6 +37,6 @@ def in_waves(steps: Mapping[Task, Sequence[Step]]) -> list[Step]:
 
 def _is_large(step: Step) -> bool:
     if not isinstance(step, Launch):
-        return isinstance(step, Matmul)
+        return isinstance(step, Extern)
     kernel = step.kernel
     return count_of(kernel.outer if kernel.is_contraction else kernel.sizes) >= LARGE

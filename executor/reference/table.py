@@ -66,19 +66,21 @@ def bind_kernel(
 ) -> ReferenceKernel:
     """Return the kernel as a function of the arrays alone, giving a list if not one result."""
     run = _bind(primitive, operands, attributes, results, device)
-    if debugging.on_operation and device is CPU and primitive.family != "view":
-        run = timed(run, f"{primitive} {', '.join(map(str, results))}")
+    if debugging.on_operation and primitive.family != "view":
+        run = timed(run, f"{primitive} {', '.join(map(str, results))}", device)
     # Sources and movement make no new number; an infinite mask or padding is meant.
     if debugging.check_nan_inf and primitive.family not in ("source", "view", "movement"):
         return _finite_only(run, primitive, device)
     return run
 
 
-def timed(run: Callable[..., Any], name: str) -> Callable[..., Any]:
-    """Return `run`, made to report each call to `debugging.on_operation`."""
+def timed(run: Callable[..., Any], name: str, device: Device) -> Callable[..., Any]:
+    """Return `run`, made to wait for its work and report it to `debugging.on_operation`."""
 
     def reporting(*args: Any) -> Any:
+        device.synchronize()
         start, results = time.perf_counter(), run(*args)
+        device.synchronize()
         if (report := debugging.on_operation) is not None:
             report(name, start)
         return results

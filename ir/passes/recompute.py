@@ -5,9 +5,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from oarlock.ir import primitives as p
+from oarlock.ir.assumptions import count_of
 from oarlock.ir.graph import Graph, Node, Value
 from oarlock.ir.passes.dead_code import eliminate_dead_code
 from oarlock.ir.passes.rewriter import Rewriter
@@ -16,19 +18,23 @@ from oarlock.ir.passes.rewriter import Rewriter
 MOST_REPEATED = 3
 # The same for a value such as ``x[:, None] - y``, which is far larger than all that it comes from.
 MOST_REPEATED_OF_SMALL = 12
+# The same for a value beyond the cache of a device that computes far faster than it reads.
+MOST_REPEATED_OF_LARGE, LARGE = 20, 2**20
 
 
-def recompute_cheap_values(graph: Graph) -> Graph:
+def recompute_cheap_values(graph: Graph, is_memory_slow: bool = False) -> Graph:
     """Return a graph with the same results, in which cheap values have one reader each.
 
     Sharing common subexpressions undoes this, so it is the last pass.
     """
-    return eliminate_dead_code(_Recomputer(graph).run(graph, recompute_cheap_values))
+    on_subgraph = functools.partial(recompute_cheap_values, is_memory_slow=is_memory_slow)
+    return eliminate_dead_code(_Recomputer(graph, is_memory_slow).run(graph, on_subgraph))
 
 
 class _Recomputer(Rewriter):
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, is_memory_slow: bool) -> None:
         super().__init__()
+        self._is_memory_slow = is_memory_slow
         self._stored = set(graph.results)
         for node in graph.nodes:
             if node.primitive.family == "elementwise":
@@ -41,9 +47,14 @@ class _Recomputer(Rewriter):
 
     def rewrite(self, node: Node) -> Sequence[Value]:
         is_elementwise = node.primitive.family == "elementwise"
-        if is_elementwise and node.primitive.cost <= p.CHEAP and self._is_cheap(node):
+        may_repeat = is_elementwise and (node.primitive.cost <= p.CHEAP or self._is_large(node))
+        if may_repeat and self._is_cheap(node):
             return self.keep(node)
         return self.keep(self._with_own_operands(node, node.outputs))
+
+    def _is_large(self, node: Node) -> bool:
+        shape, dtype = node.outputs[0].type
+        return self._is_memory_slow and dtype.kind == "float" and count_of(shape) >= LARGE
 
     def _is_cheap(self, node: Node) -> bool:
         (result,) = node.outputs
@@ -59,6 +70,9 @@ class _Recomputer(Rewriter):
         is_cheap = read <= result.type.dtype.itemsize and count <= MOST_REPEATED
         is_cheap = is_cheap and node.primitive.cost is p.TRIVIAL
         is_cheap = is_cheap or not sources and count <= MOST_REPEATED_OF_SMALL
+        if self._is_large(node) and count <= MOST_REPEATED_OF_LARGE:
+            # A function such as exp is repeated only if that moves fewer bytes.
+            is_cheap |= read + (node.primitive.cost > p.CHEAP) <= result.type.dtype.itemsize
         if is_cheap and result not in self._stored and result.type.dtype.kind != "complex":
             self._recipes[result] = (sources, count)
         return result in self._recipes

@@ -21,12 +21,12 @@ from oarlock.eager.core.tape import Edge, Gradient
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.core.trees import leaves, map_structure
 from oarlock.eager.core.view_steps import inverse_order
-from oarlock.executor.devices import CPU
+from oarlock.executor.devices import Device
 from oarlock.executor.interpreter import Run
 from oarlock.executor.reference.table import debugging, timed
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.errors import TraceError
-from oarlock.ir.graph import TensorType
+from oarlock.ir.graph import TensorType, Value
 from oarlock.ir.sizes import numbered
 from oarlock.static.composites.graphs import (
     CompositeGraphs,
@@ -51,11 +51,13 @@ def run_natively(composite: Composite, args: tuple[Any, ...], kwargs: dict[str, 
     """Return what the composite's formula does. What gets no generated code runs as written."""
     key: list[Any] = [composite, mode.autocast, defaults.dtype, *kwargs]
     tensors, edges, is_tracking = [], [], mode.grad_enabled
+    device: Device | None = None
     is_possible = mode.keeper is None and not debugging.check_nan_inf
     for x in (*args, *kwargs.values()) if kwargs else args:
         if isinstance(x, Tensor):
             array = handles.read(x)
-            if not isinstance(array, np.ndarray):
+            device = device or handles.device(x)
+            if isinstance(array, Value) or handles.device(x) is not device:
                 return composite.formula(*args, **kwargs)
             tensors.append(x)
             edges.append(edge := handles.history(x) if is_tracking else None)
@@ -65,6 +67,8 @@ def run_natively(composite: Composite, args: tuple[Any, ...], kwargs: dict[str, 
         else:
             key.append(_frozen(x))
             is_possible = is_possible and key[-1] is not None
+    key[0] = composite, device
+    is_possible = is_possible and device is not None
     call = _calls.get(exact := tuple(key)) if is_possible else None
     if call is None and is_possible and exact not in _calls:
         if len(_calls) >= CALLS_KEPT:
@@ -72,7 +76,8 @@ def run_natively(composite: Composite, args: tuple[Any, ...], kwargs: dict[str, 
         call = _calls[exact] = _prepare(composite, args, kwargs, key)
     if call is not None:
         try:
-            return (timed(call, call.title) if debugging.on_operation else call)(tensors, edges)
+            run = timed(call, call.title, call.graphs.device) if debugging.on_operation else call
+            return run(tensors, edges)
         except _MISTAKES:
             pass  # A check failed. The formula raises the error at the user's line.
     return composite.formula(*args, **kwargs)
@@ -122,6 +127,7 @@ def _prepare(
     for position, (name, x) in enumerate(zip(names, given), len(key) - len(given)):
         if isinstance(x, Tensor):
             array: Any = handles.read(x)
+            device = handles.device(x)
             if not array.size or x.dtype.kind == "complex":
                 return None
             is_weight = _is_parameter(x) or name.startswith(("weight", "bias"))
@@ -136,7 +142,8 @@ def _prepare(
     try:
         graphs = next((each for each in known if each.serves(sizes)), None)
         if graphs is None:
-            known.append(graphs := CompositeGraphs(formula, operands, sizes, composite.layout))
+            graphs = CompositeGraphs(formula, operands, sizes, composite.layout, device)
+            known.append(graphs)
         types = ", ".join(str(handles.type_of(x)) for x in given if isinstance(x, Tensor))
         return _Call(f"{composite.name}({types})", graphs, formula, sizes, operands)
     except (*_MISTAKES, TraceError):
@@ -148,11 +155,6 @@ def _order(array: np.ndarray) -> Order:
     moving = [a for a, step in enumerate(array.strides) if step and array.shape[a] != 1]
     by_stride = iter(sorted(moving, key=lambda axis: -abs(array.strides[axis])))
     return tuple(next(by_stride) if axis in moving else axis for axis in range(array.ndim))
-
-
-def _dense(array: Any, order: Order) -> np.ndarray:
-    array = array.transpose(order)
-    return array if array.flags.c_contiguous else array.copy()
 
 
 class _Call:
@@ -174,18 +176,25 @@ class _Call:
         self._types: list[TensorType] = []
         self._backward: dict[Hashable, tuple[Run, Pass, list[int], list[int], list[Order]]] = {}
 
+    def _dense(self, array: Any, order: Order) -> np.ndarray:
+        array = array.transpose(order)
+        if array.flags.c_contiguous:
+            return array
+        with self.graphs.device.activate():
+            return array.copy()
+
     def __call__(self, tensors: list[Tensor], edges: list[Edge | None]) -> Any:
         graphs = self.graphs
         take = handles.share if graphs.tracked else handles.read
         given = [*map(take, tensors)]
-        stored = [*map(_dense, given, self._orders)]
+        stored = [*map(self._dense, given, self._orders)]
         outputs = self._run(stored)
         results = []
         for index, transpose in zip(range(self._count), graphs.forward.transposes):
             array = outputs[index] if transpose is None else outputs[index].transpose(transpose)
             if index == len(self._types):
                 self._types[index:] = [TensorType(array.shape, dtypes.as_dtype(array.dtype))]
-            storage = Storage(array, CPU, index in graphs.residual_places)
+            storage = Storage(array, graphs.device, index in graphs.residual_places)
             results.append(handles.new(Tensor, storage, self._types[index]))
         if graphs.tracked:
             stored += [outputs[place] for place in graphs.residual_places]
@@ -209,13 +218,13 @@ class _Call:
             run = found.executable.for_sizes(self._sizes)
             self._backward[key] = run, found, positions, sources, orders
         run, found, positions, sources, orders = self._backward[key]
-        available = [*stored, *map(_dense, arrays, orders)]
+        available = [*stored, *map(self._dense, arrays, orders)]
         outputs = run([available[position] for position in positions])
         gradients: list[Tensor | None] = [None] * len(needed)
         for source, array, transpose in zip(sources, outputs, found.transposes):
             edge: Any = node.edges[source]
             array = array if transpose is None else array.transpose(transpose)
-            gradients[source] = handles.new(Tensor, Storage(array, CPU), edge.type)
+            gradients[source] = handles.new(Tensor, Storage(array, self.graphs.device), edge.type)
         return gradients
 
     def expand(self, edges: Sequence[Edge | None], stored: list[Any]) -> list[Edge | None]:
@@ -224,7 +233,9 @@ class _Call:
         for position, (array, order) in enumerate(zip(stored, self._orders)):
             array = array.transpose(inverse_order(order))
             type = TensorType(array.shape, dtypes.as_dtype(array.dtype))
-            tensors.append(handles.holding(array, type, CPU, by_operand.get(position)))
+            tensors.append(
+                handles.holding(array, type, self.graphs.device, by_operand.get(position))
+            )
         with ModeContext("grad_enabled", True), ModeContext("recorder", None):
             results = leaves(self._formula(*tensors))
         return [handles.history(results[index]) for index in self.graphs.tracked]
@@ -245,7 +256,7 @@ class _CompositeNode(tape.TapeNode):
         if (create_graph or mode.recorder is not None) and self._stored is not None:
             for result, new in zip(self.results, self._call.expand(self.edges, self._stored)):
                 if (edge := result()) is not None and new is not None:
-                    edge.node, edge.index = gate(new, CPU).node, 0
+                    edge.node, edge.index = gate(new, self._call.graphs.device).node, 0
 
     def backward(
         self, grads: dict[int, Tensor], results: dict[int, Edge], needed: Sequence[bool]
@@ -254,7 +265,9 @@ class _CompositeNode(tape.TapeNode):
             raise tape.released_error()
         pull_back = self._call.pull_back
         if debugging.on_operation:
-            pull_back = timed(pull_back, f"gradient of {self._call.title}")
+            pull_back = timed(
+                pull_back, f"gradient of {self._call.title}", self._call.graphs.device
+            )
         return pull_back(self, self._stored, grads, tuple(needed))
 
     def release(self, results: Container[int]) -> None:

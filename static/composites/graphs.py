@@ -18,7 +18,7 @@ from oarlock.eager.core.recorder import Step
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.core.trees import leaves, with_leaves
 from oarlock.eager.core.view_steps import inverse_order
-from oarlock.executor.devices import CPU
+from oarlock.executor.devices import Device
 from oarlock.executor.executable import Executable
 from oarlock.ir import primitives as p
 from oarlock.ir.assumptions import Assumptions, as_test, assuming
@@ -74,7 +74,9 @@ class CompositeGraphs:
         operands: Sequence[Operand],
         sizes: Sequence[int],
         layout: Callable[[Order], Order],
+        device: Device,
     ) -> None:
+        self.device = device
         ranges = [-size for operand in operands for size in operand.shape if size < 0]
         self._tuned_for, self._known = numbered(ranges), _Examples(numbered(sizes))
         self._known.tuned_for.update(self._tuned_for)
@@ -82,7 +84,7 @@ class CompositeGraphs:
         shapes = [tuple(next(symbols) if n < 0 else n for n in x.shape) for x in operands]
         inputs = [Value(TensorType(shape, x.dtype)) for shape, x in zip(shapes, operands)]
         recorder = _LoopRecorder()
-        tensors = [recorder.new_tensor(recorder.add_input(value), CPU) for value in inputs]
+        tensors = [recorder.new_tensor(recorder.add_input(value), device) for value in inputs]
         for x, operand in zip(tensors, operands):
             x.stop_gradient = not operand.is_tracked
         edges, first_serial = [*map(handles.history, tensors)], tape.next_serial()
@@ -93,7 +95,7 @@ class CompositeGraphs:
             ends = [*map(handles.history, results)]
         self.structure = with_leaves(found, range(len(results)))
         self.tracked = [index for index, edge in enumerate(ends) if edge]
-        self._region = Region(graph, [edge for edge in ends if edge], first_serial, CPU)
+        self._region = Region(graph, [edge for edge in ends if edge], first_serial, device)
         # For each source of gradients, the position of its operand.
         self.sources = [edges.index(edge) for edge in self._region.sources]
         residuals: Sequence[Value] = []
@@ -147,7 +149,7 @@ class CompositeGraphs:
         nodes = [*before, *(replace(node, line=None) for node in graph.nodes), *after]
         whole = Graph(stored, nodes, [node.outputs[0] for node in after])
         transposes = [inverse_order(o) if list(o) != sorted(o) else None for o in outputs]
-        return Pass(Executable(whole, CPU, tuned_for=self._tuned_for), transposes)
+        return Pass(Executable(whole, self.device, tuned_for=self._tuned_for), transposes)
 
 
 def _following(order: Order, rank: int) -> Order:

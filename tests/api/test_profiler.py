@@ -92,12 +92,10 @@ def test_an_event_inside_a_converted_function_is_not_lost(step):
     assert "3  inner\n" in profile.table() + "\n"
 
 
-@pytest.mark.parametrize(
-    "options", [{"profile_memory": True}, {"targets": [profiler.ProfilerTarget.GPU]}]
-)
+@pytest.mark.parametrize("options", [{"profile_memory": True}, {"targets": []}])
 def test_what_cannot_be_measured_is_refused(options):
     with pytest.raises(NotImplementedError):
-        profiler.Profiler(**options)
+        profiler.Profiler(**options).start()
 
 
 def test_eager_operations_are_listed_with_their_lines():

@@ -11,10 +11,10 @@ from oarlock.executor.cpu import CompiledGraph, compiled
 from oarlock.executor.lowering import (
     Address,
     Chain,
+    Extern,
     Kernel,
     Launch,
     Loop,
-    Matmul,
     Op,
     Pointer,
     StopIfFailed,
@@ -24,7 +24,8 @@ from oarlock.executor.lowering import (
 from oarlock.executor.lowering.schedule import inner_blocks
 from oarlock.ir import dtypes, primitives as p
 
-GENERATING = Target(generates_contractions=True)
+GENERATING = Target(keeps_convolutions=True)
+ON_BLAS = Target(calls_out=lambda node: node.primitive is p.matmul)
 
 
 def ones(b, *shape):
@@ -47,7 +48,7 @@ def test_a_weight_is_updated_by_the_kernel_of_its_gradient():
     graph = b.graph(updates={w: b.add(p.subtract, w, step)})
     (launch,) = lower(graph, GENERATING).steps
     assert launch.kernel.is_contraction
-    assert [type(step) for step in lower(graph, Target()).steps] == [Matmul, Launch]
+    assert [type(step) for step in lower(graph, ON_BLAS).steps] == [Extern, Launch]
 
 
 def softmax(b, x):
@@ -156,8 +157,8 @@ def test_unrelated_scalars_share_a_kernel():
 
 
 def as_launch(step):
-    """Check that a `Matmul` is one that BLAS takes, and return a kernel that does it."""
-    x, y, result = step.x, step.y, step.result
+    """Check that an `Extern` is one that BLAS takes, and return a kernel that does it."""
+    x, y, result = step.views
     for view in (x, y):
         (between, down, across), (_, rows, columns) = view.strides, view.shape
         assert between >= 0 and (across == 1 and down >= columns or down == 1 and across >= rows)
@@ -174,16 +175,16 @@ def as_launch(step):
 
 
 def replace_matmuls(steps):
-    steps[:] = [as_launch(step) if isinstance(step, Matmul) else step for step in steps]
+    steps[:] = [as_launch(step) if isinstance(step, Extern) else step for step in steps]
     for step in steps:
         for block in inner_blocks(step):
             replace_matmuls(block)
 
 
 @pytest.mark.parametrize("seed", range(4000, 4020))
-def test_the_default_target_gives_the_same_results(seed, monkeypatch):
+def test_a_target_with_blas_gives_the_same_results(seed, monkeypatch):
     def lower_for_blas(graph, _):
-        schedule = lower(graph, Target())
+        schedule = lower(graph, ON_BLAS)
         replace_matmuls(schedule.steps)
         return schedule
 

@@ -36,6 +36,8 @@ inline double __longlong_as_double(long long bits) { return same_bits<double>(bi
 inline float half_to_float(unsigned short bits) { return same_bits<_Float16>(bits); }
 inline unsigned short float_to_half(float value) { return same_bits<unsigned short>(_Float16(value)); }
 inline void await_earlier_kernels() {}
+static bool is_misaligned;
+inline void expect_alignment(const void* place, int bytes) { is_misaligned |= (size_t)place % bytes; }
 
 // Only one fiber runs at a time.
 template <class T> void atomicAdd(T* place, T value) { *place += value; }
@@ -100,7 +102,8 @@ inline unsigned __shfl_sync(unsigned, unsigned value, unsigned lane) {
   return row[threadIdx.x / 32 * 32 + lane % 32];
 }
 
-// Return whether all threads of each block met the same barriers and shuffles.
+// Return whether all threads of each block met the same barriers and shuffles, and whether all wide
+// loads and stores were aligned.
 extern "C" bool run_grid(void (*kernel)(const void*), unsigned blocks, const void* argument) {
   if (!fibers::kernel)
     for (int thread = 0; thread < fibers::COUNT; ++thread) fibers::create(thread);
@@ -115,7 +118,7 @@ extern "C" bool run_grid(void (*kernel)(const void*), unsigned blocks, const voi
       }
     }
   }
-  return true;
+  return !is_misaligned;
 }
 
 template <class Words> void call_with(void (*function)(Words), const void* argument) {

@@ -1,6 +1,6 @@
 """A `Gpu` whose memory is the host's, and whose kernels a C++ compiler builds for the host.
 
-All but the driver, cuBLAS and CuPy is the real thing: the source, the launches and the table.
+All but the driver, cuBLAS, cuDNN and CuPy is real: the source, the launches and the table.
 """
 
 from __future__ import annotations
@@ -10,14 +10,21 @@ import ctypes
 import shutil
 import subprocess
 import tempfile
+import time
+import weakref
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import scipy.linalg
+from emulated_cudnn import FrontEnd
 
 from oarlock.executor.cuda import Gpu, compile_for_gpu
 from oarlock.executor.cuda.blas import Operand
+from oarlock.executor.cuda.cudnn import Cudnn
+from oarlock.executor.cuda.libraries import Libraries
+from oarlock.executor.cuda.memory import Memory
 from oarlock.executor.cuda.nvrtc import compile_sources, prelude
 from oarlock.executor.devices import CPU
 from oarlock.executor.interpreter import Interpreter
@@ -55,33 +62,54 @@ class HostDriver:
                 self.sources[source] = library, library[f"entry{number}"]
         return [self.sources[source] for source in sources]
 
-    def start(self, action, stream):
+    def start(self, action, stream, log):
         if stream:
             self._recording.append(action)
         else:
             self.counts["launch"] += 1
             action()
+        log.append(0)
 
-    def launch(self, function, blocks, words, stream=0):
+    def launch(self, function, blocks, words, stream, log):
         library, entry = function
         assert blocks > 0 and len(words) <= 4096
 
         def action():
-            assert library.run_grid(entry, blocks, words), "threads parted ways at a barrier"
+            assert library.run_grid(entry, blocks, words), "threads parted ways, or a run is askew"
 
-        self.start(action, stream)
+        self.start(action, stream, log)
 
     def record(self, work):
         self.counts["record"] += 1
         actions = self._recording = []
         work(1)
 
-        def replay():
+        def replay(log):
             self.counts["replay"] += 1
             for action in actions:
                 action()
+            log.append(0)
 
         return replay
+
+    def check(self, status):
+        assert not status
+
+    def synchronize(self):
+        pass
+
+    # Work is done as soon as it is given, so an event is only a time.
+    def event(self):
+        return time.perf_counter()
+
+    def has_happened(self, event):
+        return True
+
+    def wait_for(self, event):
+        pass
+
+    def seconds_between(self, first, second):
+        return second - first
 
     def shared_words(self, count):
         return (ctypes.c_uint64 * count)()
@@ -130,7 +158,9 @@ class HostBlas:
     def __init__(self, driver):
         self._driver = driver
 
-    def multiply(self, step, addresses, stream):
+    def multiply(self, step, may_use_tf32, addresses, stream):
+        self.may_use_tf32 = may_use_tf32
+
         def matrices(view, address):
             is_transposed, leading, between = Operand.of(view)
             assert leading >= view.shape[1 if is_transposed else 2]
@@ -138,18 +168,52 @@ class HostBlas:
             return _array_at(address, view.shape, view.dtype.numpy, strides)
 
         def action():
-            x, y, result = map(matrices, (step.x, step.y, step.result), addresses)
+            x, y, result = map(matrices, step.views, addresses)
             result[...] = x.astype(np.float64) @ y.astype(np.float64)
 
-        self._driver.start(action, stream)
+        self._driver.start(action, stream, [])
+
+
+class HostPool:
+    """Stands for CuPy's pool. It counts the arrays that are alive, and keeps what they freed."""
+
+    def __init__(self):
+        self._used = self._total = 0
+
+    def add(self, array):
+        self._change(array.nbytes)
+        weakref.finalize(array, self._change, -array.nbytes)
+
+    def _change(self, nbytes):
+        self._used += nbytes
+        self._total = max(self._total, self._used)
+
+    def used_bytes(self):
+        return self._used
+
+    def total_bytes(self):
+        return self._total
+
+    def free_all_blocks(self):
+        self._total = self._used
 
 
 class EmulatedGpu(Gpu):
-    def __init__(self):
+    """Trials of the libraries take long here, so they are skipped unless it `makes_trials`."""
+
+    scipy_linalg = scipy.linalg
+    checking_solvers = contextlib.nullcontext
+
+    def __init__(self, makes_trials=False):
         self.name, self.index, self.xp, self.array_type = "gpu:0", 0, np, DeviceArray
-        self.driver = HostDriver()
-        self.blas = HostBlas(self.driver)
+        self.driver, self._pool = HostDriver(), HostPool()
         self.reports, self._allocations = {}, []
+        self.libraries, self.memory = Libraries(self), Memory(self._pool)
+        self.front_end = FrontEnd(self.driver, _array_at)
+        self.libraries.blas = HostBlas(self.driver)
+        self.libraries.cudnn = Cudnn(self.front_end, lambda nbytes: self.empty((nbytes,), "u1"))
+        if not makes_trials:
+            self.libraries.passes = lambda *_: True
 
     def activate(self):
         self.reports = {}
@@ -170,7 +234,10 @@ class EmulatedGpu(Gpu):
         nbytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
         memory = np.full(nbytes + 2 * MARGIN, POISON, np.uint8)
         self._allocations.append(memory)
-        return DeviceArray(shape, dtype, memory, MARGIN)
+        array = DeviceArray(shape, dtype, memory, MARGIN)
+        self._pool.add(array)
+        self.memory.note(nbytes)
+        return array
 
     def array_at(self, address, view):
         start = address + view.offset * view.dtype.itemsize

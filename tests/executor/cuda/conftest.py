@@ -1,15 +1,26 @@
 """These tests run on the GPU with ``--device gpu``, and otherwise on its emulation."""
 
+import os
+
 import pytest
-from emulated_gpu import EmulatedGpu
+from emulated_gpu import EmulatedGpu, check_compiles
 
 from oarlock.eager.core.places import as_device
-from oarlock.executor.devices import CPU
+from oarlock.executor.devices import CPU, settings
 
 
 @pytest.fixture
 def gpu():
-    return EmulatedGpu() if as_device(None) is CPU else as_device(None)
+    """With ``OARLOCK_TEST_NVRTC=1``, every kernel that the emulation ran is compiled afterwards."""
+    device = EmulatedGpu() if as_device(None) is CPU else as_device(None)
+    yield device
+    if os.environ.get("OARLOCK_TEST_NVRTC") and getattr(device.driver, "sources", ()):
+        check_compiles(device.driver.sources)
+
+
+@pytest.fixture(autouse=True)
+def same_flags(monkeypatch):
+    monkeypatch.setattr(settings, "numerics", settings.numerics)
 
 
 @pytest.fixture

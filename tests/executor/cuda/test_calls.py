@@ -1,5 +1,7 @@
 """Calling a compiled graph: its arrays, its CUDA graphs, its failures and its threads."""
 
+import itertools
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -87,7 +89,7 @@ def test_a_refused_recording_is_said_once(gpu, monkeypatch):
 
 
 def test_blas_follows_operands_that_move(gpu, monkeypatch):
-    monkeypatch.setattr(target, "LEAST_BLAS_PRODUCTS", 1)
+    monkeypatch.setattr(target, "LEAST_LIBRARY_PRODUCTS", 1)
     b = Builder()
     x, w = b.input(TABLE), b.input(TABLE[:3])
     twice = b.add(p.matmul, b.add(p.negative, b.add(p.matmul, x, w)), w)
@@ -96,6 +98,36 @@ def test_blas_follows_operands_that_move(gpu, monkeypatch):
     for step, batch in enumerate(batches):
         (found,) = run([batch, weight])
         np.testing.assert_array_equal(CPU.put(found), (TABLE + step) @ TABLE[:3] @ TABLE[:3])
+
+
+@pytest.mark.parametrize("has_started", [False, True])
+def test_ctrl_c_at_any_launch_leaves_all_updates_or_none(has_started):
+    gpu, b = EmulatedGpu(), Builder()
+    x, y = b.input(TABLE), b.input(TABLE)
+    total = b.add(p.reduce_sum, b.add(p.add, x, x), axes=(0, 1), keepdim=False)
+    updates = {x: b.add(p.add, x, x), y: b.add(p.add, y, total)}
+    run = compile_for_gpu(b.graph(updates=updates), gpu).bind()
+    start, outcomes = gpu.driver.start, set()
+
+    def refuse(work):
+        raise CudaError("Each launch is to stand alone.")
+
+    def interrupted(*args):
+        is_due = next(turns) == 0
+        if has_started or not is_due:
+            start(*args)
+        if is_due:
+            raise KeyboardInterrupt
+
+    gpu.driver.record, gpu.driver.start = refuse, interrupted
+    for turn in range(2):
+        arrays, receipt, turns = [gpu.put(TABLE), gpu.put(TABLE)], [], itertools.count(-turn)
+        with warnings.catch_warnings(), pytest.raises(KeyboardInterrupt):
+            warnings.simplefilter("ignore")
+            run(arrays, receipt)
+        np.testing.assert_array_equal(arrays, [2 * TABLE, TABLE + 132] if receipt else [TABLE] * 2)
+        outcomes.add(bool(receipt))
+    assert True in outcomes
 
 
 def test_threads_share_a_compiled_graph(gpu):
@@ -154,3 +186,18 @@ def test_kernels_compile_with_nvrtc():
     results = [b.add(p.argmax, product, axes=(0,), keepdim=False), b.add(p.cumsum, x, axis=0)]
     calls = launches.calls_of(target.lower_for_gpu(b.graph(*results)))
     check_compiles(call.source for wave in calls.values() for call in wave)
+
+
+def test_cross_entropy_keeps_no_float32_copy_of_narrow_logits(monkeypatch):
+    monkeypatch.setenv("OARLOCK_COMPILE", "never")
+
+    @paddle.jit.to_static(full_graph=True)
+    def gradient(logits, labels):
+        logits = logits.detach()
+        logits.stop_gradient = False
+        loss = paddle.nn.functional.cross_entropy(logits, labels)
+        return loss, paddle.grad(loss, logits)
+
+    logits = paddle.zeros([32, 50_000], "bfloat16")
+    gradient(logits, paddle.zeros([32], "int64"))
+    assert target.lower_for_gpu(gradient.graphs[0]).arena_bytes < logits.size

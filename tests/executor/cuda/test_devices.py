@@ -149,6 +149,7 @@ def test_asking_about_the_gpu(real_gpu):
     gpus, before = paddle.device.cuda, paddle.device.cuda.memory_allocated()
     x = paddle.ones([2**20])
     assert gpus.memory_reserved() >= gpus.memory_allocated() > before + x.size
+    assert gpus.get_device_properties().total_memory > before
     assert gpus.get_device_name() and gpus.get_device_capability(0) >= (7, 5)
     gpus.empty_cache()
     np.testing.assert_array_equal(x[:2].numpy(), [1, 1])

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from changing_graphs import A, check_changing_graph, check_sizes
 from edge_values import check_edge_values
-from emulated_gpu import OnHost, check_compiles, compiled_on, eager_on
+from emulated_gpu import OnHost, compiled_on, eager_on
 from random_graphs import REAL_DTYPES, Builder, assert_same_results, check_random_graph
 
 import oarlock as paddle
 from oarlock.executor import executable
-from oarlock.executor.cuda import contraction, target
+from oarlock.executor.cuda import contraction, launches, loops, rewrites, target, transposes
 from oarlock.executor.devices import CPU
 from oarlock.executor.interpreter import Interpreter
 from oarlock.ir import dtypes, primitives as p
@@ -19,14 +19,6 @@ from oarlock.ir.graph import TensorType, Value
 
 GRAPHS = int(os.environ.get("OARLOCK_TEST_GRAPHS", 6))
 each_mode = pytest.mark.parametrize("mode", [compiled_on, eager_on], ids=["compiled", "eager"])
-
-
-@pytest.fixture(autouse=True)
-def compiles_too(gpu):
-    """With ``OARLOCK_TEST_NVRTC=1``, compile every kernel that the emulation ran."""
-    yield
-    if os.environ.get("OARLOCK_TEST_NVRTC"):
-        check_compiles(getattr(gpu.driver, "sources", ()))
 
 
 def normal(b, *shape, dtype="f4"):
@@ -51,7 +43,7 @@ def test_a_graph_of_changing_sizes(seed, prepare):
 
 @pytest.mark.parametrize("uses_blas", [False, True])
 def test_long_sums_of_unknown_length_are_cut_into_parts(prepare, uses_blas, monkeypatch):
-    monkeypatch.setattr(target, "LEAST_BLAS_PRODUCTS", 1 if uses_blas else 2**60)
+    monkeypatch.setattr(target, "LEAST_LIBRARY_PRODUCTS", 1 if uses_blas else 2**60)
     b = Builder()
     b.inputs = x, y = [Value(TensorType((A, n), dtypes.float32)) for n in (8, 12)]
     product = b.add(p.matmul, b.add(p.transpose, x, axes=(1, 0)), y)
@@ -112,6 +104,85 @@ def test_scatters_with_many_writers_to_each_place(dtype, gpu):
         np.testing.assert_array_equal(got, want)
 
 
+def sources_of(graph):
+    calls = launches.calls_of(target.lower_for_gpu(graph))
+    return "".join(call.source for wave in calls.values() for call in wave)
+
+
+@each_mode
+def test_long_searches_and_running_sums_are_shared_out(mode, gpu, monkeypatch):
+    monkeypatch.setattr(rewrites, "LONG_ROW", 64)
+    monkeypatch.setattr(rewrites, "PIECE", 32)
+    values = np.random.default_rng(0).integers(-9, 9, (3, 201)).astype("f4")
+    values[1, [50, 70]], values[2] = np.nan, -np.inf
+    b = Builder()
+    x, column = b.input(values), b.input(np.arange(192, dtype="i4").reshape(96, 2))
+    results = [b.add(p.argmax, x, axes=(1,), keepdim=False), b.add(p.cumsum, x, axis=1)]
+    if mode is compiled_on:
+        results += [b.add(p.argmin, x, axes=(0, 1), keepdim=True), b.add(p.cumsum, column, axis=0)]
+    assert "Ranked" not in sources_of(b.graph(*results))
+    assert_same_results(b.graph(*results), b.arrays, mode(gpu), 0)
+
+
+def test_a_running_sum_of_unknown_length_is_shared_out(prepare, monkeypatch):
+    monkeypatch.setattr(rewrites, "LONG_ROW", 64)
+    monkeypatch.setattr(rewrites, "PIECE", 32)
+    b = Builder()
+    b.inputs = [x] = [Value(TensorType((A,), dtypes.float32))]
+    graph = b.graph(b.add(p.cumsum, x, axis=0), b.add(p.argmax, x, axes=(0,), keepdim=False))
+    check_sizes(graph, prepare(graph), [{"a": n} for n in (100, 128, 33)])
+
+
+def test_a_sum_of_prime_length_takes_many_blocks(gpu):
+    b = Builder()
+    graph = b.graph(b.add(p.reduce_sum, normal(b, 30_011), axes=(0,), keepdim=False))
+    assert target.lower_for_gpu(graph).kernels[0].outer[0] >= 8
+    assert_same_results(graph, b.arrays, compiled_on(gpu), 1e-5)
+
+
+def test_neighbours_travel_together_only_where_they_are_aligned(gpu, monkeypatch):
+    monkeypatch.setattr(loops, "BUSY_THREADS", 64)
+    b, results = Builder(), []
+    for dtype in (dtypes.bfloat16.numpy, "f4", "f8"):
+        x, row = normal(b, 5, 272, dtype=dtype), normal(b, 264, dtype=dtype)
+        for start in (0, 1):
+            part = b.add(p.slice_, x, starts=(0, start), steps=(1, 1), shape=(5, 264))
+            results.append(b.add(p.reduce_max, part, axes=(1,), keepdim=False))
+            results.append(b.add(p.less if start else p.multiply, part, row))
+    graph = b.graph(*results)
+    assert all(f"run_at<{count}>" in sources_of(graph) for count in (4, 8))
+    run = compiled_on(gpu)(graph)
+
+    def askew(array):
+        return gpu.put(np.concatenate([array.ravel()[:1], array.ravel()]))[1:].reshape(array.shape)
+
+    assert_same_results(graph, b.arrays, lambda _: run, 0)
+    for got, want in zip(run([*map(askew, b.arrays)]), run(b.arrays)):
+        np.testing.assert_array_equal(got, want)
+
+
+@each_mode
+def test_transposes_go_through_tiles(mode, gpu, monkeypatch):
+    monkeypatch.setattr(transposes, "LEAST_ELEMENTS", 1)
+    b = Builder()
+    turned = b.add(p.transpose, normal(b, 3, 37, 70, dtype="f2"), axes=(0, 2, 1))
+    graph = b.graph(b.add(p.add, normal(b, 3, 70, 37, dtype="f2"), turned))
+    assert "tile1" in sources_of(graph)
+    assert_same_results(graph, b.arrays, mode(gpu))
+
+
+@each_mode
+def test_a_deterministic_scatter_adds_in_order(mode, gpu):
+    paddle.set_flags({"FLAGS_cudnn_deterministic": True})
+    b, index = Builder(), np.random.default_rng(0).integers(7, size=(2, 101))
+    x, updates = normal(b, 7, 5), normal(b, 2, 101, 5)
+    graph = b.graph(b.add(p.scatter, x, updates, b.input(index), combine="add"))
+    expected = b.arrays[0].copy()
+    np.add.at(expected, index, b.arrays[1])
+    assert "atomic" not in sources_of(graph)
+    np.testing.assert_array_equal(mode(gpu)(graph)(b.arrays)[0], expected)
+
+
 def products(b, rows, depth, columns, dtype):
     """Return a product for each layout of its operands."""
     x, y = normal(b, rows, depth, dtype=dtype), normal(b, depth, columns, dtype=dtype)
@@ -139,8 +210,8 @@ def test_tiles_of_every_kind(tile, gpu, monkeypatch):
 @pytest.mark.parametrize("dtype", ["f2", dtypes.bfloat16.numpy, "f4", "f8"], ids=str)
 @each_mode
 def test_matmul_on_blas(mode, dtype, gpu, monkeypatch):
-    monkeypatch.setattr(target, "LEAST_BLAS_PRODUCTS", 1)
-    monkeypatch.setattr(target, "LEAST_NARROW_BLAS_PRODUCTS", 1)
+    monkeypatch.setattr(target, "LEAST_LIBRARY_PRODUCTS", 1)
+    monkeypatch.setattr(target, "LEAST_NARROW_LIBRARY_PRODUCTS", 1)
     b = Builder()
     batched = b.add(p.matmul, normal(b, 5, 7, dtype=dtype), normal(b, 3, 7, 2, dtype=dtype))
     shapes = [(9, 17, 5), (1, 6, 4), (4, 6, 1)]

@@ -29,7 +29,7 @@ class Timing(NamedTuple):
 
 
 class KernelProfile:
-    """Within ``with KernelProfile() as profile:``, times each kernel that runs on the CPU."""
+    """Within ``with KernelProfile() as profile:``, times each compiled kernel that runs."""
 
     def __init__(self) -> None:
         self.timings: list[Timing] = []
