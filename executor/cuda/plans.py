@@ -37,7 +37,7 @@ from oarlock.executor.lowering import (
     Wave,
     all_steps,
 )
-from oarlock.executor.lowering.externs import ALIGNMENT
+from oarlock.executor.lowering.externs import ALIGNMENT, RESULT_AND_WEIGHT
 from oarlock.executor.profiling import ACTIVE
 from oarlock.executor.reference import ReferenceKernel
 from oarlock.ir.graph import Node
@@ -350,11 +350,17 @@ def _as_one(launches: Sequence[Launch]) -> Launch:
 
 
 def _as_launch(step: Extern) -> Launch:
-    result, line = step.results[0], step.node.line
-    is_product = step.name == "matmul"
-    ops = (Op("cuBLAS" if is_product else f"cuDNN {step.name}", result.dtype),)
-    terms = step.operands[0].shape[2:] if is_product else ()
-    kernel = Kernel(result.shape, terms, ops, is_contraction=is_product)
+    """Return a product with as many multiplications as a library's call, for a profile to show."""
+    shapes, line = [view.shape for view in step.views], step.node.line
+    if step.name == "matmul":
+        outer, inner = shapes[2], shapes[0][2:]
+    elif step.name.startswith("attention"):
+        outer, inner = shapes[0], (shapes[1][2], 2 if step.name == "attention" else 5)
+    else:
+        y, w = RESULT_AND_WEIGHT[step.node.primitive]
+        outer, inner = shapes[y], shapes[w][1:]
+    title = "cuBLAS" if step.name == "matmul" else f"cuDNN {step.name}"
+    kernel = Kernel(outer, inner, (Op(title, step.results[0].dtype),), is_contraction=True)
     return Launch(kernel, [], (line,) if line else ())
 
 

@@ -10,7 +10,7 @@ from oarlock.executor.cuda.loops import reduction_parts
 from oarlock.executor.cuda.rewrites import in_any_order
 from oarlock.executor.lowering import Kernel, Schedule, Target, lower
 from oarlock.executor.lowering.attention import is_tileable
-from oarlock.executor.lowering.externs import CONVOLUTIONS
+from oarlock.executor.lowering.externs import CONVOLUTIONS, RESULT_AND_WEIGHT
 from oarlock.ir import primitives as p
 from oarlock.ir.assumptions import count_of
 from oarlock.ir.graph import Graph, Node
@@ -48,7 +48,7 @@ def _products(node: Node) -> int:
     if node.primitive is p.composite:  # The keys are the last operands but one.
         keys = node.inputs[-2].type.shape
         return count_of((*shapes[0][:-1], *keys[-2:]))
-    y, w = {p.conv: (2, 1), p.conv_input_gradient: (0, 1)}.get(node.primitive, (1, 2))
+    y, w = RESULT_AND_WEIGHT[node.primitive]
     return count_of((*shapes[y], *shapes[w][1:]))
 
 

@@ -31,7 +31,9 @@ from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.graph import Node
 from oarlock.ir.sizes import Shape, Size, exact_quotient
 
-CONVOLUTIONS = (p.conv, p.conv_input_gradient, p.conv_weight_gradient)
+# Where y and w stand among the operands and the result of each primitive.
+RESULT_AND_WEIGHT = {p.conv: (2, 1), p.conv_input_gradient: (0, 1), p.conv_weight_gradient: (1, 2)}
+CONVOLUTIONS = tuple(RESULT_AND_WEIGHT)
 # A library may read and write this many bytes at a time.
 ALIGNMENT = 16
 

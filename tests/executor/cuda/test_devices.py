@@ -3,6 +3,8 @@
 import ast
 import ctypes
 import functools
+import importlib
+import inspect
 import re
 import subprocess
 import sys
@@ -77,6 +79,65 @@ def test_the_driver_is_called_as_its_header_declares():
         declared = re.search(rf"CUDAAPI {plain} ?\(([^)]*)\)", header)
         sizes = [4 if re.fullmatch(narrow, each.strip()) else 8 for each in declared[1].split(",")]
         assert sizes == list(map(ctypes.sizeof, types)), name
+
+
+def test_cupy_has_the_solvers_as_they_are_called():
+    cupy = pytest.importorskip("cupy", reason="needs the extra 'gpu-checks'")
+    # Importing this one loads cuBLAS, which the extra leaves out.
+    source = Path(cupy.__file__).parents[1] / "cupyx/scipy/linalg/_solve_triangular.py"
+    parameters = re.search(r"def solve_triangular\(([^)]*)\)", source.read_text())[1]
+    assert {"lower", "unit_diagonal", "check_finite"} <= set(re.findall(r"\w+", parameters))
+    for name, second in [("svd", "full_matrices"), ("qr", "mode"), ("solve", "b")]:
+        assert [*inspect.signature(getattr(cupy.linalg, name)).parameters][1] == second
+    with importlib.import_module("cupyx").errstate(linalg="raise"):
+        assert importlib.import_module("cupyx").geterr()["linalg"] == "raise"
+
+
+def fake_driver(monkeypatch, major, statuses):
+    """Return a `Driver` over C functions that take its arguments, and the names that it calls."""
+    called = []
+
+    def function(name, types):
+        def call(*args):
+            called.append(name)
+            if name == "cuDeviceGetName":
+                ctypes.memmove(args[0], b"Tesla V100", 11)
+            elif name == "cuDeviceGetAttribute":
+                args[0][0] = major * (args[1] == 75)
+            elif name == "cuEventElapsedTime":
+                args[0][0] = 250
+            elif types[0] is ctypes.POINTER(ctypes.c_void_p):
+                args[0][0] = len(called)
+            return statuses.get(name, 0)
+
+        writable = [ctypes.c_void_p if each is ctypes.c_char_p else each for each in types]
+        return ctypes.CFUNCTYPE(ctypes.c_int, *writable)(call)
+
+    functions = {name: function(name, types) for name, types in driver.SIGNATURES.items()}
+    monkeypatch.setattr(ctypes, "CDLL", lambda name: SimpleNamespace(**functions))
+    return driver.Driver(0), called
+
+
+def test_a_card_that_is_too_old_is_named(monkeypatch):
+    with pytest.raises(
+        RuntimeError, match="the Tesla V100, has compute capability 7.0.*newer card"
+    ):
+        fake_driver(monkeypatch, 7, {})
+
+
+def test_the_driver_logs_each_start_and_times_events(monkeypatch):
+    statuses, log, kernel = {"cuEventQuery": 600}, [], driver.Handle(ctypes.c_void_p(8))
+    gpu, called = fake_driver(monkeypatch, 9, statuses)
+    replay = gpu.record(lambda stream: gpu.launch(kernel, 3, bytes(16), stream, []))
+    assert called[-4:-1] == ["cuStreamBeginCapture_v2", "cuLaunchKernelEx", "cuStreamEndCapture"]
+    replay(log)
+    statuses["cuLaunchKernelEx"] = 2
+    with pytest.raises(MemoryError):
+        gpu.launch(kernel, 3, bytes(16), 0, log)
+    assert log == [0, 2]
+    first, second = gpu.event(), gpu.event()
+    gpu.wait_for(first)
+    assert not gpu.has_happened(second) and gpu.seconds_between(first, second) == 0.25
 
 
 def test_tensors_move_and_gradients_follow(real_gpu):

@@ -16,6 +16,7 @@ from oarlock.executor.cuda import target
 from oarlock.executor.cuda.trials import Kind, compare
 from oarlock.executor.devices import CPU
 from oarlock.executor.lowering import Extern, Launch, all_steps
+from oarlock.executor.profiling import KernelProfile
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.graph import TensorType, Value
 
@@ -57,6 +58,14 @@ def convolution(image=(2, 4, 6, 5), weight=(8, 4, 3, 3), dtype="f4", **geometry)
 def test_convolutions(mode, options, gpu):
     assert_same_results(*convolution(**options), mode(gpu), 1e-5)
     assert not isinstance(gpu, EmulatedGpu) or len(gpu.front_end.built) == 3
+
+
+def test_a_profile_shows_the_multiplications_of_each_call(gpu):
+    graph, arrays = convolution()
+    run = compiled_on(gpu)(graph)
+    with KernelProfile() as profile:
+        run(arrays)
+    assert profile.table().count("[2, 8, 6, 5] over [4, 3, 3] product cuDNN conv") == 3
 
 
 def test_layers_pass_channels_last_on_without_a_copy():
