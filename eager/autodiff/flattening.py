@@ -14,6 +14,7 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.devices import Array, Device
 from oarlock.executor.interpreter import Interpreter
 from oarlock.ir.graph import Graph, TensorType, Value
+from oarlock.ir.passes.dead_code import eliminate_dead_code
 
 __tracer_trusts__ = True
 
@@ -29,7 +30,9 @@ def flatten(rule: Rule, types: Sequence[TensorType], device: Device) -> Backward
     with ModeContext("recorder", recorder):
         parts = rule(Tensor._new(Storage(grad, device), grad.type), kept)
         outputs = [handles.value(part) for part in parts if part is not None]
-    evaluate = Interpreter(Graph([grad, *kept], recorder.nodes, outputs), device).evaluate
+    # The rule widens values that it does not use, and those were not kept.
+    graph = eliminate_dead_code(Graph([grad, *kept], recorder.nodes, outputs))
+    evaluate = Interpreter(graph, device).evaluate
     gaps = [position for position, part in enumerate(parts) if part is None]
 
     def backward(grad: Array, kept: Sequence[Array]) -> list[Array]:

@@ -74,3 +74,11 @@ def test_the_profiler_times_launches_and_library_calls(monkeypatch):
     rows = sorted(profile.table().split("\n\n")[0].splitlines()[1:], key=lambda row: "tanh" in row)
     assert "[1, 4, 4] over [4] product cuBLAS  test_tensors.py" in rows[0] and "tanh" in rows[1]
     assert [row.split()[2] for row in rows] == ["2", "2"]
+
+
+@pytest.mark.parametrize("place", ["gpu", "cpu"])
+def test_a_narrow_gradient_is_the_same_at_every_step(place):
+    for _ in range(3):
+        x = paddle.to_tensor([-1, 2], "bfloat16", place=place, stop_gradient=False)
+        F.relu(x).backward(paddle.to_tensor([3, 3], "bfloat16", place=place))
+        assert x.grad.tolist() == [0, 3]
