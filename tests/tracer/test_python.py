@@ -344,3 +344,17 @@ def test_no_gradient_for_what_follows_from_an_untracked_choice(convert):
         return y if found is None else found
 
     return [slope(paddle.full([2], number)) for number in (1.0, -1.0)]
+
+
+@captured
+def test_a_second_derivative_meets_the_hook_of_a_chosen_result(convert):
+    squash, found = convert(lambda x: paddle.tanh(x) if x.sum() > 0 else x * 2), []
+    for hooks_first in (True, False):
+        x = paddle.to_tensor([0.5], stop_gradient=False)
+        y = squash(x)
+        hooks_first and y.register_hook(lambda grad: grad * 0.5)
+        (slope,) = paddle.grad((y * x).sum(), x, create_graph=True)
+        hooks_first or y.register_hook(lambda grad: grad * 0.5)
+        (slope * slope).sum().backward()
+        found.append(x.grad)
+    return found

@@ -72,7 +72,7 @@ class ChosenTensors:
         marks = [
             f"{name}.__class__ = {folded}"
             for edge, name in self._escaping.edges.items()
-            if isinstance(edge, ChosenEdge) and edge.twins
+            if isinstance(edge, ChosenEdge)
         ]
         return [*marks, *(line for lines in done.values() for line in lines)]
 

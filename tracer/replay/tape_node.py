@@ -133,6 +133,9 @@ class CallNode(tape.TapeNode):
         if (needs_tape or not self.as_one_graph(targets)) and self._inputs is not None:
             with ModeContext("recorder", None):
                 self._expand(self._inputs)
+            # A second derivative passes through the results, where a hook may yet be put.
+            for edge in filter(None, (result() for result in self._results if create_graph)):
+                edge.will_collect(())
 
     def _expand(self, inputs: list[Array]) -> None:
         region = self._gradient.region

@@ -1,8 +1,8 @@
 """The whole gradient of a result that a branch or a loop chose.
 
 On the tape, the branch or the loop is one node. A gradient that passes through such a result
-inside it, on its way from another result, does not cross the result's edge. So when that edge is
-hooked or asked for its gradient, the node gives way to the tape of what really ran.
+inside it, from another result or as a second derivative, does not cross the result's edge. So when
+that edge is hooked or asked for its gradient, the node gives way to the tape of what really ran.
 """
 
 from __future__ import annotations
