@@ -1,8 +1,11 @@
 """What each rank does in the tests of `distributed`. The argument names a function here."""
 
 import copy
+import hashlib
+import json
 import os
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -235,6 +238,26 @@ def inverse_of_sum(value):
     x = paddle.to_tensor(value * (1 + distributed.get_rank()))
     distributed.all_reduce(x)
     return 1 / x.item()
+
+
+def trains_until_killed(rank):
+    paddle.seed(rank)
+    net = nn.Sequential(nn.Linear(256, 256), nn.Tanh(), nn.Linear(256, 1))
+    model = paddle.DataParallel(net)
+    optimizer = paddle.optimizer.SGD(0.01, parameters=model.parameters())
+
+    def step():
+        model(paddle.randn([8, 256])).square().mean().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+        return hashlib.sha256(b"".join(x.numpy().tobytes() for x in net.parameters())).hexdigest()
+
+    digests = [step() for _ in range(int(sys.argv[3]))]
+    report = Path(sys.argv[2], f"{rank}.partial")
+    report.write_text(json.dumps({"pid": os.getpid(), "digests": digests}))
+    report.rename(report.with_suffix(".json"))
+    while True:
+        step()
 
 
 def never_sends(rank):
