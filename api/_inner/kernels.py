@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import oarlock as paddle
 from oarlock import Tensor
-from oarlock.vision.ops.suppression import candidates, counts_of, detections, survivors
+from oarlock.vision.ops.suppression import counts_of, suppress_by_class
 
 __all__ = ["multiclass_nms3"]
 
@@ -33,13 +33,11 @@ def multiclass_nms3(
         parts = zip(bboxes.split(counts), scores.split(counts))
         images = [(boxes.transpose([1, 0, 2]), own.T) for boxes, own in parts]
     found, places, start = [], [], 0
-    for image in images:
-        boxes, own, order, valid = candidates(*image, score_threshold, nms_top_k, background_label)
-        kept = survivors(boxes, valid, nms_threshold, int(not normalized), nms_eta)
-        rows, chosen = detections(boxes, own, order, kept, keep_top_k)
-        place = (chosen + start) * step + rows[:, 0].astype("int64") * (scores.ndim == 2)
-        by_class = rows[:, 0].argsort(stable=True)
-        found.append(rows[by_class])
-        places.append(place[by_class])
-        start += image[1].shape[1]
+    limits = score_threshold, nms_top_k, keep_top_k, nms_threshold
+    options = normalized, nms_eta, background_label
+    for boxes, own in images:
+        rows, labels, chosen = suppress_by_class(boxes, own, *limits, *options)
+        found.append(rows.detach())
+        places.append((chosen + start) * step + labels * (scores.ndim == 2))
+        start += own.shape[1]
     return paddle.concat(found), paddle.concat(places).astype("int32")[:, None], counts_of(found)

@@ -56,7 +56,10 @@ def test_the_kernel_that_detectors_call():
     assert index[:, 0].tolist() == [i for _, i in want] and counts.tolist() == [len(want)]
     named = "score_threshold", 0.3, "nms_top_k", 20, "keep_top_k", -1, "nms_threshold", 0.2
     each = T(BOXES[:, None].repeat(3, 1)), T(SCORES.T), T([30])
-    assert_same(paddle._legacy_C_ops.multiclass_nms3(*each, *named)[0], rows)
+    # With a box for each class, Paddle gives a class's rows in the order of their positions.
+    rows, index, _ = paddle._legacy_C_ops.multiclass_nms3(*each, *named)
+    assert_same(rows.numpy(), np.array([[c, SCORES[c, i], *BOXES[i]] for c, i in sorted(want)]))
+    assert index[:, 0].tolist() == [3 * i + c for c, i in sorted(want)]
 
 
 def test_matrix_nms():

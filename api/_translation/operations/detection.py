@@ -48,9 +48,11 @@ def _multiclass_nms(
     nms_eta: float = 1,
     background_label: int = 0,
 ) -> tuple[Tensor, ...]:
-    from oarlock.vision.ops.suppression import candidates, survivors
+    from oarlock.vision.ops.suppression import suppress_by_class
 
     classes = scores.shape[1]
+    limits = score_threshold, nms_top_k, keep_top_k, nms_threshold
+    options = normalized, nms_eta, background_label
     if scores.ndim == 2:  # Each class has its own boxes, and each image a stretch of the rows.
         counts = paddle.full([1], scores.shape[0], "int64") if rois_num is None else rois_num
         ends = counts.astype("int64").cumsum(0)
@@ -64,21 +66,10 @@ def _multiclass_nms(
             # Most boxes pass for no class, and need not be sorted.
             rows = (scores[image] > score_threshold).any(0).nonzero()[:, 0]
             boxes, own = bboxes[image][rows], scores[image].index_select(rows, 1)
-        given = boxes, own, score_threshold, nms_top_k, background_label
-        boxes, own, order, valid = candidates(*given)
-        kept = survivors(boxes, valid, nms_threshold, int(not normalized), nms_eta)
-        labels, ranks = kept.nonzero().unbind(1)
-        if keep_top_k >= 0:
-            # The best, but still in the order of their classes.
-            best = own[labels, ranks].argsort(descending=True, stable=True)[:keep_top_k].sort()
-            labels, ranks = labels[best], ranks[best]
-        if scores.ndim == 2:  # Then a class's boxes keep their own order, not that of their scores.
-            by_row = (labels * scores.shape[0] + order[labels, ranks]).argsort()
-            labels, ranks = labels[by_row], ranks[by_row]
-        columns = [labels.astype(own.dtype)[:, None], own[labels, ranks][:, None]]
-        places = rows[order[labels, ranks]]
+        found, labels, chosen = suppress_by_class(boxes, own, *limits, *options)
+        places = rows[chosen]
         places = places * classes + labels if scores.ndim == 2 else places + image * scores.shape[2]
-        return paddle.concat([*columns, boxes[labels, ranks]], 1), places.astype("int32")[:, None]
+        return found, places.astype("int32")[:, None]
 
     batch = counts.shape[0] if scores.ndim == 2 else scores.shape[0]
     return _for_each_image(batch, work, _no_detections(bboxes))

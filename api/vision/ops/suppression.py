@@ -14,7 +14,7 @@ from oarlock.vision.ops.boxes import decode, overlap, positions
 __all__ = ["generate_proposals", "matrix_nms", "nms"]
 
 
-def survivors(
+def _survivors(
     boxes: Tensor, valid: Tensor, threshold: float, extra: int = 0, eta: float = 1
 ) -> Tensor:
     """Return which of the `valid` ones overlap no earlier survivor by more than `threshold`.
@@ -61,7 +61,7 @@ def nms(
         raise ValueError("category_idxs needs categories, the list of those to keep.")
     else:
         valid = paddle.stack([category_idxs[order] == int(each) for each in categories])
-    kept = survivors(boxes[order].expand([valid.shape[0], -1, -1]), valid, iou_threshold)
+    kept = _survivors(boxes[order].expand([valid.shape[0], -1, -1]), valid, iou_threshold)
     return order[kept.any(0)][:top_k]
 
 
@@ -70,7 +70,7 @@ def _best(scores: Tensor, most: int) -> Tensor:
     return scores.argsort(-1, descending=True, stable=True)[..., : most if most >= 0 else None]
 
 
-def candidates(
+def _candidates(
     boxes: Tensor, scores: Tensor, threshold: float, most: int, background: int
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Sort one image's boxes for each class. Return them, their scores, positions and validity."""
@@ -80,7 +80,7 @@ def candidates(
     return boxes, scores, order, (scores > threshold) & (labels != background)
 
 
-def detections(
+def _detections(
     boxes: Tensor, scores: Tensor, order: Tensor, kept: Tensor, most: int
 ) -> tuple[Tensor, Tensor]:
     """Return rows of label, score and box for the `most` best kept, and their positions."""
@@ -88,6 +88,37 @@ def detections(
     rows = paddle.concat([labels[..., None], scores[..., None], boxes], -1)[kept]
     best = _best(rows[:, 1], most)
     return rows[best].detach(), order[kept][best]
+
+
+def suppress_by_class(
+    boxes: Tensor,
+    scores: Tensor,
+    score_threshold: float,
+    nms_top_k: int,
+    keep_top_k: int,
+    nms_threshold: float,
+    normalized: bool,
+    eta: float,
+    background: int,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return one image's rows of label, score and box, by class; their labels; their positions.
+
+    `scores` is ``[classes, M]``. As in Paddle, a class's rows are in the order of their scores if
+    `boxes` is ``[M, 4]``, and in that of their positions if it is ``[classes, M, 4]``.
+    """
+    is_by_position, count = boxes.ndim == 3, scores.shape[1]
+    boxes, scores, order, valid = _candidates(boxes, scores, score_threshold, nms_top_k, background)
+    kept = _survivors(boxes, valid, nms_threshold, int(not normalized), eta)
+    labels, ranks = kept.nonzero().unbind(1)
+    if keep_top_k >= 0:
+        # The best, but still in the order of their classes.
+        best = _best(scores[labels, ranks], keep_top_k).sort()
+        labels, ranks = labels[best], ranks[best]
+    if is_by_position:
+        by_position = (labels * count + order[labels, ranks]).argsort()
+        labels, ranks = labels[by_position], ranks[by_position]
+    columns = [labels.astype(scores.dtype)[:, None], scores[labels, ranks][:, None]]
+    return paddle.concat([*columns, boxes[labels, ranks]], 1), labels, order[labels, ranks]
 
 
 def counts_of(parts: Sequence[Tensor]) -> Tensor:
@@ -117,7 +148,7 @@ def matrix_nms(
     found, places = [], []
     for image in range(bboxes.shape[0]):
         given = bboxes[image], scores[image], score_threshold, nms_top_k, background_label
-        boxes, own, order, valid = candidates(*given)
+        boxes, own, order, valid = _candidates(*given)
         # Row i is the better box. Its power over others is less if it is itself overlapped.
         shares = overlap(boxes[:, :, None], boxes[:, None], int(not normalized)).triu(1)
         suffered = shares.amax(1)[..., None]
@@ -126,7 +157,7 @@ def matrix_nms(
         else:
             decay = paddle.where(suffered < 1, (1 - shares) / (1 - suffered), 1.0)
         own = own * decay.amin(1)
-        rows, chosen = detections(boxes, own, order, valid & (own > post_threshold), keep_top_k)
+        rows, chosen = _detections(boxes, own, order, valid & (own > post_threshold), keep_top_k)
         found.append(rows)
         places.append(chosen + image * bboxes.shape[1])
     index = paddle.concat(places).astype("int32")[:, None] if return_index else None
@@ -168,7 +199,7 @@ def generate_proposals(
         kept = (boxes[:, 2:] - boxes[:, :2] + extra >= max(min_size, 1)).all(1)
         rows, most = paddle.concat([boxes, own[best][:, None]], 1), None
         if nms_thresh > 0:
-            kept = survivors(boxes[None], kept[None], nms_thresh, extra, eta)[0]
+            kept = _survivors(boxes[None], kept[None], nms_thresh, extra, eta)[0]
             most = post_nms_top_n if post_nms_top_n > 0 else None
         # As in Paddle, an image with no proposal gets one of zeros.
         rows = paddle.concat([rows, paddle.zeros_like(rows[:1])])
