@@ -146,7 +146,12 @@ def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
         for second in type(q).__mro__:
             if (first, second) in _RULES:
                 return _RULES[first, second](p, q)
-    raise NotImplementedError(
+    raise no_divergence_error(p, q)
+
+
+def no_divergence_error(p: Distribution, q: Distribution) -> NotImplementedError:
+    """Return the error for two distributions that no rule serves."""
+    return NotImplementedError(
         f"No divergence of {type(p).__name__} from {type(q).__name__} is known. "
         "Give one with register_kl()."
     )

@@ -7,7 +7,12 @@ import math
 import oarlock as paddle
 from oarlock import Tensor
 from oarlock.distribution import discrete, gamma_family, location_scale
-from oarlock.distribution.core import ExponentialFamily, kl_divergence, register_kl
+from oarlock.distribution.core import (
+    ExponentialFamily,
+    kl_divergence,
+    no_divergence_error,
+    register_kl,
+)
 from oarlock.distribution.helpers import log_beta, sum_last, xlogy
 from oarlock.distribution.location_scale import EULER, Cauchy, Gumbel, Laplace, Normal, Uniform
 from oarlock.distribution.multivariate import MultivariateNormal
@@ -117,10 +122,7 @@ def _independent(p: Independent, q: Independent) -> Tensor:
 @register_kl(ExponentialFamily, ExponentialFamily)
 def _bregman(p: ExponentialFamily, q: ExponentialFamily) -> Tensor:
     if type(p) is not type(q):
-        raise NotImplementedError(
-            f"No divergence of {type(p).__name__} from {type(q).__name__} is known. "
-            "Give one with register_kl()."
-        )
+        raise no_divergence_error(p, q)
     normaliser, terms = p._expansion()
     total = q._log_normalizer(*q._natural_parameters) - normaliser
     for (own, slope), other in zip(terms, q._natural_parameters):

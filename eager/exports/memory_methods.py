@@ -23,6 +23,10 @@ def _laid_out(x: Tensor, request: str) -> Any:
     return x._array(request)
 
 
+def _contiguous_strides(shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
 def _address(array: Any) -> int:
     return array.ctypes.data if hasattr(array, "ctypes") else array.data.ptr
 
@@ -31,7 +35,7 @@ def _address(array: Any) -> int:
 def stride(self: Tensor, dim: int | None = None) -> Any:
     """Return how many elements apart neighbours lie in memory: along each axis, or along `dim`."""
     if self.is_contiguous():
-        steps = [math.prod(self.shape[axis + 1 :]) for axis in range(self.ndim)]
+        steps = _contiguous_strides(self.shape)
     else:
         steps = [step // self.dtype.itemsize for step in _laid_out(self, "stride()").strides]
     return steps if dim is None else steps[dim]
@@ -92,8 +96,7 @@ def set_(
     new = source.detach()
     if shape is not None or stride is not None or offset:
         sizes = source.shape if shape is None else list(shape)
-        dense = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
-        new = shapes.as_strided(new, sizes, stride or dense, offset)
+        new = shapes.as_strided(new, sizes, stride or _contiguous_strides(sizes), offset)
     return views.become(self, new)
 
 

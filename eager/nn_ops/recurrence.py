@@ -35,21 +35,29 @@ def cell_step(
     hidden = states[0] if kind == "lstm" else states
     from_inputs = linear(inputs, weight_ih.T, bias_ih)
     from_hidden = linear(hidden, weight_hh.T, bias_hh)
+    states = next_states(kind, from_inputs, from_hidden, states)
+    if kind != "lstm":
+        return states, states
+    hidden = states[0] if weight_ho is None else states[0] @ weight_ho
+    return hidden, (hidden, states[1])
+
+
+def next_states(kind: str, from_inputs: Tensor, from_hidden: Tensor, states: Any) -> Any:
+    """Apply a cell's gates to the projections of its input and of its hidden state.
+
+    The states are one tensor or, for an "lstm", the pair of the hidden state and the memory.
+    """
     if kind == "lstm":
-        admit, keep, candidate, show = (from_inputs + from_hidden).split(4, axis=-1)
-        memory = keep.sigmoid() * states[1] + admit.sigmoid() * candidate.tanh()
-        hidden = show.sigmoid() * memory.tanh()
-        hidden = hidden if weight_ho is None else hidden @ weight_ho
-        return hidden, (hidden, memory)
+        input_gate, forget_gate, candidate, output_gate = (from_inputs + from_hidden).split(4, -1)
+        memory = forget_gate.sigmoid() * states[1] + input_gate.sigmoid() * candidate.tanh()
+        return output_gate.sigmoid() * memory.tanh(), memory
     if kind == "gru":
         x, h = from_inputs.split(3, axis=-1), from_hidden.split(3, axis=-1)
-        reset, keep = (x[0] + h[0]).sigmoid(), (x[1] + h[1]).sigmoid()
-        candidate = (x[2] + reset * h[2]).tanh()
-        hidden = (hidden - candidate) * keep + candidate
-    else:
-        total = from_inputs + from_hidden
-        hidden = total.tanh() if kind == "tanh" else relu(total)
-    return hidden, hidden
+        reset_gate, update_gate = (x[0] + h[0]).sigmoid(), (x[1] + h[1]).sigmoid()
+        candidate = (x[2] + reset_gate * h[2]).tanh()
+        return (states - candidate) * update_gate + candidate
+    total = from_inputs + from_hidden
+    return total.tanh() if kind == "tanh" else relu(total)
 
 
 def where_rows(chosen: Tensor, new: Any, old: Any) -> Any:

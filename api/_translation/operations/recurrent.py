@@ -2,38 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import oarlock as paddle
 from oarlock import Tensor
 from oarlock._translation.table import Tensors, rule
+from oarlock.eager.nn_ops.recurrence import next_states
 from oarlock.eager.ops.scanning import scan
 from oarlock.nn import functional as F
 
 _States = tuple[Tensor, ...]
-
-
-def _lstm(given: Tensor, recurrent: Tensor, states: _States) -> _States:
-    admit, keep, new, show = (given + recurrent).chunk(4, -1)
-    memory = keep.sigmoid() * states[1] + admit.sigmoid() * new.tanh()
-    return show.sigmoid() * memory.tanh(), memory
-
-
-def _gru(given: Tensor, recurrent: Tensor, states: _States) -> _States:
-    ours, theirs = given.chunk(3, -1), recurrent.chunk(3, -1)
-    reset, keep = F.sigmoid(ours[0] + theirs[0]), F.sigmoid(ours[1] + theirs[1])
-    new = F.tanh(ours[2] + reset * theirs[2])
-    return ((states[0] - new) * keep + new,)
-
-
-# Each gives the next states, from the projections of the input and of the last output.
-_CELLS: dict[str, Callable[[Tensor, Tensor, _States], _States]] = {
-    "LSTM": _lstm,
-    "GRU": _gru,
-    "RNN_TANH": lambda given, recurrent, _: (F.tanh(given + recurrent),),
-    "RNN_RELU": lambda given, recurrent, _: (F.relu(given + recurrent),),
-}
+_ONE_STATE_KINDS = {"GRU": "gru", "RNN_TANH": "tanh", "RNN_RELU": "relu"}
 
 
 def _direction(
@@ -42,7 +21,11 @@ def _direction(
     from_input, from_state, input_bias, state_bias = weights
 
     def step(states: _States, row: Tensors) -> tuple[_States, Tensor]:
-        new = _CELLS[mode](row[0], states[0] @ from_state.T + state_bias, states)
+        projections = row[0], states[0] @ from_state.T + state_bias
+        if mode == "LSTM":
+            new = next_states("lstm", *projections, states)
+        else:
+            new = (next_states(_ONE_STATE_KINDS[mode], *projections, states[0]),)
         if is_real is None:
             return new, new[0]
         kept = tuple(paddle.where(row[1], *pair) for pair in zip(new, states))
