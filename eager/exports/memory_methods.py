@@ -6,8 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.eager.core import basic, views
-from oarlock.eager.core.modes import forbid_tracing
+import numpy as np
+
+from oarlock.eager.core import basic, conversion, views
+from oarlock.eager.core.modes import ModeContext, forbid_tracing
+from oarlock.eager.core.places import PlaceLike
 from oarlock.eager.core.tensor import Tensor, attribute, method
 from oarlock.eager.ops import joining, shapes
 from oarlock.executor.devices import CPU
@@ -110,6 +113,33 @@ def resize_(
         zeros = basic.full((count - flat.shape[0],), 0, self.dtype, self._device)
         flat = joining.concat([flat, zeros])
     return views.become(self, basic.reshape(flat[:count], shape))
+
+
+class DenseTensor:
+    """What `Tensor.get_tensor` gives: a tensor's data, behind Paddle's older interface."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor
+
+    def set(self, array: np.ndarray, place: PlaceLike = None) -> None:
+        """Replace the data, whose shape, dtype and device may change."""
+        with ModeContext("grad_enabled", False):
+            views.become(
+                self._tensor, conversion.to_tensor(array, place=place or self._tensor._device)
+            )
+
+    def shape(self) -> list[int]:
+        """Return the size of each axis."""
+        return list(self._tensor.shape)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return self._tensor.__array__(dtype)
+
+
+@method
+def get_tensor(self: Tensor) -> DenseTensor:
+    """Return the data behind Paddle's older interface."""
+    return DenseTensor(self)
 
 
 method(stride, "get_strides")

@@ -22,7 +22,7 @@ from oarlock.eager.core.modes import ModeContext
 from oarlock.eager.core.places import Place, PlaceLike, as_device
 from oarlock.eager.core.recorder import assign_field, call_user_code
 from oarlock.eager.core.tensor import Tensor, attribute, method
-from oarlock.eager.exports import functions, linalg, memory_methods  # noqa: F401
+from oarlock.eager.exports import functions, linalg, memory_methods, pickling  # noqa: F401
 from oarlock.eager.ops import (
     creation,
     in_place,

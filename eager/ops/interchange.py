@@ -1,16 +1,14 @@
-"""Tensors for other libraries and processes: DLPack, CUDA arrays, pickling and copying."""
+"""Sharing a tensor's memory with other libraries: DLPack, CUDA arrays and NumPy."""
 
 from __future__ import annotations
 
-import copy
-import copyreg
 import ctypes
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from oarlock.eager.core import conversion, dispatch, views
-from oarlock.eager.core.modes import ModeContext, forbid_tracing
+from oarlock.eager.core import dispatch
+from oarlock.eager.core.modes import forbid_tracing
 from oarlock.eager.core.places import PlaceLike
 from oarlock.eager.core.tensor import Tensor, method
 from oarlock.eager.core.view_steps import TensorView
@@ -150,59 +148,3 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
     """Return a CPU tensor with the memory of a NumPy array."""
     forbid_tracing("from_numpy()")
     return _sharing(ndarray.view(dtypes.as_dtype(ndarray.dtype).numpy), CPU)
-
-
-@method
-def __reduce_ex__(self: Tensor, protocol: Any) -> tuple[Any, ...]:
-    state = self.numpy(), self._device.name, self.stop_gradient, vars(self)
-    return cast(Any, copyreg).__newobj__, (type(self),), state
-
-
-@method
-def __setstate__(self: Tensor, state: Any) -> None:
-    # In older pickles a parameter is made by its constructor, and only its attributes follow.
-    if not isinstance(state, dict):
-        array, device, stop_gradient, state = state
-        Tensor.__init__(self, array, place=device)
-        self._stop_gradient = stop_gradient
-    vars(self).update(state)
-
-
-@method
-def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
-    # As a part of something else, such as a layer that has run, it is copied without its history.
-    if not self.is_leaf and not memo:
-        raise RuntimeError("Only a leaf tensor can be deep-copied. Use detach() or clone().")
-    values = conversion.to_tensor(self)
-    result = memo[id(self)] = type(self)._new(values._storage, values._type)
-    result._stop_gradient = self.stop_gradient
-    vars(result).update(copy.deepcopy(vars(self), memo))
-    vars(result).pop("_name", None)
-    return result
-
-
-class DenseTensor:
-    """What `Tensor.get_tensor` gives: a tensor's data, behind Paddle's older interface."""
-
-    def __init__(self, tensor: Tensor) -> None:
-        self._tensor = tensor
-
-    def set(self, array: np.ndarray, place: PlaceLike = None) -> None:
-        """Replace the data, whose shape, dtype and device may change."""
-        with ModeContext("grad_enabled", False):
-            views.become(
-                self._tensor, conversion.to_tensor(array, place=place or self._tensor._device)
-            )
-
-    def shape(self) -> list[int]:
-        """Return the size of each axis."""
-        return list(self._tensor.shape)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return self._tensor.__array__(dtype)
-
-
-@method
-def get_tensor(self: Tensor) -> DenseTensor:
-    """Return the data behind Paddle's older interface."""
-    return DenseTensor(self)
