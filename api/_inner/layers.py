@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock import ParamAttr, Tensor, nn
-from oarlock.nn.normalization import _BatchNorm as _BatchNormBase
-from oarlock.nn.transformer import _attr_of_each
+from oarlock.nn.normalization import BatchNormBase as _BatchNormBase
+from oarlock.nn.transformer import attr_of_each
 
 __all__ = [
     "_BatchNormBase",
@@ -26,7 +26,7 @@ def _convert_attention_mask(attn_mask: Tensor | None, dtype: Any) -> Tensor | No
 
 def _convert_param_attr_to_list(param_attr: Any, n: int) -> list[Any]:
     """Return an attribute, or False, for each of `n` parameters."""
-    return ParamAttr._to_attr(_attr_of_each(param_attr, n))
+    return ParamAttr._to_attr(attr_of_each(param_attr, n))
 
 
 def embedding_renorm_(x: Tensor, weight: Tensor, max_norm: float, norm_type: float = 2.0) -> Tensor:

@@ -57,7 +57,7 @@ def decorate(
     if master_grad:
         raise NotImplementedError("A gradient has its parameter's dtype. Leave master_grad=False.")
     excluded = listed(excluded_layers)
-    norms = normalization._BatchNorm, normalization._InstanceNorm, normalization.LayerNorm
+    norms = normalization.BatchNormBase, normalization.InstanceNormBase, normalization.LayerNorm
     classes = (*norms, *(item for item in excluded if isinstance(item, type)))
 
     def convert(layer: Layer) -> None:

@@ -39,7 +39,7 @@ def _reduce(rows: Tensor, groups: Tensor, count: Size, how: str) -> Tensor:
     if differ(rows.sizes[0], groups.sizes[0]):
         raise ValueError(f"{rows.sizes[0]} rows need as many indices, not {groups.sizes[0]}.")
     groups, combine = _positions(groups, count), how if how in ("max", "min") else "add"
-    start = scattering._neutral(helpers.filler(rows, (count, *rows.sizes[1:])), combine)
+    start = scattering.identity_like(helpers.filler(rows, (count, *rows.sizes[1:])), combine)
     total = apply(p.scatter, start, rows, groups, combine=combine)
     if how == "sum":
         return total

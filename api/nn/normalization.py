@@ -47,7 +47,9 @@ def _scale_and_shift(
     return weight, layer.create_parameter([size], bias_attr, dtype, True, None, device)
 
 
-class _BatchNorm(Layer):
+class BatchNormBase(Layer):
+    """What the batch norms of 1, 2 and 3 axes share: their weights and running statistics."""
+
     _ranks: tuple[int, ...] = (2, 3, 4, 5)
     _layout = "NCHW"
 
@@ -88,25 +90,25 @@ class _BatchNorm(Layer):
         return f"num_features={self._num_features}, {settings}{layout}"
 
 
-class BatchNorm1D(_BatchNorm):
+class BatchNorm1D(BatchNormBase):
     """Normalises each channel of vectors or sequences over the batch."""
 
     _ranks, _layout = (2, 3), "NCL"
 
 
-class BatchNorm2D(_BatchNorm):
+class BatchNorm2D(BatchNormBase):
     """Normalises each channel of images over the batch."""
 
     _ranks = (4,)
 
 
-class BatchNorm3D(_BatchNorm):
+class BatchNorm3D(BatchNormBase):
     """Normalises each channel of volumes over the batch."""
 
     _ranks, _layout = (5,), "NCDHW"
 
 
-class BatchNorm(_BatchNorm):
+class BatchNorm(BatchNormBase):
     """The older form, for any rank, followed by the activation that `act` names."""
 
     def __init__(
@@ -211,7 +213,9 @@ class GroupNorm(Layer):
         return f"{sizes}, epsilon={self._epsilon}"
 
 
-class _InstanceNorm(Layer):
+class InstanceNormBase(Layer):
+    """What the instance norms of 1, 2 and 3 axes share."""
+
     _ranks: tuple[int, ...]
 
     def __init__(
@@ -242,19 +246,19 @@ class _InstanceNorm(Layer):
         return f"num_features={self._num_features}, epsilon={self._epsilon}"
 
 
-class InstanceNorm1D(_InstanceNorm):
+class InstanceNorm1D(InstanceNormBase):
     """Normalises each channel of each sequence."""
 
     _ranks = (2, 3)
 
 
-class InstanceNorm2D(_InstanceNorm):
+class InstanceNorm2D(InstanceNormBase):
     """Normalises each channel of each image."""
 
     _ranks = (4,)
 
 
-class InstanceNorm3D(_InstanceNorm):
+class InstanceNorm3D(InstanceNormBase):
     """Normalises each channel of each volume."""
 
     _ranks = (5,)

@@ -9,7 +9,7 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers.layer import Layer
 from oarlock.eager.layers.parameter import ParamAttrLike
 from oarlock.eager.nn_ops import normalization
-from oarlock.nn.normalization import BatchNorm, _BatchNorm
+from oarlock.nn.normalization import BatchNorm, BatchNormBase
 from oarlock.static import collectives
 
 __all__ = ["SyncBatchNorm"]
@@ -26,7 +26,7 @@ class _SumOverRanks(PyLayer):
         return _SumOverRanks.apply(gradient)
 
 
-class SyncBatchNorm(_BatchNorm):
+class SyncBatchNorm(BatchNormBase):
     """Normalises each channel over the batches of all ranks, which may differ in size."""
 
     def __init__(
@@ -58,7 +58,7 @@ class SyncBatchNorm(_BatchNorm):
             if child is not None:
                 layer.add_sublayer(name, cls.convert_sync_batchnorm(child))
         # As in Paddle, the older class stays: it has an activation of its own.
-        if not isinstance(layer, _BatchNorm) or isinstance(layer, (BatchNorm, cls)):
+        if not isinstance(layer, BatchNormBase) or isinstance(layer, (BatchNorm, cls)):
             return layer
         converted = cls.__new__(cls)
         vars(converted).update(vars(layer))

@@ -28,7 +28,8 @@ __all__ = [
 Mask = Tensor | None
 
 
-def _attr_of_each(attr: ParamAttrLike, count: int) -> list[ParamAttrLike]:
+def attr_of_each(attr: ParamAttrLike, count: int) -> list[ParamAttrLike]:
+    """Return an attribute for each of `count` parts, from a list of them or from one for all."""
     attrs = list(attr) if isinstance(attr, (list, tuple)) else [attr] * count
     if len(attrs) != count:
         raise ValueError(f"Expected one attribute or {count}, but got {len(attrs)}.")
@@ -70,7 +71,7 @@ class _Block(Layer):
         }
         self.normalize_before, self.activation = normalize_before, getattr(F, activation)
         parts = len(self._attentions) + 1
-        attrs = list(zip(_attr_of_each(weight_attr, parts), _attr_of_each(bias_attr, parts)))
+        attrs = list(zip(attr_of_each(weight_attr, parts), attr_of_each(bias_attr, parts)))
         rate = dropout if attn_dropout is None else attn_dropout
         for name, (weight, bias) in zip(self._attentions, attrs):
             attention = MultiHeadAttention(d_model, nhead, rate, weight_attr=weight, bias_attr=bias)

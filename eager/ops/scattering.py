@@ -127,7 +127,7 @@ def put_along_axis(
         values = values[tuple(slice(size) for size in shape)]
     values, combine = _spread(values, arr, shape), _COMBINERS[reduce]
     if not include_self and combine != "set":
-        arr = apply(p.scatter, arr, _neutral(values, combine), *where, combine="set")
+        arr = apply(p.scatter, arr, identity_like(values, combine), *where, combine="set")
     result = apply(p.scatter, arr, values, *where, combine=combine)
     if reduce != "mean":
         return result
@@ -142,7 +142,8 @@ def put_along_axis(
     return result // counts if arr.dtype.kind == "int" else result / counts
 
 
-def _neutral(like: Tensor, combine: str) -> Tensor:
+def identity_like(like: Tensor, combine: str) -> Tensor:
+    """Return a tensor like `like`, of the value that leaves another as it is under `combine`."""
     limits = np.iinfo(like.dtype.numpy) if like.dtype.kind == "int" else None
     low, high = (limits.min, limits.max) if limits else (-math.inf, math.inf)
     return basic.full_like(like, {"add": 0, "multiply": 1, "max": low, "min": high}[combine])
