@@ -53,9 +53,9 @@ def _from_oarlock(name: str) -> Any:
     try:
         found = getattr(sys.modules["oarlock"], name)
     except AttributeError as error:
-        if str(error) != publishing.message(f"oarlock.{name}"):
+        if str(error) != publishing.missing_message(f"oarlock.{name}"):
             raise
-        raise publishing.missing(f"oarlock.{name}") from None
+        raise publishing.missing_error(f"oarlock.{name}") from None
     setattr(sys.modules["paddle"], name, found)
     return found
 
@@ -101,7 +101,7 @@ class _Finder:
             return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
         if sys._getframe(2).f_globals.get("__name__") == "importlib.util":
             return None  # A program that only asks expects no exception.
-        raise ModuleNotFoundError(publishing.message(name), name=name)
+        raise ModuleNotFoundError(publishing.missing_message(name), name=name)
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None

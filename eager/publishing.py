@@ -28,7 +28,7 @@ _public_modules: set[str] = set()
 look_up: Callable[[str, str], list[Any]] = lambda module, name: []  # noqa: E731
 
 
-def message(name: str) -> str:
+def missing_message(name: str) -> str:
     """Return the text of the error for a dotted name that starts with ``oarlock`` or ``paddle``."""
     theirs = name.replace("oarlock", "paddle", 1)
     remedy = "".join(
@@ -38,12 +38,12 @@ def message(name: str) -> str:
     return f"Oarlock does not have {theirs}.{remedy} See docs/missing.md and docs/compatibility.md"
 
 
-def missing(name: str) -> Exception:
+def missing_error(name: str) -> Exception:
     """Return the error that a module's ``__getattr__`` raises for a dotted name."""
     # This statement would put a message of its own in the place of an AttributeError's.
     if is_importing_from(2):
-        return ModuleNotFoundError(message(name), name=name)
-    return AttributeError(message(name))
+        return ModuleNotFoundError(missing_message(name), name=name)
+    return AttributeError(missing_message(name))
 
 
 def publish(name: str, *submodules: ModuleType, on_first_use: Collection[str] = ()) -> None:
@@ -73,7 +73,7 @@ def publish(name: str, *submodules: ModuleType, on_first_use: Collection[str] = 
             return importlib.import_module(f"{name}.{attribute}")
         for found in look_up(name, attribute):
             return found
-        raise missing(f"{name}.{attribute}")
+        raise missing_error(f"{name}.{attribute}")
 
     namespace["__getattr__"] = find
     namespace.setdefault("__path__", [])  # Paddle may have a package where this is one file.

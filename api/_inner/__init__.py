@@ -60,7 +60,7 @@ def module(path: str) -> ModuleType:
             publishing.look_up(made.__name__, name) if not shadowed else member(path, name)
         ):
             return found
-        raise publishing.missing(f"{made.__name__}.{name}")
+        raise publishing.missing_error(f"{made.__name__}.{name}")
 
     shadowed = path in SHADOWED
     vars(made).update(

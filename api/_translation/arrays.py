@@ -8,7 +8,7 @@ from typing import Any
 
 import oarlock as paddle
 from oarlock import Tensor
-from oarlock._translation.table import Size, exact, rule
+from oarlock._translation.table import Size, as_expression, rule
 from oarlock.eager.core import basic
 from oarlock.eager.core.numbers import assume, show_size
 
@@ -120,11 +120,13 @@ def _join(array: Array, axis: int = 0, use_stack: bool = False) -> Any:
     if not use_stack and axis % rank == 0:
         return array.rows
     count = _length(array)
-    each = show_size(exact(array.rows.shape[0]) // exact(count))
+    each = show_size(as_expression(array.rows.shape[0]) // as_expression(count))
     is_even = (array.bounds == paddle.arange(count + 1) * each).all()
     basic.check(is_even, is_even, ValueError, "The tensors of a list differ in their first size.")
     assume(count > 0, ValueError, "A list that is joined has no tensors.")
-    stacked = basic.reshape(array.rows, (exact(count), exact(each), *array.rows.sizes[1:]))
+    stacked = basic.reshape(
+        array.rows, (as_expression(count), as_expression(each), *array.rows.sizes[1:])
+    )
     return _joined(stacked, axis, use_stack)
 
 

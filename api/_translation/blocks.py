@@ -81,7 +81,7 @@ class Translator:
         # Before version 2.5, Paddle gave one element the shape [1].
         return item.reshape([1]) if declared.shape == (1,) and not item.ndim else item
 
-    def _through(
+    def _record_block(
         self, block: Block, outer: Variables, given: dict[str, Any], wanted: Sequence[str]
     ) -> list[Any]:
         """Record a block, with variables of its own, and return those that are `wanted`."""
@@ -90,13 +90,13 @@ class Translator:
         self._recorder.place = place
         return [_read(inner, name) if name else None for name in wanted]
 
-    def _tried(
+    def _trial_results(
         self, block: Block, outer: Variables, given: dict[str, Any], wanted: Sequence[str]
     ) -> list[Any]:
-        """Do the same, only to learn the kinds of the results."""
+        """Do `_record_block` in a scope that is dropped, to learn the kinds of the results."""
         self._recorder.open_scope()
         try:
-            return self._through(block, outer, given, wanted)
+            return self._record_block(block, outer, given, wanted)
         finally:
             self._recorder.close_scope()
 
@@ -116,7 +116,7 @@ class Translator:
         assigned = self._assigned(operation.blocks, variables)
         names = [(slot or [""])[0] for slot in operation.outputs.values()]
         arms = [(block, [*block.results, *assigned]) for block in (if_true, if_false)]
-        self._choose(variables[operation.inputs[0][0]], arms, [*names, *assigned], variables)
+        self._record_branch(variables[operation.inputs[0][0]], arms, [*names, *assigned], variables)
 
     def _conditional_block(self, operation: Operation, variables: Variables) -> None:
         (block,), (test,) = operation.blocks, operation.inputs["Cond"]
@@ -126,17 +126,17 @@ class Translator:
         read = self._read_outside(block)
         new = [x for x in operation.outputs.get("Out", []) if x not in assigned and x in read]
         # The other arm is an operation of its own, and `select_input` never picks these values.
-        for name, item in zip(new, self._tried(block, variables, {}, new) if new else ()):
-            variables[name] = self._blank(item)
+        for name, item in zip(new, self._trial_results(block, variables, {}, new) if new else ()):
+            variables[name] = self._placeholder(item)
         arms = [(each, [*assigned, *new]) for each in (block, Block())]
-        self._choose(variables[test], arms, [*assigned, *new], variables)
+        self._record_branch(variables[test], arms, [*assigned, *new], variables)
 
     def _read_outside(self, block: Block) -> set[str]:
         inside = set(block.walk())
         slots = [slot for x in self._places if x not in inside for slot in x.inputs.values()]
         return {name for slot in slots for name in slot} | dict(self._program.fetches).keys()
 
-    def _defined(self, items: Sequence[Any], others: Sequence[Any]) -> list[Any]:
+    def _fill_undefined(self, items: Sequence[Any], others: Sequence[Any]) -> list[Any]:
         """Replace each number that only stands for "no value yet" by zeros like the real value."""
 
         def is_stand_in(x: Any, real: Any) -> bool:
@@ -147,9 +147,9 @@ class Translator:
                 return x.ndim != real.ndim or x.dtype is not real.dtype
             return x.dtype is not real.dtype and x.dtype.kind == "float" and known[0] > _NO_VALUE
 
-        return [self._blank(b) if is_stand_in(a, b) else a for a, b in zip(items, others)]
+        return [self._placeholder(b) if is_stand_in(a, b) else a for a, b in zip(items, others)]
 
-    def _blank(self, like: Any) -> Any:
+    def _placeholder(self, like: Any) -> Any:
         if not isinstance(like, Tensor):
             return Listed()
         sizes = (size for value in self._recorder.inputs for size in value.type.shape)
@@ -160,9 +160,9 @@ class Translator:
     def _select_input(self, operation: Operation, variables: Variables) -> None:
         (mask,), (if_false, if_true) = operation.inputs["Mask"], operation.inputs["X"]
         arms = [(Block(), [name]) for name in (if_true, if_false)]
-        self._choose(variables[mask], arms, operation.outputs["Out"], variables)
+        self._record_branch(variables[mask], arms, operation.outputs["Out"], variables)
 
-    def _choose(
+    def _record_branch(
         self,
         test: Tensor,
         arms: Sequence[tuple[Block, list[str]]],
@@ -172,22 +172,22 @@ class Translator:
         """Assign to `names` the results of the first arm if `test` holds, else of the second."""
 
         def results(block: Block, wanted: list[str], others: Sequence[Any] = ()) -> list[Any]:
-            found = self._through(block, variables, {}, wanted)
-            found = self._defined(found, others) if others else found
+            found = self._record_block(block, variables, {}, wanted)
+            found = self._fill_undefined(found, others) if others else found
             return [self._fitted(*pair) for pair in zip(names, found, strict=True)]
 
         test = as_condition(test)
         if (known := elements(test)) is not None:
             variables.update(zip(names, results(*arms[not known[0]])))
             return
-        tried = [self._tried(block, variables, {}, wanted) for block, wanted in arms]
-        forms = _forms(*tried, stacks=False)
+        tried = [self._trial_results(block, variables, {}, wanted) for block, wanted in arms]
+        templates = _array_templates(*tried, stacks=False)
 
         def arm(side: int) -> tuple[Tensor, ...]:
-            return _as_tensors(results(*arms[side], tried[1 - side]), forms)
+            return _as_tensors(results(*arms[side], tried[1 - side]), templates)
 
         merged = branch(test, lambda: arm(0), lambda: arm(1))
-        variables.update(zip(names, _from_tensors(merged, forms)))
+        variables.update(zip(names, _from_tensors(merged, templates)))
 
     def _while(self, operation: Operation, variables: Variables) -> None:
         (body,) = operation.blocks
@@ -201,29 +201,29 @@ class Translator:
             assigned = [name for name in assigned if name not in first]
         first, starts, ends, names = ([*each, *assigned] for each in (first, starts, ends, names))
         initial = [_read(variables, name) for name in first]
-        tried = self._tried(body, variables, dict(zip(starts, initial, strict=True)), ends)
-        initial = self._defined(initial, tried)
+        tried = self._trial_results(body, variables, dict(zip(starts, initial, strict=True)), ends)
+        initial = self._fill_undefined(initial, tried)
 
-        def record(forms: list[Packed | None]) -> list[Any]:
+        def record(templates: list[Packed | None]) -> list[Any]:
             def trip(state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-                given = dict(zip(starts, _from_tensors(state, forms), strict=True))
-                after = _as_tensors(self._through(body, variables, given, ends), forms)
+                given = dict(zip(starts, _from_tensors(state, templates), strict=True))
+                after = _as_tensors(self._record_block(body, variables, given, ends), templates)
                 # One element may be 0-d at one end of the body, and a vector at the other.
                 return tuple(
                     new.reshape(old.shape) if {old.sizes, new.sizes} == {(), (1,)} else new
                     for old, new in zip(state, after, strict=True)
                 )
 
-            last = loop(lambda state: as_condition(state[0]), trip, _as_tensors(initial, forms))
-            return _from_tensors(last, forms)
+            last = loop(lambda state: as_condition(state[0]), trip, _as_tensors(initial, templates))
+            return _from_tensors(last, templates)
 
         depth = len(self._recorder.scopes)
         try:
             # A stacked item is read without stopping the run to learn its size.
-            results = record(_forms(initial, tried, stacks=True))
+            results = record(_array_templates(initial, tried, stacks=True))
         except RaggedError:
             self._recorder.abandon_scopes(depth)
-            results = record(_forms(initial, tried, stacks=False))
+            results = record(_array_templates(initial, tried, stacks=False))
         variables.update(zip(names, results, strict=True))
 
 
@@ -233,7 +233,9 @@ def _read(variables: Variables, name: str) -> Any:
     return variables[name]
 
 
-def _forms(items: Sequence[Any], others: Sequence[Any], *, stacks: bool) -> list[Packed | None]:
+def _array_templates(
+    items: Sequence[Any], others: Sequence[Any], *, stacks: bool
+) -> list[Packed | None]:
     """Return an empty array for each variable that holds one, given two of its contents."""
     return [
         None
@@ -247,17 +249,17 @@ def _is_empty(array: Any) -> bool:
     return isinstance(array, Listed) and not array.items
 
 
-def _as_tensors(items: Sequence[Any], forms: Sequence[Packed | None]) -> tuple[Tensor, ...]:
+def _as_tensors(items: Sequence[Any], templates: Sequence[Packed | None]) -> tuple[Tensor, ...]:
     """Return the contents of variables as tensors, which a branch or a loop can carry."""
     tensors: list[Tensor] = []
-    for item, form in zip(items, forms, strict=True):
-        array = None if form is None else packed(item, form)
+    for item, template in zip(items, templates, strict=True):
+        array = None if template is None else packed(item, template)
         tensors += [item] if array is None else [array.rows, array.bounds]
     return tuple(x.clone() for x in tensors)
 
 
-def _from_tensors(state: Sequence[Tensor], forms: Sequence[Packed | None]) -> list[Any]:
+def _from_tensors(state: Sequence[Tensor], templates: Sequence[Packed | None]) -> list[Any]:
     rest = iter(state)
     return [
-        next(rest) if x is None else Packed(next(rest), next(rest), x.is_stacked) for x in forms
+        next(rest) if x is None else Packed(next(rest), next(rest), x.is_stacked) for x in templates
     ]

@@ -153,7 +153,7 @@ def _dtype(items: list[Any]) -> dtypes.DType | None:
     return numbered_dtype(given) if isinstance(given, int) else dtypes.as_dtype(given)
 
 
-def exact(size: Size) -> int | Dim:
+def as_expression(size: Size) -> int | Dim:
     """Return one of `Sizes` as an expression. For a tensor, the run stops here to read it."""
     return operands.as_size(size.astype("int64") if isinstance(size, Tensor) else size)
 

@@ -108,23 +108,23 @@ class ExponentialFamily(Distribution):
         raise self._lacks("_mean_carrier_measure")
 
     def _expansion(self) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
-        """Return the log normaliser, and each natural parameter with the slope along it."""
+        """Return the log normaliser, and each natural parameter with the gradient along it."""
         natural = [x.clone() for x in self._natural_parameters]
         is_tracked = paddle.is_grad_enabled() and not all(x.stop_gradient for x in natural)
         with paddle.enable_grad():
             for x in natural:
                 x.stop_gradient = False
             normaliser = self._log_normalizer(*natural)
-            slopes = paddle.grad(normaliser.sum(), natural, create_graph=is_tracked)
+            gradients = paddle.grad(normaliser.sum(), natural, create_graph=is_tracked)
         if not is_tracked:
             normaliser, natural = normaliser.detach(), [x.detach() for x in natural]
-        return normaliser, list(zip(natural, slopes))
+        return normaliser, list(zip(natural, gradients))
 
     def entropy(self) -> Tensor:
         carrier = self._mean_carrier_measure
         total, terms = self._expansion()
-        for x, slope in terms:
-            total = total - sum_last(x * slope, len(self.event_shape))
+        for x, gradient in terms:
+            total = total - sum_last(x * gradient, len(self.event_shape))
         return total - carrier
 
 

@@ -125,6 +125,6 @@ def _bregman(p: ExponentialFamily, q: ExponentialFamily) -> Tensor:
         raise no_divergence_error(p, q)
     normaliser, terms = p._expansion()
     total = q._log_normalizer(*q._natural_parameters) - normaliser
-    for (own, slope), other in zip(terms, q._natural_parameters):
-        total = total - sum_last((other - own) * slope, len(p.event_shape))
+    for (own, gradient), other in zip(terms, q._natural_parameters):
+        total = total - sum_last((other - own) * gradient, len(p.event_shape))
     return total

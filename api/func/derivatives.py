@@ -23,19 +23,19 @@ _Positions = int | Sequence[int]
 
 def _linearise(func: _Function, primals: tuple[Any, ...], has_aux: bool) -> tuple[Any, Any, Any]:
     """Return the derivative of ``func(*primals)``, its output, and a tuple of any other result."""
-    line = Linearisation(leaves(primals))
+    linear = Linearisation(leaves(primals))
     with enable_grad():
-        output = func(*with_leaves(primals, line.inputs))
+        output = func(*with_leaves(primals, linear.inputs))
     aux: tuple[Any, ...] = ()
     if has_aux:
         if not isinstance(output, (tuple, list)) or len(output) != 2:
             raise TypeError("With has_aux=True, the function must return a pair (output, aux).")
-        output, aux = output[0], (map_leaves(lambda item: _released(line, item), output[1]),)
-    return line, with_leaves(output, line.close(leaves(output))), aux
+        output, aux = output[0], (map_leaves(lambda item: _released(linear, item), output[1]),)
+    return linear, with_leaves(output, linear.close(leaves(output))), aux
 
 
-def _released(line: Linearisation, item: Any) -> Any:
-    return line.released(item) if isinstance(item, Tensor) else item
+def _released(linear: Linearisation, item: Any) -> Any:
+    return linear.released(item) if isinstance(item, Tensor) else item
 
 
 def _in_order(tree: Any, given: Any) -> list[Any]:
@@ -68,10 +68,10 @@ def vjp(func: _Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...
 
     With `has_aux`, `func` returns a pair, whose second item comes back as a third result.
     """
-    line, output, aux = _linearise(func, primals, has_aux)
+    linear, output, aux = _linearise(func, primals, has_aux)
 
     def pull(cotangents: Any) -> tuple[Any, ...]:
-        return with_leaves(primals, line.pull(_in_order(output, cotangents)))
+        return with_leaves(primals, linear.pull(_in_order(output, cotangents)))
 
     return output, pull, *aux
 
@@ -91,8 +91,8 @@ def jvp(
     if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
         raise TypeError("jvp takes a tuple of primals and one of tangents, as in (x,), (dx,).")
     given = _in_order(primals, tangents)
-    line, output, aux = _linearise(func, tuple(primals), has_aux)
-    return output, with_leaves(output, line.push(given, strict)), *aux
+    linear, output, aux = _linearise(func, tuple(primals), has_aux)
+    return output, with_leaves(output, linear.push(given, strict)), *aux
 
 
 def value_and_grad(func: _Function, argnums: _Positions = 0, has_aux: bool = False) -> _Function:
@@ -103,14 +103,14 @@ def value_and_grad(func: _Function, argnums: _Positions = 0, has_aux: bool = Fal
 
     def with_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         function, chosen = _chosen(func, argnums, args, kwargs)
-        line, value, aux = _linearise(function, (chosen,), has_aux)
+        linear, value, aux = _linearise(function, (chosen,), has_aux)
         if not isinstance(value, Tensor) or value.size != 1:
             found = value.shape if isinstance(value, Tensor) else f"a {type(value).__name__}"
             raise ValueError(
                 f"grad needs a function that gives one number, but it gave {found}. "
                 "Sum the result, or use jacrev."
             )
-        gradient = with_leaves(chosen, line.pull([ones_like(value)]))
+        gradient = with_leaves(chosen, linear.pull([ones_like(value)]))
         return (value, *aux) if has_aux else value, gradient
 
     return with_gradient
@@ -155,8 +155,8 @@ def jacrev(
 
     def jacobian_of(*args: Any, **kwargs: Any) -> Any:
         function, chosen = _chosen(func, argnums, args, kwargs)
-        line, output, aux = _linearise(function, (chosen,), has_aux)
-        return _nested(output, chosen, line.jacobians(False, chunk_size), aux)
+        linear, output, aux = _linearise(function, (chosen,), has_aux)
+        return _nested(output, chosen, linear.jacobians(False, chunk_size), aux)
 
     return jacobian_of
 
@@ -172,9 +172,9 @@ def jacfwd(
 
     def jacobian_of(*args: Any, **kwargs: Any) -> Any:
         function, chosen = _chosen(func, argnums, args, kwargs)
-        line, output, aux = _linearise(function, (chosen,), has_aux)
+        linear, output, aux = _linearise(function, (chosen,), has_aux)
         if randomness == "same":
-            return _nested(output, chosen, line.jacobians(True), aux)
+            return _nested(output, chosen, linear.jacobians(True), aux)
 
         def column(tangents: Sequence[Tensor]) -> tuple[Tensor, ...]:
             return _linearise(function, (chosen,), has_aux)[0].push(tangents)

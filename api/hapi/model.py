@@ -67,7 +67,7 @@ def _length(batches: Iterable[Any]) -> int | None:
         return None
 
 
-class _Audience:
+class _CallbackList:
     """The callbacks of one run, with the usual ones added."""
 
     def __init__(self, model: Model, given: Callbacks, *usual: Callback, **params: Any) -> None:
@@ -80,7 +80,7 @@ class _Audience:
             member.set_model(model)
             member.set_params({"metrics": ["loss", *model._metric_names()], **params})
 
-    def tell(self, event: str, *details: Any) -> None:
+    def notify(self, event: str, *details: Any) -> None:
         for member in self._members:
             getattr(member, f"on_{event}")(*details)
 
@@ -215,7 +215,7 @@ class Model:
         self,
         phase: str,
         batches: Iterable[Any],
-        audience: _Audience,
+        listeners: _CallbackList,
         limit: int | None,
         accumulated: int = 1,
     ) -> Logs:
@@ -224,7 +224,7 @@ class Model:
         for metric in self._metrics:
             metric.reset()
         for step, batch in enumerate(itertools.islice(batches, limit)):
-            audience.tell(f"{phase}_batch_begin", step, logs)
+            listeners.notify(f"{phase}_batch_begin", step, logs)
             fields = flatten(batch)
             count = len(self._inputs) or max(len(fields) - (len(self._labels) or 1), 1)
             if phase == "train":
@@ -236,19 +236,19 @@ class Model:
                 logs["loss"] = [float(x.mean()) for x in (result[0] if self._metrics else result)]
             values = [x for metric in self._metrics for x in listed(metric.accumulate())]
             logs.update(zip(self._metric_names(), values), step=step, batch_size=len(fields[0]))
-            audience.tell(f"{phase}_batch_end", step, logs)
+            listeners.notify(f"{phase}_batch_end", step, logs)
         return logs
 
     def _evaluate(
-        self, batches: Iterable[Any], audience: _Audience, limit: int | None = None
+        self, batches: Iterable[Any], listeners: _CallbackList, limit: int | None = None
     ) -> Logs:
-        audience.tell("eval_begin", {"steps": _length(batches)})
+        listeners.notify("eval_begin", {"steps": _length(batches)})
         self._samples_left = _samples_shared_out(batches)
         try:
-            logs = self._run("eval", batches, audience, limit)
+            logs = self._run("eval", batches, listeners, limit)
         finally:
             self._samples_left = None
-        audience.tell("eval_end", logs)
+        listeners.notify("eval_end", logs)
         return {name: logs[name] for name in ("loss", *self._metric_names()) if name in logs}
 
     def fit(
@@ -277,24 +277,24 @@ class Model:
             LRScheduler(),
             ModelCheckpoint(save_freq, save_dir),
         )
-        audience = _Audience(
+        listeners = _CallbackList(
             self, callbacks, *usual, epochs=epochs, steps=_length(batches), save_dir=save_dir
         )
         self.stop_training = False
         logs: Logs = {}
-        audience.tell("train_begin", logs)
+        listeners.notify("train_begin", logs)
         for epoch in range(epochs):
-            audience.tell("epoch_begin", epoch, {})
-            logs = self._run("train", batches, audience, num_iters, accumulate_grad_batches)
+            listeners.notify("epoch_begin", epoch, {})
+            logs = self._run("train", batches, listeners, num_iters, accumulate_grad_batches)
             self._align_statistics()
-            audience.tell("epoch_end", epoch, logs)
+            listeners.notify("epoch_end", epoch, logs)
             if held_out is not None and epoch % eval_freq == 0:
-                self._evaluate(held_out, audience)
+                self._evaluate(held_out, listeners)
             if num_iters is not None:
                 num_iters -= logs.get("step", -1) + 1
             if self.stop_training or num_iters == 0:
                 break
-        audience.tell("train_end", logs)
+        listeners.notify("train_end", logs)
         # So that any rank can load what rank 0 has saved.
         distributed.barrier()
 
@@ -315,8 +315,8 @@ class Model:
         num_iters: int | None = None,
     ) -> Logs:
         """Return the metrics over the data and, as in Paddle, the loss of its last batch."""
-        audience = _Audience(self, callbacks, ProgBarLogger(log_freq, verbose))
-        return self._evaluate(_loader(eval_data, batch_size, num_workers), audience, num_iters)
+        listeners = _CallbackList(self, callbacks, ProgBarLogger(log_freq, verbose))
+        return self._evaluate(_loader(eval_data, batch_size, num_workers), listeners, num_iters)
 
     def predict(
         self,
@@ -329,15 +329,15 @@ class Model:
     ) -> list[Any]:
         """Return, for each output, its arrays batch by batch, or with `stack_outputs` joined."""
         batches, results = _loader(test_data, batch_size, num_workers, is_shared_out=False), []
-        audience = _Audience(self, callbacks, ProgBarLogger(1, verbose))
-        audience.tell("predict_begin", {"steps": _length(batches)})
+        listeners = _CallbackList(self, callbacks, ProgBarLogger(1, verbose))
+        listeners.notify("predict_begin", {"steps": _length(batches)})
         for step, batch in enumerate(batches):
-            audience.tell("predict_batch_begin", step, {})
+            listeners.notify("predict_batch_begin", step, {})
             results.append(
                 self.predict_batch(flatten(batch)[: len(self._inputs) or self._input_count()])
             )
-            audience.tell("predict_batch_end", step, {})
-        audience.tell("predict_end", {})
+            listeners.notify("predict_batch_end", step, {})
+        listeners.notify("predict_end", {})
         return [np.concatenate(parts) if stack_outputs else parts for parts in zip(*results)]
 
     def _input_count(self) -> int | None:

@@ -106,10 +106,9 @@ class Predictor:
                 handle.share_external_data(x)
         if missing := [handle._name for handle in self._inputs if handle._content is None]:
             raise ValueError(f"The inputs {missing} have no content. Call copy_from_cpu() on each.")
+        # Their memory can serve this run, and a failure leaves nothing old.
         for handle in self._outputs:
-            handle._content = (
-                None  # Its memory can serve this run, and a failure leaves nothing old.
-            )
+            handle._content = None
         arrays = [handle._content for handle in self._inputs]
         model = self._loaded.fitting(arrays)
         results = model.run(arrays)

@@ -163,7 +163,7 @@ class LayerNorm(Layer):
         eps: float | None = None,
     ) -> None:
         super().__init__()
-        self._normalized_shape = arguments.listed(normalized_shape, 1)
+        self._normalized_shape = arguments.list_or_repeat(normalized_shape, 1)
         self._epsilon = epsilon if eps is None else eps
         self._weight_attr, self._bias_attr = weight_attr, bias_attr
         attrs = elementwise_affine and weight_attr, elementwise_affine and bias and bias_attr

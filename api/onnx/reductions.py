@@ -7,7 +7,7 @@ from oarlock.ir.dtypes import DType, bool_, float32, float64, int32, int64
 from oarlock.ir.graph import Node
 from oarlock.ir.sizes import Dim, Shape, Size, numel
 from oarlock.onnx.builder import Builder
-from oarlock.onnx.rules import Ints, given, result_shape, rule
+from oarlock.onnx.rules import Ints, operand_type, result_shape, rule
 
 # A runtime may add in turn, so a float32 sum of more terms than this could drift.
 _LONGEST_RUN = 4096
@@ -24,7 +24,7 @@ def _between(op: Builder, x: str, old: DType, new: DType) -> str:
 
 @rule(p.reduce_sum, p.reduce_prod)
 def _total(op: Builder, node: Node, x: str, *, axes: Ints, keepdim: bool) -> str:
-    shape, dtype = given(node)
+    shape, dtype = operand_type(node)
     if not axes:
         return x
     if dtype.kind == "int" and node.primitive is p.reduce_sum:
@@ -45,23 +45,23 @@ def _total(op: Builder, node: Node, x: str, *, axes: Ints, keepdim: bool) -> str
 
 @rule(p.sum_to)
 def _sum_to(op: Builder, node: Node, x: str, *, shape: Shape) -> str:
-    wide = given(node).shape
+    wide = operand_type(node).shape
     is_same = op("Equal", op.sizes(wide), op.sizes((1,) * (len(wide) - len(shape)) + shape))
     axes = op.flatten(op("NonZero", op("Not", is_same)))
     total = op("ReduceSum", op.cast(x, float64), axes, noop_with_empty_axes=1)
-    return op.reshape(op.cast(total, given(node).dtype), shape)
+    return op.reshape(op.cast(total, operand_type(node).dtype), shape)
 
 
 @rule(p.cumsum)
 def _cumsum(op: Builder, node: Node, x: str, *, axis: int) -> str:
-    shape, dtype = given(node)
+    shape, dtype = operand_type(node)
     wide = _total_dtype(dtype, shape[axis])
     return _between(op, op("CumSum", _between(op, x, dtype, wide), op.number(axis)), wide, dtype)
 
 
 def _ordered(op: Builder, node: Node, x: str) -> str:
     """Return the first operand in a dtype that ONNX can compare."""
-    return op.cast(x, int32) if given(node).dtype is bool_ else x
+    return op.cast(x, int32) if operand_type(node).dtype is bool_ else x
 
 
 def _nan_flags(op: Builder, x: str) -> str:
@@ -73,7 +73,7 @@ def _extreme(op: Builder, node: Node, x: str, *, axes: Ints, keepdim: bool) -> s
     if not axes:
         return x
     operator = "ReduceMax" if node.primitive is p.reduce_max else "ReduceMin"
-    dtype = given(node).dtype
+    dtype = operand_type(node).dtype
     result = op(operator, _ordered(op, node, x), op.number(axes), keepdims=int(keepdim))
     if dtype.kind != "float":
         return op.cast(result, bool_) if dtype is bool_ else result
@@ -83,7 +83,7 @@ def _extreme(op: Builder, node: Node, x: str, *, axes: Ints, keepdim: bool) -> s
 
 @rule(p.argmax, p.argmin)
 def _position(op: Builder, node: Node, x: str, *, axes: Ints, keepdim: bool) -> str:
-    (shape, dtype), x = given(node), _ordered(op, node, x)
+    (shape, dtype), x = operand_type(node), _ordered(op, node, x)
     kept = [axis for axis in range(len(shape)) if axis not in axes]
     x = op("Transpose", x, perm=[*kept, *axes]) if shape else x
     rows = op.reshape(x, (*(shape[axis] for axis in kept), numel(shape[axis] for axis in axes)))
@@ -101,7 +101,7 @@ def _argsort(op: Builder, node: Node, x: str, *, axis: int, descending: bool) ->
         operands = [keys, op.sizes([result_shape(node)[axis]])]
         return op.add("TopK", operands, 2, axis=axis, largest=int(descending))[1]
 
-    dtype = given(node).dtype
+    dtype = operand_type(node).dtype
     if dtype.kind != "float":
         return order(_ordered(op, node, x))
     # TopK is stable, so a second pass moves the NaNs to their end and keeps the rest in order.

@@ -31,7 +31,7 @@ def rule(*primitives: Primitive) -> Callable[[_Rule], _Rule]:
     return register
 
 
-def given(node: Node, position: int = 0) -> TensorType:
+def operand_type(node: Node, position: int = 0) -> TensorType:
     """Return the type of an operand."""
     return node.inputs[position].type
 
@@ -78,7 +78,7 @@ _LOGICAL_OPERATORS = {
 
 @rule(*_OPERATORS)
 def _operator(op: Builder, node: Node, *operands: str) -> str:
-    if given(node).dtype is not bool_:
+    if operand_type(node).dtype is not bool_:
         return op(_OPERATORS[node.primitive], *operands)
     if node.primitive in _LOGICAL_OPERATORS:
         return op(_LOGICAL_OPERATORS[node.primitive], *operands)
@@ -93,13 +93,13 @@ def _not_equal(op: Builder, _: Node, x: str, y: str) -> str:
 @rule(p.sigmoid)
 def _sigmoid(op: Builder, node: Node, x: str) -> str:
     # Runtimes approximate the operator Sigmoid with no regard for its lower tail.
-    one = op.number(1, given(node).dtype)
+    one = op.number(1, operand_type(node).dtype)
     return op("Div", one, op("Add", one, op("Exp", op("Neg", x))))
 
 
 @rule(p.power)
 def _power(op: Builder, node: Node, x: str, y: str) -> str:
-    dtype = given(node).dtype
+    dtype = operand_type(node).dtype
     if dtype.kind != "int":
         return op("Pow", x, y)
     # By squaring, because runtimes take powers of integers in floating point.
@@ -115,13 +115,13 @@ def _power(op: Builder, node: Node, x: str, y: str) -> str:
 @rule(p.expm1)
 def _expm1(op: Builder, node: Node, x: str) -> str:
     # Unlike exp(x) - 1, this keeps its digits near 0.
-    half, one = (op.number(number, given(node).dtype) for number in (0.5, 1))
+    half, one = (op.number(number, operand_type(node).dtype) for number in (0.5, 1))
     return op("Mul", op("Tanh", op("Mul", x, half)), op("Add", op("Exp", x), one))
 
 
 @rule(p.log1p)
 def _log1p(op: Builder, node: Node, x: str) -> str:
-    one, infinity = (op.number(number, given(node).dtype) for number in (1, float("inf")))
+    one, infinity = (op.number(number, operand_type(node).dtype) for number in (1, float("inf")))
     rounded = op("Add", x, one)
     # The quotient undoes the rounding of 1 + x.
     result = op("Mul", op("Log", rounded), op("Div", x, op("Sub", rounded, one)))
@@ -130,7 +130,7 @@ def _log1p(op: Builder, node: Node, x: str) -> str:
 
 @rule(p.atan2)
 def _atan2(op: Builder, node: Node, y: str, x: str) -> str:
-    zero, one, pi = (op.number(number, given(node).dtype) for number in (0, 1, math.pi))
+    zero, one, pi = (op.number(number, operand_type(node).dtype) for number in (0, 1, math.pi))
 
     def has_sign_bit(z: str) -> str:
         return op("Or", op("Less", z, zero), op("Less", op("Div", one, z), zero))
@@ -144,7 +144,7 @@ def _atan2(op: Builder, node: Node, y: str, x: str) -> str:
 
 @rule(p.remainder)
 def _remainder(op: Builder, node: Node, x: str, y: str) -> str:
-    dtype = given(node).dtype
+    dtype = operand_type(node).dtype
     if dtype.kind == "int":
         return op("Mod", x, op.nonzero_divisor(y, dtype)[0])
     rest, is_opposite = _truncated_remainder(op, x, y, dtype)
@@ -159,7 +159,7 @@ def _truncated_remainder(op: Builder, x: str, y: str, dtype: DType) -> tuple[str
 
 @rule(p.floor_divide)
 def _floor_divide(op: Builder, node: Node, x: str, y: str) -> str:
-    dtype = given(node).dtype
+    dtype = operand_type(node).dtype
     if dtype.kind == "int":
         return op.floor_divide(x, y, dtype)
     rest, is_opposite = _truncated_remainder(op, x, y, dtype)
@@ -169,7 +169,7 @@ def _floor_divide(op: Builder, node: Node, x: str, y: str) -> str:
 
 @rule(p.cast)
 def _cast(op: Builder, node: Node, x: str, *, dtype: DType) -> str:
-    if given(node).dtype.kind == "float" and dtype.kind == "int":
+    if operand_type(node).dtype.kind == "float" and dtype.kind == "int":
         # ONNX leaves open what becomes of a number that does not fit.
         x, limit = op.cast(x, float64), op.number(2.0**63, float64)
         fits = op("Less", op("Abs", x), limit)
@@ -186,7 +186,7 @@ def _stop_gradient(op: Builder, node: Node, x: str) -> str:
 
 @rule(p.where)
 def _where(op: Builder, node: Node, test: str, x: str, y: str) -> str:
-    if given(node, 1).dtype is bool_:
+    if operand_type(node, 1).dtype is bool_:
         return op("Or", op("And", test, x), op("And", op("Not", test), y))
     return op("Where", test, x, y)
 
@@ -195,7 +195,7 @@ def _where(op: Builder, node: Node, test: str, x: str, y: str) -> str:
 def _check(op: Builder, node: Node, x: str, ok: str, *, error: type, message: str) -> str:
     x = (
         x
-        if given(node).shape == result_shape(node)
+        if operand_type(node).shape == result_shape(node)
         else op("Expand", x, op.sizes(result_shape(node)))
     )
     return op.require(x, ok, message)
@@ -234,7 +234,9 @@ def _concat(op: Builder, _: Node, *parts: str, axis: int) -> str:
 
 @rule(p.slice_)
 def _slice(op: Builder, node: Node, x: str, *, starts: Shape, steps: Ints, shape: Shape) -> str:
-    for axis, (size, start, step, count) in enumerate(zip(given(node).shape, starts, steps, shape)):
+    for axis, (size, start, step, count) in enumerate(
+        zip(operand_type(node).shape, starts, steps, shape)
+    ):
         if step > 0 and is_known((size, start, count)) and count != size:
             bounds = (op.number([n]) for n in (start, start + count * step, axis, step))
             x = op("Slice", x, *bounds)
@@ -264,7 +266,7 @@ def _scatter_through(
 
 @rule(p.update_slice)
 def _update_slice(op: Builder, node: Node, x: str, value: str, **place: Any) -> str:
-    select = functools.partial(_slice, op, node, shape=given(node, 1).shape, **place)
+    select = functools.partial(_slice, op, node, shape=operand_type(node, 1).shape, **place)
     return _scatter_through(op, result_shape(node), x, value, select, "distinct")
 
 
@@ -287,8 +289,8 @@ def _gather_windows(op: Builder, x: str, shape: Shape, *, strides: Ints, dilatio
 
 @rule(p.overlap_add)
 def _overlap_add(op: Builder, node: Node, x: str, *, shape: Shape, **steps: Any) -> str:
-    zeros = _full(op, node, shape=shape, value=0, dtype=given(node).dtype)
-    select = functools.partial(_gather_windows, op, shape=given(node).shape, **steps)
+    zeros = _full(op, node, shape=shape, value=0, dtype=operand_type(node).dtype)
+    select = functools.partial(_gather_windows, op, shape=operand_type(node).shape, **steps)
     return _scatter_through(op, shape, zeros, x, select, "add")
 
 
@@ -296,8 +298,10 @@ def _overlap_add(op: Builder, node: Node, x: str, *, shape: Shape, **steps: Any)
 def _gather(op: Builder, node: Node, x: str, *indices: str) -> str:
     if len(indices) < 2:
         return op("Gather", x, *indices) if indices else x
-    selected = (given(node, 1) if node.primitive is p.scatter else node.outputs[0].type).shape
-    common = op.sizes(selected[: len(selected) - len(given(node).shape) + len(indices)])
+    selected = (
+        operand_type(node, 1) if node.primitive is p.scatter else node.outputs[0].type
+    ).shape
+    common = op.sizes(selected[: len(selected) - len(operand_type(node).shape) + len(indices)])
     columns = [op("Unsqueeze", op("Expand", index, common), op.number([-1])) for index in indices]
     return op("GatherND", x, op("Concat", *columns, axis=-1))
 
@@ -340,7 +344,10 @@ def _conv_transpose(
     **steps: Any,
 ) -> str:
     geometry = zip(
-        given(node).shape[2:], given(node, 1).shape[2:], steps["strides"], steps["dilations"]
+        operand_type(node).shape[2:],
+        operand_type(node, 1).shape[2:],
+        steps["strides"],
+        steps["dilations"],
     )
     reached = [(count - 1) * s + (window - 1) * d + 1 for count, window, s, d in geometry]
     # Negative padding crops.

@@ -99,7 +99,7 @@ class _PackedNode(FetchingNode):
         return [each and self.device.put(each.open()._array("unpack_hook")) for each in tickets]
 
 
-def put_away(item: Any) -> Any:
+def pack_saved(item: Any) -> Any:
     """Return what to hold for a tensor, as it is now, that a `PyLayer` saves."""
     if not isinstance(item, Tensor):
         return item
@@ -107,6 +107,6 @@ def put_away(item: Any) -> Any:
     return mode.keeper.pack(x, x._edge) if isinstance(mode.keeper, _Hooks) else x
 
 
-def take_out(item: Any) -> Any:
-    """Undo `put_away`."""
+def unpack_saved(item: Any) -> Any:
+    """Undo `pack_saved`."""
     return item.open() if isinstance(item, _Packed) else item

@@ -28,12 +28,12 @@ class PyLayerContext:
     @runs_user_code
     def save_for_backward(self, *tensors: Tensor) -> None:
         """Keep these tensors, as they are now, for `saved_tensor`."""
-        self._saved = tuple([keeping.put_away(x) for x in tensors])
+        self._saved = tuple([keeping.pack_saved(x) for x in tensors])
 
     @runs_user_code
     def saved_tensor(self) -> tuple[Any, ...]:
         """Return what `save_for_backward` kept."""
-        return tuple([keeping.take_out(x) for x in self._saved])
+        return tuple([keeping.unpack_saved(x) for x in self._saved])
 
     @runs_user_code
     def mark_non_differentiable(self, *args: Tensor) -> None:

@@ -25,7 +25,6 @@ import oarlock.eager.ops.decompositions as _decompositions
 import oarlock.eager.ops.elementwise as _elementwise
 import oarlock.eager.ops.gathering as _gathering
 import oarlock.eager.ops.in_place as _in_place
-import oarlock.eager.ops.interchange as _interchange
 import oarlock.eager.ops.joining as _joining
 import oarlock.eager.ops.logic as _logic
 import oarlock.eager.ops.matrices as _matrices
@@ -323,7 +322,7 @@ class AddedMethods:
     ger = _products.outer
     get_device = _memory_methods.get_device
     get_strides = _memory_methods.stride
-    get_tensor = _interchange.get_tensor
+    get_tensor = _memory_methods.get_tensor
     @property
     def grad(self) -> Tensor | None:
         """What `backward` has accumulated, or None."""

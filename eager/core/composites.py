@@ -68,7 +68,7 @@ def channels_last(order: Order) -> Order:
 class Composite:
     """A formula, the `work` that a call of it does, and its result's layout given its operand's."""
 
-    # Both come from `static.transforms.composites`, since they need a graph's transforms.
+    # Both come from `static.composites.calls`, since they need a graph's transforms.
     run_natively: ClassVar[Callable[[Composite, tuple[Any, ...], dict[str, Any]], Any]]
     record_by_name: ClassVar[Callable[[Composite, tuple[Any, ...], dict[str, Any]], Any]]
 

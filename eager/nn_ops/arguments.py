@@ -73,7 +73,7 @@ def along(vector: Tensor, axis: int, ndim: int) -> Tensor:
     )
 
 
-def listed(value: Any, count: int) -> list[Any]:
+def list_or_repeat(value: Any, count: int) -> list[Any]:
     """Return a sequence as a list, and one value as a list of `count` of it."""
     is_many = value.ndim > 0 if isinstance(value, (Tensor, np.ndarray)) else False
     return list(value) if is_many or isinstance(value, (list, tuple)) else [value] * count
@@ -81,7 +81,9 @@ def listed(value: Any, count: int) -> list[Any]:
 
 def per_axis(what: str, value: Any, rank: int, least: int = 1) -> tuple[int, ...]:
     """Return one integer, or a list of them, as a tuple with one for each axis."""
-    values = () if isinstance(value, str) else tuple(map(operator.index, listed(value, rank)))
+    values = (
+        () if isinstance(value, str) else tuple(map(operator.index, list_or_repeat(value, rank)))
+    )
     if len(values) != rank or min(values) < least:
         raise ValueError(f"{what} must be one or {rank} integers of at least {least}, not {value}.")
     return values
@@ -101,7 +103,7 @@ def padding_pairs(
             for size, span, stride in zip(sizes, spans, strides)
         ]
         return tuple((total // 2, total - total // 2) for total in totals)
-    given = listed(padding, rank)
+    given = list_or_repeat(padding, rank)
     if isinstance(given[0], (list, tuple)):
         if len(given) == rank + 2:
             outer = [given.pop(0), given.pop(-1 if is_channels_last(data_format) else 0)]
@@ -116,7 +118,7 @@ def padding_pairs(
 
 def output_sizes(value: Any, sizes: Shape) -> Shape:
     """Return one size, or a list in which None keeps a size, as a size for each axis."""
-    given = listed(value, len(sizes))
+    given = list_or_repeat(value, len(sizes))
     if len(given) != len(sizes) or isinstance(value, str):
         raise ValueError(f"Expected one or {len(sizes)} output sizes, but got {value!r}.")
     return tuple(old if new is None else operands.as_size(new) for new, old in zip(given, sizes))

@@ -112,9 +112,13 @@ def _weights(
     query: Tensor, key: Tensor, extras: Sequence[Tensor], has_mask: bool, is_causal: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Like `_softmax`, but after dropout. `extras` are the mask and the draws, if there are any."""
-    shares, peak, total = _softmax(query, key, extras[0] if has_mask else None, is_causal)
+    probabilities, peak, total = _softmax(query, key, extras[0] if has_mask else None, is_causal)
     draws = extras[has_mask:]
-    return basic.cast(dropped(shares, *draws) if draws else shares, query.dtype), peak, total
+    return (
+        basic.cast(dropped(probabilities, *draws) if draws else probabilities, query.dtype),
+        peak,
+        total,
+    )
 
 
 def _attention(
@@ -130,18 +134,18 @@ def _attention_gradient(
     # Tiles need the overlaps, peaks, totals and result. Whole rows of scores give them again.
     query, key, value, *extras = operands[4:]
     mask, draws = extras[0] if has_mask else None, extras[has_mask:]
-    weights = shares = _softmax(query, key, mask, is_causal)[0]
-    slopes = widen(apply(p.matmul, grad, matrix_transpose(value)))
+    weights = probabilities = _softmax(query, key, mask, is_causal)[0]
+    score_grads = widen(apply(p.matmul, grad, matrix_transpose(value)))
     if draws:
-        slopes = basic.sum_to(slopes, shares.sizes)
-        weights, slopes = dropped(shares, *draws), dropped(slopes, *draws)
-    slopes = shares * (slopes - _row_sums(slopes * shares))
+        score_grads = basic.sum_to(score_grads, probabilities.sizes)
+        weights, score_grads = dropped(probabilities, *draws), dropped(score_grads, *draws)
+    score_grads = probabilities * (score_grads - _row_sums(score_grads * probabilities))
     if mask is not None and mask.dtype.kind == "bool":
-        slopes = select(mask, slopes, 0)
-    weights, slopes = (basic.cast(x, query.dtype) for x in (weights, slopes))
+        score_grads = select(mask, score_grads, 0)
+    weights, score_grads = (basic.cast(x, query.dtype) for x in (weights, score_grads))
     return (
-        apply(p.matmul, slopes, key),
-        apply(p.matmul, matrix_transpose(slopes), query),
+        apply(p.matmul, score_grads, key),
+        apply(p.matmul, matrix_transpose(score_grads), query),
         apply(p.matmul, matrix_transpose(weights), grad),
     )
 

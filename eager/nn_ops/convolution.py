@@ -224,7 +224,7 @@ def conv3d_transpose(
 
 
 def _patch_padding(paddings: Ints) -> Pairs:
-    given = arguments.listed(paddings, 4)
+    given = arguments.list_or_repeat(paddings, 4)
     top, left, bottom, right = per_axis("paddings", given * 2 if len(given) == 2 else given, 4, 0)
     return (top, bottom), (left, right)
 

@@ -171,7 +171,7 @@ def batch_norm_by_totals(
 
 
 def _trailing_axes(x: Tensor, normalized_shape: Ints) -> range:
-    shape = arguments.listed(normalized_shape, 1)
+    shape = arguments.list_or_repeat(normalized_shape, 1)
     first = x.ndim - len(shape)
     if first < 0 or any(map(differ, x.sizes[first:], shape)):
         raise ValueError(

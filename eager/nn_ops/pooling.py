@@ -180,7 +180,7 @@ def _max_unpool(
         )
     )
     if output_size is not None:
-        sizes = arguments.output_sizes(arguments.listed(output_size, rank)[-rank:], sizes)
+        sizes = arguments.output_sizes(arguments.list_or_repeat(output_size, rank)[-rank:], sizes)
     places = checked_class(arguments.channels_first(indices, data_format), numel(sizes), "index")
     lead = [along(basic.iota(x.sizes[axis], x._device), axis, x.ndim) for axis in (0, 1)]
     zeros = basic.full((*x.sizes[:2], numel(sizes)), 0, x.dtype, x._device)

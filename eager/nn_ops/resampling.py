@@ -111,7 +111,7 @@ def interpolate(
     y, rank = arguments.channels_first(x, layout), x.ndim - 2
     scales: list[Any] = [None] * rank
     if size is None:
-        given = [float(scale) for scale in arguments.listed(scale_factor, rank)]
+        given = [float(scale) for scale in arguments.list_or_repeat(scale_factor, rank)]
         if len(given) != rank:
             raise ValueError(f"Expected one or {rank} scale factors, but got {len(given)}.")
         size = [_scaled(old, scale) for old, scale in zip(y.sizes[2:], given)]

@@ -74,15 +74,15 @@ def _cast(x: Tensor, dtype: DType) -> Tensor:
 @rule("scale", old="scale: X ScaleTensor|scale")
 def _scale(x: Tensor, scale: Number = 1, bias: Number = 0, bias_after_scale: bool = True) -> Tensor:
     def times(y: Tensor) -> Tensor:
-        return y if isinstance(scale, float) and scale == 1 else y * like(x, scale)
+        return y if isinstance(scale, float) and scale == 1 else y * as_operand_for(x, scale)
 
     def plus(y: Tensor) -> Tensor:
-        return y if isinstance(bias, float) and bias == 0 else y + like(x, bias)
+        return y if isinstance(bias, float) and bias == 0 else y + as_operand_for(x, bias)
 
     return plus(times(x)) if bias_after_scale else times(plus(x))
 
 
-def like(x: Tensor, number: Number) -> Any:
+def as_operand_for(x: Tensor, number: Number) -> Any:
     """Return a number as a kernel for the dtype of `x` takes it."""
     if isinstance(number, Tensor):
         return number.astype(x.dtype)
@@ -94,17 +94,17 @@ def like(x: Tensor, number: Number) -> Any:
 
 @rule("increment", old="increment: X value=step")
 def _increment(x: Tensor, value: float = 1) -> Tensor:
-    return x + like(x, value)
+    return x + as_operand_for(x, value)
 
 
 @rule("pow", old="pow: X FactorTensor|factor")
 def _pow(x: Tensor, y: Number) -> Tensor:
-    return x ** like(x, y)
+    return x ** as_operand_for(x, y)
 
 
 @rule("clip", old="clip: X Min|min Max|max")
 def _clip(x: Tensor, min: Number, max: Number) -> Tensor:
-    return x.clip(like(x, min), like(x, max))
+    return x.clip(as_operand_for(x, min), as_operand_for(x, max))
 
 
 @rule("round", old="round")

@@ -7,14 +7,19 @@ from typing import Any
 import oarlock as paddle
 from oarlock import Tensor, nn
 from oarlock.nn.functional import relu
-from oarlock.vision.models.parts import Classifier, evenly, named, old_dropout
-from oarlock.vision.models.weights import loaded
+from oarlock.vision.models.parts import (
+    Classifier,
+    downscaling_dropout,
+    named_sequential,
+    uniform_attr,
+)
+from oarlock.vision.models.weights import with_weights
 
 __all__ = ["GoogLeNet", "SqueezeNet", "googlenet", "squeezenet1_0", "squeezenet1_1"]
 
 
 def _conv(inputs: int, outputs: int, size: int, stride: int = 1, bias: bool = False) -> nn.Layer:
-    return named(_conv=nn.Conv2D(inputs, outputs, size, stride, size // 2, bias=bias))
+    return named_sequential(_conv=nn.Conv2D(inputs, outputs, size, stride, size // 2, bias=bias))
 
 
 class _Fire(nn.Layer):
@@ -46,11 +51,11 @@ class SqueezeNet(Classifier):
             self._body += ["_pool"] * (number in pooled) + [f"_conv{number}"]
             width = 8 * narrow
         if num_classes > 0:
-            self._drop, self._conv9 = old_dropout(0.5), nn.Conv2D(width, num_classes, 1)
+            self._drop, self._conv9 = downscaling_dropout(0.5), nn.Conv2D(width, num_classes, 1)
             self._body += ["_drop", "_conv9"]
 
     def forward(self, inputs: Tensor) -> Tensor:
-        x = self._through(relu(self._conv(inputs)), self._body)
+        x = self._apply_layers(relu(self._conv(inputs)), self._body)
         return relu(x).mean([2, 3]) if self.with_pool else x
 
 
@@ -90,23 +95,23 @@ class GoogLeNet(Classifier):
         self._conv_1, self._conv_2 = _conv(64, 64, 1), _conv(64, 192, 3)
         for name, widths in _INCEPTIONS.items():
             self.add_sublayer(f"_ince{name}", _Inception(*widths))
-        start = evenly(1024 / 3)
-        self._end_with(
+        start = uniform_attr(1024 / 3)
+        self._add_head(
             "_pool_5",
-            _drop=lambda: old_dropout(0.4),
+            _drop=lambda: downscaling_dropout(0.4),
             _fc_out=lambda: nn.Linear(1024, num_classes, start),
         )
         for side, width in [(1, 512), (2, 528)] if num_classes > 0 else ():
             self.add_sublayer(f"_conv_o{side}", _conv(width, 128, 1))
-            self.add_sublayer(f"_fc_o{side}", nn.Linear(1152, 1024, evenly(2048 / 3)))
-            self.add_sublayer(f"_drop_o{side}", old_dropout(0.7))
+            self.add_sublayer(f"_fc_o{side}", nn.Linear(1152, 1024, uniform_attr(2048 / 3)))
+            self.add_sublayer(f"_drop_o{side}", downscaling_dropout(0.7))
             self.add_sublayer(f"_out{side}", nn.Linear(1024, num_classes, start))
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x = self._pool(self._conv_2(self._conv_1(self._pool(self._conv(inputs)))))
         first = self._ince4a(self._pool(self._ince3b(self._ince3a(x))))
         second = self._ince4d(self._ince4c(self._ince4b(first)))
-        x = self._finish(self._ince5b(self._ince5a(self._pool(self._ince4e(second)))))
+        x = self._apply_head(self._ince5b(self._ince5a(self._pool(self._ince4e(second)))))
         if self.with_pool:
             first, second = [nn.functional.avg_pool2d(y, 5, 3) for y in (first, second)]
         if self.num_classes > 0:
@@ -117,14 +122,14 @@ class GoogLeNet(Classifier):
 
 def googlenet(pretrained: bool = False, **kwargs: Any) -> GoogLeNet:
     """Return a `GoogLeNet`."""
-    return loaded(GoogLeNet(**kwargs), pretrained, "GoogLeNet_pretrained")
+    return with_weights(GoogLeNet(**kwargs), pretrained, "GoogLeNet_pretrained")
 
 
 def squeezenet1_0(pretrained: bool = False, **kwargs: Any) -> SqueezeNet:
     """Return `SqueezeNet` 1.0."""
-    return loaded(SqueezeNet("1.0", **kwargs), pretrained, "SqueezeNet1_0_pretrained")
+    return with_weights(SqueezeNet("1.0", **kwargs), pretrained, "SqueezeNet1_0_pretrained")
 
 
 def squeezenet1_1(pretrained: bool = False, **kwargs: Any) -> SqueezeNet:
     """Return `SqueezeNet` 1.1."""
-    return loaded(SqueezeNet("1.1", **kwargs), pretrained, "SqueezeNet1_1_pretrained")
+    return with_weights(SqueezeNet("1.1", **kwargs), pretrained, "SqueezeNet1_1_pretrained")

@@ -6,8 +6,13 @@ from typing import Any
 
 import oarlock as paddle
 from oarlock import Tensor, nn
-from oarlock.vision.models.parts import Classifier, evenly, named, old_dropout
-from oarlock.vision.models.weights import loaded
+from oarlock.vision.models.parts import (
+    Classifier,
+    downscaling_dropout,
+    named_sequential,
+    uniform_attr,
+)
+from oarlock.vision.models.weights import with_weights
 
 __all__ = ["DenseNet", "densenet121", "densenet161", "densenet169", "densenet201", "densenet264"]
 
@@ -23,14 +28,16 @@ _PLANS = {
 
 def _unit(inputs: int, outputs: int, size: int) -> nn.Layer:
     norm = nn.BatchNorm(inputs, act="relu")
-    return named(_batch_norm=norm, _conv=nn.Conv2D(inputs, outputs, size, 1, size // 2, bias=False))
+    return named_sequential(
+        _batch_norm=norm, _conv=nn.Conv2D(inputs, outputs, size, 1, size // 2, bias=False)
+    )
 
 
-class _Growth(nn.Layer):
+class _DenseLayer(nn.Layer):
     def __init__(self, inputs: int, hidden: int, added: int, dropout: float) -> None:
         super().__init__()
         self.bn_ac_func1, self.bn_ac_func2 = _unit(inputs, hidden, 1), _unit(hidden, added, 3)
-        self.dropout_func = old_dropout(dropout) if dropout else nn.Identity()
+        self.dropout_func = downscaling_dropout(dropout) if dropout else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
         return paddle.concat([x, self.dropout_func(self.bn_ac_func2(self.bn_ac_func1(x)))], 1)
@@ -53,49 +60,51 @@ class DenseNet(Classifier):
         added, counts = _PLANS[layers]
         width = 2 * added
         first = nn.Conv2D(3, width, 7, 2, 3, bias=False)
-        self.conv1_func = named(_conv=first, _batch_norm=nn.BatchNorm(width, act="relu"))
+        self.conv1_func = named_sequential(_conv=first, _batch_norm=nn.BatchNorm(width, act="relu"))
         self.pool2d_max = nn.MaxPool2D(3, 2, 1)
         for stage, count in enumerate(counts, 2):
             block = {
-                f"conv{stage}_{i + 1}": _Growth(width + i * added, bn_size * added, added, dropout)
+                f"conv{stage}_{i + 1}": _DenseLayer(
+                    width + i * added, bn_size * added, added, dropout
+                )
                 for i in range(count)
             }
-            self.add_sublayer(f"db_conv_{stage}", named(**block))
+            self.add_sublayer(f"db_conv_{stage}", named_sequential(**block))
             width += count * added
             if stage <= len(counts):
-                halving = named(
+                halving = named_sequential(
                     conv_ac_func=_unit(width, width // 2, 1), pool2d_avg=nn.AvgPool2D(2)
                 )
                 self.add_sublayer(f"tr_conv{stage}_blk", halving)
                 width //= 2
         self.batch_norm = nn.BatchNorm(width, act="relu")
         self._body = list(self._sub_layers)
-        self._end_with("pool2d_avg", out=lambda: nn.Linear(width, num_classes, evenly(width)))
+        self._add_head("pool2d_avg", out=lambda: nn.Linear(width, num_classes, uniform_attr(width)))
 
     def forward(self, input: Tensor) -> Tensor:
-        return self._finish(self._through(input, self._body))
+        return self._apply_head(self._apply_layers(input, self._body))
 
 
 def densenet121(pretrained: bool = False, **kwargs: Any) -> DenseNet:
     """Return the `DenseNet` of 121 layers."""
-    return loaded(DenseNet(121, **kwargs), pretrained, "DenseNet121_pretrained")
+    return with_weights(DenseNet(121, **kwargs), pretrained, "DenseNet121_pretrained")
 
 
 def densenet161(pretrained: bool = False, **kwargs: Any) -> DenseNet:
     """Return the `DenseNet` of 161 layers."""
-    return loaded(DenseNet(161, **kwargs), pretrained, "DenseNet161_pretrained")
+    return with_weights(DenseNet(161, **kwargs), pretrained, "DenseNet161_pretrained")
 
 
 def densenet169(pretrained: bool = False, **kwargs: Any) -> DenseNet:
     """Return the `DenseNet` of 169 layers."""
-    return loaded(DenseNet(169, **kwargs), pretrained, "DenseNet169_pretrained")
+    return with_weights(DenseNet(169, **kwargs), pretrained, "DenseNet169_pretrained")
 
 
 def densenet201(pretrained: bool = False, **kwargs: Any) -> DenseNet:
     """Return the `DenseNet` of 201 layers."""
-    return loaded(DenseNet(201, **kwargs), pretrained, "DenseNet201_pretrained")
+    return with_weights(DenseNet(201, **kwargs), pretrained, "DenseNet201_pretrained")
 
 
 def densenet264(pretrained: bool = False, **kwargs: Any) -> DenseNet:
     """Return the `DenseNet` of 264 layers."""
-    return loaded(DenseNet(264, **kwargs), pretrained, "DenseNet264_pretrained")
+    return with_weights(DenseNet(264, **kwargs), pretrained, "DenseNet264_pretrained")

@@ -6,9 +6,14 @@ from typing import Any
 
 import oarlock as paddle
 from oarlock import Tensor, nn
-from oarlock.vision.models.parts import Classifier, evenly, named, old_dropout
-from oarlock.vision.models.weights import loaded
-from oarlock.vision.ops import ConvNormActivation as Unit
+from oarlock.vision.models.parts import (
+    Classifier,
+    downscaling_dropout,
+    named_sequential,
+    uniform_attr,
+)
+from oarlock.vision.models.weights import with_weights
+from oarlock.vision.ops import ConvNormActivation
 
 __all__ = ["InceptionV3", "inception_v3"]
 
@@ -35,14 +40,14 @@ class _Block(nn.Layer):
                 )
                 for key, size in forks.items():
                     geometry: Any = (3, 2, 0) if size == _HALVE else (size,)
-                    self.add_sublayer(key, Unit(width, outputs, *geometry))
+                    self.add_sublayer(key, ConvNormActivation(width, outputs, *geometry))
                 width = outputs
                 path.append(list(forks))
             self._paths.append(path)
         self.branch_pool = nn.AvgPool2D(3, 1, 1, exclusive=False) if pooled else nn.MaxPool2D(3, 2)
         self._paths.append([["branch_pool"]])
         if pooled:
-            self.branch_pool_conv = Unit(inputs, pooled, 1)
+            self.branch_pool_conv = ConvNormActivation(inputs, pooled, 1)
             self._paths[-1].append(["branch_pool_conv"])
 
     def forward(self, x: Tensor) -> Tensor:
@@ -78,26 +83,26 @@ class InceptionV3(Classifier):
 
     def __init__(self, num_classes: int = 1000, with_pool: bool = True) -> None:
         super().__init__(num_classes, with_pool)
-        self.inception_stem = named(
-            conv_1a_3x3=Unit(3, 32, 3, 2, 0),
-            conv_2a_3x3=Unit(32, 32, 3, 1, 0),
-            conv_2b_3x3=Unit(32, 64, 3),
+        self.inception_stem = named_sequential(
+            conv_1a_3x3=ConvNormActivation(3, 32, 3, 2, 0),
+            conv_2a_3x3=ConvNormActivation(32, 32, 3, 1, 0),
+            conv_2b_3x3=ConvNormActivation(32, 64, 3),
             max_pool=nn.MaxPool2D(3, 2),
-            conv_3b_1x1=Unit(64, 80, 1),
-            conv_4a_3x3=Unit(80, 192, 3, 1, 0),
+            conv_3b_1x1=ConvNormActivation(64, 80, 1),
+            conv_4a_3x3=ConvNormActivation(80, 192, 3, 1, 0),
             last_pool=nn.MaxPool2D(3, 2),
         )
         self.inception_block_list = nn.Sequential(*_blocks())
-        self._end_with(
+        self._add_head(
             "avg_pool",
-            dropout=lambda: old_dropout(0.2),
-            fc=lambda: nn.Linear(2048, num_classes, evenly(2048)),
+            dropout=lambda: downscaling_dropout(0.2),
+            fc=lambda: nn.Linear(2048, num_classes, uniform_attr(2048)),
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        return self._finish(self.inception_block_list(self.inception_stem(x)))
+        return self._apply_head(self.inception_block_list(self.inception_stem(x)))
 
 
 def inception_v3(pretrained: bool = False, **kwargs: Any) -> InceptionV3:
     """Return an `InceptionV3`."""
-    return loaded(InceptionV3(**kwargs), pretrained, "inception_v3")
+    return with_weights(InceptionV3(**kwargs), pretrained, "inception_v3")

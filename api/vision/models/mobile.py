@@ -6,9 +6,9 @@ import functools
 from typing import Any
 
 from oarlock import Tensor, nn
-from oarlock.vision.models.parts import Classifier, named
-from oarlock.vision.models.weights import loaded
-from oarlock.vision.ops import ConvNormActivation as Unit
+from oarlock.vision.models.parts import Classifier, named_sequential
+from oarlock.vision.models.weights import with_weights
+from oarlock.vision.ops import ConvNormActivation
 
 __all__ = [
     "MobileNetV1", "MobileNetV2", "MobileNetV3Large", "MobileNetV3Small", "mobilenet_v1",
@@ -16,7 +16,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _in_eights(width: float) -> int:
+def _round_to_eight(width: float) -> int:
     """Return the nearest multiple of 8 that is not a tenth smaller."""
     rounded = max(8, int(width + 4) // 8 * 8)
     return rounded + 8 * (rounded < 0.9 * width)
@@ -28,24 +28,25 @@ class MobileNetV1(Classifier):
     def __init__(self, scale: float = 1.0, num_classes: int = 1000, with_pool: bool = True) -> None:
         super().__init__(num_classes, with_pool)
         self.scale, width = scale, int(32 * scale)
-        self.conv1 = Unit(3, width, 3, 2)
+        self.conv1 = ConvNormActivation(3, width, 3, 2)
         plan = [("2_1", 64, 1), ("2_2", 128, 2), ("3_1", 128, 1), ("3_2", 256, 2), ("4_1", 256, 1)]
         plan += [("4_2", 512, 2), *[(f"5_{i}", 512, 1) for i in range(1, 6)]]
         for name, outputs, stride in [*plan, ("5_6", 1024, 2), ("6", 1024, 1)]:
-            spatial = Unit(width, width, 3, stride, groups=width)
-            pair = named(
-                _depthwise_conv=spatial, _pointwise_conv=Unit(width, int(outputs * scale), 1)
+            spatial = ConvNormActivation(width, width, 3, stride, groups=width)
+            pair = named_sequential(
+                _depthwise_conv=spatial,
+                _pointwise_conv=ConvNormActivation(width, int(outputs * scale), 1),
             )
             self.add_sublayer(f"conv{name}", pair)
             width = int(outputs * scale)
         self._body = list(self._sub_layers)
-        self._end_with("pool2d_avg", fc=lambda: nn.Linear(width, num_classes))
+        self._add_head("pool2d_avg", fc=lambda: nn.Linear(width, num_classes))
 
     def forward(self, x: Tensor) -> Tensor:
-        return self._finish(self._through(x, self._body))
+        return self._apply_head(self._apply_layers(x, self._body))
 
 
-class _Inverted(nn.Layer):
+class _InvertedResidual(nn.Layer):
     """Layers in a chain, beside a shortcut if they keep the shape."""
 
     def __init__(self, has_shortcut: bool, **layers: nn.Layer) -> None:
@@ -66,7 +67,10 @@ class MobileNetV2(Classifier):
 
     def __init__(self, scale: float = 1.0, num_classes: int = 1000, with_pool: bool = True) -> None:
         super().__init__(num_classes, with_pool)
-        unit, width = functools.partial(Unit, activation_layer=nn.ReLU6), _in_eights(32 * scale)
+        unit, width = (
+            functools.partial(ConvNormActivation, activation_layer=nn.ReLU6),
+            _round_to_eight(32 * scale),
+        )
         layers: list[nn.Layer] = [unit(3, width, 3, 2)]
         plan = [
             (16, 1, 1),
@@ -79,32 +83,35 @@ class MobileNetV2(Classifier):
         ]
         for channels, count, first_stride in plan:
             for stride in [first_stride] + [1] * (count - 1):
-                outputs, hidden = _in_eights(channels * scale), width * (6 if channels > 16 else 1)
+                outputs, hidden = (
+                    _round_to_eight(channels * scale),
+                    width * (6 if channels > 16 else 1),
+                )
                 conv = nn.Sequential(
                     *([unit(width, hidden, 1)] if hidden != width else []),
                     unit(hidden, hidden, 3, stride, groups=hidden),
                     nn.Conv2D(hidden, outputs, 1, bias=False),
                     nn.BatchNorm2D(outputs),
                 )
-                layers.append(_Inverted(stride == 1 and width == outputs, conv=conv))
+                layers.append(_InvertedResidual(stride == 1 and width == outputs, conv=conv))
                 width = outputs
-        self.last_channel = last = _in_eights(1280 * max(scale, 1))
+        self.last_channel = last = _round_to_eight(1280 * max(scale, 1))
         self.features = nn.Sequential(*layers, unit(width, last, 1))
-        self._end_with(
+        self._add_head(
             "pool2d_avg",
             classifier=lambda: nn.Sequential(nn.Dropout(0.2), nn.Linear(last, num_classes)),
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        return self._finish(self.features(x))
+        return self._apply_head(self.features(x))
 
 
-class _Gate(nn.Layer):
+class _SqueezeExcitation(nn.Layer):
     """Scales each channel by a function of the means of all."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        hidden = _in_eights(width // 4)
+        hidden = _round_to_eight(width // 4)
         self.fc1, self.fc2 = nn.Conv2D(width, hidden, 1), nn.Conv2D(hidden, width, 1)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -122,11 +129,11 @@ class _MobileNetV3(Classifier):
     def __init__(self, scale: float = 1.0, num_classes: int = 1000, with_pool: bool = True) -> None:
         super().__init__(num_classes, with_pool)
         norm = functools.partial(nn.BatchNorm2D, epsilon=0.001, momentum=0.99)
-        unit = functools.partial(Unit, norm_layer=norm, activation_layer=nn.Hardswish)
-        self.scale, width, blocks = scale, _in_eights(16 * scale), []
+        unit = functools.partial(ConvNormActivation, norm_layer=norm, activation_layer=nn.Hardswish)
+        self.scale, width, blocks = scale, _round_to_eight(16 * scale), []
         self.conv = unit(3, width, 3, 2)
         for index, (size, hidden, outputs, stride) in enumerate(self._plan):
-            hidden, outputs = _in_eights(hidden * scale), _in_eights(outputs * scale)
+            hidden, outputs = _round_to_eight(hidden * scale), _round_to_eight(outputs * scale)
             own = (
                 functools.partial(unit, activation_layer=nn.ReLU)
                 if index < self._rectified
@@ -136,21 +143,21 @@ class _MobileNetV3(Classifier):
                 {"expand_conv": own(width, hidden, 1)} if hidden != width else {}
             )
             parts["bottleneck_conv"] = own(hidden, hidden, size, stride, groups=hidden)
-            parts |= {"mid_se": _Gate(hidden)} if index in self._gated else {}
+            parts |= {"mid_se": _SqueezeExcitation(hidden)} if index in self._gated else {}
             parts["linear_conv"] = unit(hidden, outputs, 1, activation_layer=None)
-            blocks.append(_Inverted(stride == 1 and width == outputs, **parts))
+            blocks.append(_InvertedResidual(stride == 1 and width == outputs, **parts))
             width = outputs
         self.blocks, self.lastconv = nn.Sequential(*blocks), unit(width, 6 * width, 1)
-        self.last_channel = last = _in_eights(self._head_width * scale)
+        self.last_channel = last = _round_to_eight(self._head_width * scale)
 
         def classifier() -> nn.Layer:
             hidden = nn.Linear(6 * width, last), nn.Hardswish(), nn.Dropout(0.2)
             return nn.Sequential(*hidden, nn.Linear(last, num_classes))
 
-        self._end_with("avgpool", classifier=classifier)
+        self._add_head("avgpool", classifier=classifier)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self._finish(self.lastconv(self.blocks(self.conv(x))))
+        return self._apply_head(self.lastconv(self.blocks(self.conv(x))))
 
 
 class MobileNetV3Small(_MobileNetV3):
@@ -177,19 +184,19 @@ class MobileNetV3Large(_MobileNetV3):
 
 def mobilenet_v1(pretrained: bool = False, scale: float = 1.0, **kwargs: Any) -> MobileNetV1:
     """Return a `MobileNetV1`."""
-    return loaded(MobileNetV1(scale, **kwargs), pretrained, f"mobilenetv1_{float(scale)}")
+    return with_weights(MobileNetV1(scale, **kwargs), pretrained, f"mobilenetv1_{float(scale)}")
 
 
 def mobilenet_v2(pretrained: bool = False, scale: float = 1.0, **kwargs: Any) -> MobileNetV2:
     """Return a `MobileNetV2`."""
-    return loaded(MobileNetV2(scale, **kwargs), pretrained, f"mobilenet_v2_x{float(scale)}")
+    return with_weights(MobileNetV2(scale, **kwargs), pretrained, f"mobilenet_v2_x{float(scale)}")
 
 
 def mobilenet_v3_small(
     pretrained: bool = False, scale: float = 1.0, **kwargs: Any
 ) -> MobileNetV3Small:
     """Return a `MobileNetV3Small`."""
-    return loaded(
+    return with_weights(
         MobileNetV3Small(scale, **kwargs), pretrained, f"mobilenet_v3_small_x{float(scale)}"
     )
 
@@ -198,6 +205,6 @@ def mobilenet_v3_large(
     pretrained: bool = False, scale: float = 1.0, **kwargs: Any
 ) -> MobileNetV3Large:
     """Return a `MobileNetV3Large`."""
-    return loaded(
+    return with_weights(
         MobileNetV3Large(scale, **kwargs), pretrained, f"mobilenet_v3_large_x{float(scale)}"
     )

@@ -7,17 +7,17 @@ from typing import Any
 from oarlock import ParamAttr, nn
 
 
-def named(**layers: nn.Layer) -> nn.Sequential:
+def named_sequential(**layers: nn.Layer) -> nn.Sequential:
     """Return these layers in a chain, under their names."""
     return nn.Sequential(*layers.items())
 
 
-def evenly(fan_in: float) -> ParamAttr:
+def uniform_attr(fan_in: float) -> ParamAttr:
     """Return the attribute of weights that start uniform, within ``1 / sqrt(fan_in)`` of 0."""
     return ParamAttr(initializer=nn.initializer.Uniform(-(fan_in**-0.5), fan_in**-0.5))
 
 
-def old_dropout(p: float) -> nn.Dropout:
+def downscaling_dropout(p: float) -> nn.Dropout:
     """Return the dropout that the older families were trained with, which scales in evaluation."""
     return nn.Dropout(p, mode="downscale_in_infer")
 
@@ -29,22 +29,22 @@ class Classifier(nn.Layer):
         super().__init__()
         self.num_classes, self.with_pool = num_classes, with_pool
 
-    def _end_with(self, pool: str, size: int = 1, **head: Any) -> None:
+    def _add_head(self, pool: str, size: int = 1, **head: Any) -> None:
         """Add the pooling under this name, and the layers that the functions in `head` make."""
         if self.with_pool:
             self.add_sublayer(pool, nn.AdaptiveAvgPool2D(size))
         for name, make in head.items() if self.num_classes > 0 else ():
             self.add_sublayer(name, make())
-        self._ending = [pool] * self.with_pool, list(head) if self.num_classes > 0 else []
+        self._head_names = [pool] * self.with_pool, list(head) if self.num_classes > 0 else []
 
-    def _finish(self, x: Any) -> Any:
-        for name in self._ending[0]:
+    def _apply_head(self, x: Any) -> Any:
+        for name in self._head_names[0]:
             x = getattr(self, name)(x)
-        for position, name in enumerate(self._ending[1]):
+        for position, name in enumerate(self._head_names[1]):
             x = getattr(self, name)(x if position else x.flatten(1))
         return x
 
-    def _through(self, x: Any, names: list[str]) -> Any:
+    def _apply_layers(self, x: Any, names: list[str]) -> Any:
         for name in names:
             x = getattr(self, name)(x)
         return x

@@ -6,8 +6,13 @@ from typing import Any
 
 from oarlock import Tensor, nn
 from oarlock.nn.functional import relu
-from oarlock.vision.models.parts import Classifier, evenly, named, old_dropout
-from oarlock.vision.models.weights import loaded
+from oarlock.vision.models.parts import (
+    Classifier,
+    downscaling_dropout,
+    named_sequential,
+    uniform_attr,
+)
+from oarlock.vision.models.weights import with_weights
 
 __all__ = ["VGG", "AlexNet", "LeNet", "alexnet", "vgg11", "vgg13", "vgg16", "vgg19"]
 
@@ -38,21 +43,21 @@ class AlexNet(nn.Layer):
         self.num_classes = num_classes
 
         def conv(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Layer:
-            start, border = evenly(inputs * size * size), min(size // 2, 2)
+            start, border = uniform_attr(inputs * size * size), min(size // 2, 2)
             return nn.Conv2D(
                 inputs, outputs, size, stride, border, weight_attr=start, bias_attr=start
             )
 
         def pooled(layer: nn.Layer) -> nn.Layer:
-            return named(_conv=layer, relu=nn.ReLU(), _pool=nn.MaxPool2D(3, 2))
+            return named_sequential(_conv=layer, relu=nn.ReLU(), _pool=nn.MaxPool2D(3, 2))
 
         self._conv1, self._conv2 = pooled(conv(3, 64, 11, 4)), pooled(conv(64, 192, 5))
         self._conv3, self._conv4 = conv(192, 384, 3), conv(384, 256, 3)
         self._conv5 = pooled(conv(256, 256, 3))
         if num_classes > 0:
-            start = evenly(9216), evenly(9216)
-            self._drop1, self._fc6 = old_dropout(0.5), nn.Linear(9216, 4096, *start)
-            self._drop2, self._fc7 = old_dropout(0.5), nn.Linear(4096, 4096, *start)
+            start = uniform_attr(9216), uniform_attr(9216)
+            self._drop1, self._fc6 = downscaling_dropout(0.5), nn.Linear(9216, 4096, *start)
+            self._drop2, self._fc7 = downscaling_dropout(0.5), nn.Linear(4096, 4096, *start)
             self._fc8 = nn.Linear(4096, num_classes, *start)
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -66,7 +71,7 @@ class AlexNet(nn.Layer):
 
 def alexnet(pretrained: bool = False, **kwargs: Any) -> AlexNet:
     """Return an `AlexNet`."""
-    return loaded(AlexNet(**kwargs), pretrained, "AlexNet_pretrained")
+    return with_weights(AlexNet(**kwargs), pretrained, "AlexNet_pretrained")
 
 
 class VGG(Classifier):
@@ -80,10 +85,10 @@ class VGG(Classifier):
             hidden = [(nn.Linear(size, 4096), nn.ReLU(), nn.Dropout()) for size in (25088, 4096)]
             return nn.Sequential(*hidden[0], *hidden[1], nn.Linear(4096, num_classes))
 
-        self._end_with("avgpool", 7, classifier=classifier)
+        self._add_head("avgpool", 7, classifier=classifier)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self._finish(self.features(x))
+        return self._apply_head(self.features(x))
 
 
 def _vgg(depths: tuple[int, ...], pretrained: bool, batch_norm: bool, options: Any) -> VGG:
@@ -96,7 +101,7 @@ def _vgg(depths: tuple[int, ...], pretrained: bool, batch_norm: bool, options: A
             inputs = width
         layers.append(nn.MaxPool2D(2, 2))
     name = f"vgg{sum(depths) + 3}{'_bn' * batch_norm}"
-    return loaded(VGG(nn.Sequential(*layers), **options), pretrained, name)
+    return with_weights(VGG(nn.Sequential(*layers), **options), pretrained, name)
 
 
 def vgg11(pretrained: bool = False, batch_norm: bool = False, **kwargs: Any) -> VGG:

@@ -7,7 +7,7 @@ from typing import Any
 
 from oarlock import Tensor, nn
 from oarlock.vision.models.parts import Classifier
-from oarlock.vision.models.weights import loaded
+from oarlock.vision.models.weights import with_weights
 
 __all__ = [
     "BasicBlock", "BottleneckBlock", "ResNet", "resnet18", "resnet34", "resnet50", "resnet101",
@@ -99,7 +99,7 @@ class ResNet(Classifier):
         for stage, count in enumerate(_BLOCKS[depth]):
             layer = self._make_layer(block, 64 * 2**stage, count, 2 if stage else 1)
             self.add_sublayer(f"layer{stage + 1}", layer)
-        self._end_with("avgpool", fc=lambda: nn.Linear(self.inplanes, num_classes))
+        self._add_head("avgpool", fc=lambda: nn.Linear(self.inplanes, num_classes))
 
     def _make_layer(self, block: Any, planes: int, blocks: int, stride: int = 1) -> nn.Layer:
         inputs, outputs, shortcut = self.inplanes, planes * block.expansion, None
@@ -113,81 +113,81 @@ class ResNet(Classifier):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.maxpool(self.relu(self.bn1(self.conv1(x))))
-        return self._finish(self.layer4(self.layer3(self.layer2(self.layer1(x)))))
+        return self._apply_head(self.layer4(self.layer3(self.layer2(self.layer1(x)))))
 
 
 def resnet18(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """Return the `ResNet` of 18 layers."""
-    return loaded(ResNet(BasicBlock, 18, **kwargs), pretrained, "resnet18")
+    return with_weights(ResNet(BasicBlock, 18, **kwargs), pretrained, "resnet18")
 
 
 def resnet34(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """Return the `ResNet` of 34 layers."""
-    return loaded(ResNet(BasicBlock, 34, **kwargs), pretrained, "resnet34")
+    return with_weights(ResNet(BasicBlock, 34, **kwargs), pretrained, "resnet34")
 
 
 def resnet50(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """Return the `ResNet` of 50 layers."""
-    return loaded(ResNet(BottleneckBlock, 50, **kwargs), pretrained, "resnet50")
+    return with_weights(ResNet(BottleneckBlock, 50, **kwargs), pretrained, "resnet50")
 
 
 def resnet101(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """Return the `ResNet` of 101 layers."""
-    return loaded(ResNet(BottleneckBlock, 101, **kwargs), pretrained, "resnet101")
+    return with_weights(ResNet(BottleneckBlock, 101, **kwargs), pretrained, "resnet101")
 
 
 def resnet152(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """Return the `ResNet` of 152 layers."""
-    return loaded(ResNet(BottleneckBlock, 152, **kwargs), pretrained, "resnet152")
+    return with_weights(ResNet(BottleneckBlock, 152, **kwargs), pretrained, "resnet152")
 
 
 def resnext50_32x4d(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """Return the ResNeXt of 50 layers and 32 groups."""
-    return loaded(
+    return with_weights(
         ResNet(BottleneckBlock, 50, 4, groups=32, **kwargs), pretrained, "resnext50_32x4d"
     )
 
 
 def resnext50_64x4d(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """Return the ResNeXt of 50 layers and 64 groups."""
-    return loaded(
+    return with_weights(
         ResNet(BottleneckBlock, 50, 4, groups=64, **kwargs), pretrained, "resnext50_64x4d"
     )
 
 
 def resnext101_32x4d(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """Return the ResNeXt of 101 layers and 32 groups."""
-    return loaded(
+    return with_weights(
         ResNet(BottleneckBlock, 101, 4, groups=32, **kwargs), pretrained, "resnext101_32x4d"
     )
 
 
 def resnext101_64x4d(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """Return the ResNeXt of 101 layers and 64 groups."""
-    return loaded(
+    return with_weights(
         ResNet(BottleneckBlock, 101, 4, groups=64, **kwargs), pretrained, "resnext101_64x4d"
     )
 
 
 def resnext152_32x4d(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """Return the ResNeXt of 152 layers and 32 groups."""
-    return loaded(
+    return with_weights(
         ResNet(BottleneckBlock, 152, 4, groups=32, **kwargs), pretrained, "resnext152_32x4d"
     )
 
 
 def resnext152_64x4d(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """Return the ResNeXt of 152 layers and 64 groups."""
-    return loaded(
+    return with_weights(
         ResNet(BottleneckBlock, 152, 4, groups=64, **kwargs), pretrained, "resnext152_64x4d"
     )
 
 
 def wide_resnet50_2(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """Return the `ResNet` of 50 layers, with blocks twice as wide inside."""
-    return loaded(ResNet(BottleneckBlock, 50, 128, **kwargs), pretrained, "wide_resnet50_2")
+    return with_weights(ResNet(BottleneckBlock, 50, 128, **kwargs), pretrained, "wide_resnet50_2")
 
 
 def wide_resnet101_2(pretrained: bool = False, **kwargs: Any) -> ResNet:
     """Return the `ResNet` of 101 layers, with blocks twice as wide inside."""
-    return loaded(ResNet(BottleneckBlock, 101, 128, **kwargs), pretrained, "wide_resnet101_2")
+    return with_weights(ResNet(BottleneckBlock, 101, 128, **kwargs), pretrained, "wide_resnet101_2")

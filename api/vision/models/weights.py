@@ -61,7 +61,7 @@ class _UnpublishedError(ValueError, AssertionError):
     """Paddle raises the second."""
 
 
-def loaded(model: _Model, pretrained: bool, name: str) -> _Model:
+def with_weights(model: _Model, pretrained: bool, name: str) -> _Model:
     """Return `model`; if `pretrained`, with the weights in the file of this name."""
     if not pretrained:
         return model

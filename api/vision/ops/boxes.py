@@ -37,7 +37,7 @@ def _area(low: Tensor, high: Tensor, extra: int) -> Tensor:
     return sides[..., 0] * sides[..., 1]
 
 
-def overlap(a: Tensor, b: Tensor, extra: int = 0) -> Tensor:
+def iou(a: Tensor, b: Tensor, extra: int = 0) -> Tensor:
     """Return the intersection over the union of boxes that broadcast together."""
     low, high = a[..., :2].maximum(b[..., :2]), a[..., 2:].minimum(b[..., 2:])
     common = _area(low, high, extra)

@@ -9,7 +9,7 @@ from typing import Any
 import oarlock as paddle
 from oarlock import Tensor
 from oarlock.static.nn import while_loop
-from oarlock.vision.ops.boxes import decode, overlap, positions
+from oarlock.vision.ops.boxes import decode, iou, positions
 
 __all__ = ["generate_proposals", "matrix_nms", "nms"]
 
@@ -29,7 +29,7 @@ def _survivors(
 
     def keep_next(waiting: Tensor, kept: Tensor, worst: Tensor, limit: Tensor) -> list[Tensor]:
         first = waiting.astype("int32").argmax(1, keepdim=True)
-        worst = worst.maximum(overlap(boxes, boxes.take_along_axis(first[..., None], 1), extra))
+        worst = worst.maximum(iou(boxes, boxes.take_along_axis(first[..., None], 1), extra))
         limit = paddle.where(limit > 0.5, limit * eta, limit) if eta < 1 else limit
         kept = kept | (waiting & (order == first))
         return [waiting & (order > first) & (worst <= limit), kept, worst, limit]
@@ -150,12 +150,12 @@ def matrix_nms(
         given = bboxes[image], scores[image], score_threshold, nms_top_k, background_label
         boxes, own, order, valid = _candidates(*given)
         # Row i is the better box. Its power over others is less if it is itself overlapped.
-        shares = overlap(boxes[:, :, None], boxes[:, None], int(not normalized)).triu(1)
-        suffered = shares.amax(1)[..., None]
+        overlaps = iou(boxes[:, :, None], boxes[:, None], int(not normalized)).triu(1)
+        compensation = overlaps.amax(1)[..., None]
         if use_gaussian:
-            decay = ((suffered.square() - shares.square()) * gaussian_sigma).exp()
+            decay = ((compensation.square() - overlaps.square()) * gaussian_sigma).exp()
         else:
-            decay = paddle.where(suffered < 1, (1 - shares) / (1 - suffered), 1.0)
+            decay = paddle.where(compensation < 1, (1 - overlaps) / (1 - compensation), 1.0)
         own = own * decay.amin(1)
         rows, chosen = _detections(boxes, own, order, valid & (own > post_threshold), keep_top_k)
         found.append(rows)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import oarlock as paddle
 from oarlock import Tensor
 from oarlock.nn.functional import binary_cross_entropy_with_logits
-from oarlock.vision.ops.boxes import cells, corners, overlap, positions
+from oarlock.vision.ops.boxes import cells, corners, iou, positions
 
 __all__ = ["yolo_box", "yolo_loss"]
 
@@ -54,15 +54,15 @@ def yolo_box(
     """
     count = len(anchors) // 2
     parts = _by_anchor(x[:, count:] if iou_aware else x, count, class_num)
-    belief = parts[..., 4:5].sigmoid()
+    confidence = parts[..., 4:5].sigmoid()
     if iou_aware:
         fit = x[:, :count, :, :, None].sigmoid()
-        belief = belief ** (1 - iou_aware_factor) * fit**iou_aware_factor
+        confidence = confidence ** (1 - iou_aware_factor) * fit**iou_aware_factor
     whole = img_size.flip(1).astype(x.dtype).reshape([-1, 1, 1, 1, 2])
     low, high = _predicted(parts, _pairs(anchors, x), downsample_ratio, scale_x_y).split(2, -1)
     low, high = low * whole, high * whole
     boxes = paddle.concat([low.clip(0), high.minimum(whole - 1)] if clip_bbox else [low, high], -1)
-    scores, is_sure = belief * parts[..., 5:].sigmoid(), belief >= conf_thresh
+    scores, is_sure = confidence * parts[..., 5:].sigmoid(), confidence >= conf_thresh
     return paddle.where(is_sure, boxes, 0.0).flatten(1, 3), paddle.where(
         is_sure, scores, 0.0
     ).flatten(1, 3)
@@ -98,7 +98,7 @@ def yolo_loss(
     is_real, pixels = (sides > 1e-6).all(-1), sides * grid * downsample_ratio
 
     # Each true box belongs to its cell, and to the anchor of the nearest shape, if that is here.
-    best = overlap(corners(0 * pixels, pixels)[:, :, None], corners(0 * shapes, shapes)).argmax(-1)
+    best = iou(corners(0 * pixels, pixels)[:, :, None], corners(0 * shapes, shapes)).argmax(-1)
     is_own = is_real & (best[..., None] == own).any(-1)
     anchor = (best[..., None] == own).astype("int32").argmax(-1)
     cell = (centres * grid).floor().clip(0).minimum(grid - 1)
@@ -110,15 +110,15 @@ def yolo_loss(
     )
 
     growth = paddle.where(is_own[..., None], pixels / shapes[best], 1.0).log()
-    misplaced = _entropy(chosen[..., :2], centres * grid - cell) + (chosen[..., 2:4] - growth).abs()
-    doubt = min(1 / class_num, 1 / 40) if use_label_smooth else 0
+    box_loss = _entropy(chosen[..., :2], centres * grid - cell) + (chosen[..., 2:4] - growth).abs()
+    smoothing = min(1 / class_num, 1 / 40) if use_label_smooth else 0
     labels = (gt_label[..., None] == positions(class_num, gt_label)).astype(x.dtype)
-    misnamed = _entropy(chosen[..., 5:], labels * (1 - 2 * doubt) + doubt).sum(-1)
-    found = (score * (misplaced.sum(-1) * (2 - sides.prod(-1)) + misnamed)).sum(1)
+    class_loss = _entropy(chosen[..., 5:], labels * (1 - 2 * smoothing) + smoothing).sum(-1)
+    found = (score * (box_loss.sum(-1) * (2 - sides.prod(-1)) + class_loss)).sum(1)
 
     predicted = _predicted(parts.detach(), shapes[own], downsample_ratio, scale_x_y).flatten(1, 3)
-    shares = overlap(predicted[:, :, None], corners(centres, sides)[:, None])
-    is_ignored = ((shares > ignore_thresh) & is_real[:, None]).any(-1)
+    overlaps = iou(predicted[:, :, None], corners(centres, sides)[:, None])
+    is_ignored = ((overlaps > ignore_thresh) & is_real[:, None]).any(-1)
     # The weight of each prediction as an object; -1 if it is ignored. A last one takes the padding.
     place = paddle.where(
         is_own, (anchor * x.shape[2] + row) * x.shape[3] + column, predicted.shape[1]
