@@ -38,12 +38,10 @@ class iinfo:
 
     def __init__(self, dtype: DTypeLike) -> None:
         limits = np.iinfo(dtypes.as_dtype(dtype).numpy)
-        self.min, self.max, self.bits, self.dtype = (
-            limits.min,
-            limits.max,
-            limits.bits,
-            limits.dtype.name,
-        )
+        self.min = limits.min
+        self.max = limits.max
+        self.bits = limits.bits
+        self.dtype = limits.dtype.name
 
     def __repr__(self) -> str:
         return _describe(self)

@@ -100,10 +100,8 @@ class GradScaler:
         if not flags or not self._use_dynamic_loss_scaling:
             return
         is_good = stack(flags).all()
-        good, bad = (
-            select(is_good, self._incr_count + 1, 0),
-            select(is_good, 0, self._decr_count + 1),
-        )
+        good = select(is_good, self._incr_count + 1, 0)
+        bad = select(is_good, 0, self._decr_count + 1)
         grows, shrinks = good >= self._incr_every_n_steps, bad >= self._decr_every_n_nan_or_inf
         scale = self._scale * select(
             grows, self._incr_ratio, select(shrinks, self._decr_ratio, 1.0)

@@ -76,10 +76,8 @@ class BeamSearchDecoder:
         samples = arange(best.shape[0]).to(best.place).unsqueeze(1)
         kept = cell_states, states.finished, states.lengths
         cell_states, finished, lengths = map_structure(lambda x: x[samples, parents], kept)
-        lengths, finished = (
-            lengths + (~finished).astype("int64"),
-            finished | (ids == self.end_token),
-        )
+        lengths = lengths + (~finished).astype("int64")
+        finished = finished | (ids == self.end_token)
         state = self.StateWrapper(cell_states, scores, finished, lengths)
         return self.OutputWrapper(scores, ids, parents), state, self._embedded(ids), finished
 

@@ -185,10 +185,8 @@ class Adamax(_Moments):
         state: State,
         group: Settings,
     ) -> tuple[Tensor, State]:
-        moment, power = (
-            running_mean(state["moment"], gradient, group["beta1"]),
-            state["beta1_pow_acc"],
-        )
+        moment = running_mean(state["moment"], gradient, group["beta1"])
+        power = state["beta1_pow_acc"]
         norm = abs(gradient).maximum(state["inf_norm"] * group["beta2"] + group["epsilon"])
         new = {"moment": moment, "inf_norm": norm, "beta1_pow_acc": power * group["beta1"]}
         return weight - moment * (rate / (1 - power)) / norm, new

@@ -180,12 +180,10 @@ def _svd(
     if grads[0] is None and grads[2] is None:
         # The values alone have a gradient even where two are equal.
         return (result,)
-    left, right, row, column = (
-        _times(adjoint(u), of_u),
-        _times(of_vh, adjoint(vh)),
-        s[..., None, :],
-        s[..., None],
-    )
+    left = _times(adjoint(u), of_u)
+    right = _times(of_vh, adjoint(vh))
+    row = s[..., None, :]
+    column = s[..., None]
     inner = _over_gaps((left - adjoint(left)) * row + column * (adjoint(right) - right), s * s)
     if x.dtype.kind == "complex":
         inner = inner + diag_embed(diagonal(left - adjoint(left), 0, -2, -1) / (2 * s))

@@ -223,10 +223,8 @@ def class_center_sample(
     require_rank(label, 1)
     if label.sizes == (0,) or not 0 < num_samples <= num_classes:
         raise ValueError(f"This needs labels, and from 1 to {num_classes} samples.")
-    ids, classes = (
-        checked_class(label, num_classes, "label"),
-        basic.iota(num_classes, label._device),
-    )
+    ids = checked_class(label, num_classes, "label")
+    classes = basic.iota(num_classes, label._device)
     is_used = apply(p.scatter, classes * 0, ids * 0 + 1, ids, combine="set")
     draws = generator.random_bits((num_classes,), label._device) & (2**62 - 1)
     order = select(is_used == 1, classes - num_classes, draws).argsort()

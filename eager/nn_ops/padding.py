@@ -41,10 +41,8 @@ def _pad_with_edges(x: Tensor, axis: int, low: Size, high: Size, mode: str) -> T
     if is_long and mode != "replicate":
         raise ValueError(f"{mode!r} can pad an axis of size {size} by at most {most}.")
     if mode == "reflect":
-        before, after = (
-            basic.narrow(x, axis, low, low, -1),
-            basic.narrow(x, axis, size - 2, high, -1),
-        )
+        before = basic.narrow(x, axis, low, low, -1)
+        after = basic.narrow(x, axis, size - 2, high, -1)
     elif mode == "circular":
         before, after = basic.narrow(x, axis, size - low, low), basic.narrow(x, axis, 0, high)
     else:

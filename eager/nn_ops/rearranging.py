@@ -34,10 +34,8 @@ def pixel_shuffle(
     x, side = channels_first(x, data_format, 2), upscale_factor
     batch, channels, height, width = x.sizes
     channels = _quotient("number of channels", channels, side * side)
-    split, merged = (
-        (batch, channels, side, side, height, width),
-        (batch, channels, height * side, width * side),
-    )
+    split = (batch, channels, side, side, height, width)
+    merged = (batch, channels, height * side, width * side)
     return _regroup(x, split, (0, 1, 4, 2, 5, 3), merged, data_format)
 
 
@@ -48,10 +46,8 @@ def pixel_unshuffle(
     x, side = channels_first(x, data_format, 2), downscale_factor
     batch, channels, height, width = x.sizes
     height, width = _quotient("height", height, side), _quotient("width", width, side)
-    split, merged = (
-        (batch, channels, height, side, width, side),
-        (batch, channels * side * side, height, width),
-    )
+    split = (batch, channels, height, side, width, side)
+    merged = (batch, channels * side * side, height, width)
     return _regroup(x, split, (0, 1, 3, 5, 2, 4), merged, data_format)
 
 

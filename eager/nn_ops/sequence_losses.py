@@ -56,10 +56,8 @@ def ctc_loss(
     gradient, by the input's length.
     """
     require_rank(log_probs, 3)
-    frames, counts = (
-        _lengths(input_lengths, log_probs.sizes[0]),
-        _lengths(label_lengths, labels.sizes[1]),
-    )
+    frames = _lengths(input_lengths, log_probs.sizes[0])
+    counts = _lengths(label_lengths, labels.sizes[1])
     states = basic.iota(2 * labels.sizes[1] + 1, labels._device)
     # The states are the labels with a blank before, between and after them.
     spread = pad_axes(labels, ((0, 0), (0, 1)), "constant").index_select(states // 2, 1)

@@ -79,10 +79,8 @@ def _running_extreme(
         back = elementwise.maximum(position - step, 0)
         earlier = take_rows(best, back, axis)
         stays = beats(best, earlier) | (best != best)
-        best, index = (
-            select(stays, best, earlier),
-            select(stays, index, take_rows(index, back, axis)),
-        )
+        best = select(stays, best, earlier)
+        index = select(stays, index, take_rows(index, back, axis))
     return ordering.Selected(pick(x, index, axis), index.astype(dtype))
 
 

@@ -102,10 +102,8 @@ def lu_unpack(
     rows, inner = x.sizes[-2], size_min(*x.sizes[-2:])
     permutation = lower = upper = None
     if unpack_ludata:
-        lower, upper = (
-            (matrices.tril(x, -1)[..., :inner] + identity(x, rows)[..., :inner]),
-            matrices.triu(x)[..., :inner, :],
-        )
+        lower = matrices.tril(x, -1)[..., :inner] + identity(x, rows)[..., :inner]
+        upper = matrices.triu(x)[..., :inner, :]
     if unpack_pivots:
         order = position = basic.iota(rows, x._device)
         swaps = basic.checked_index(y - 1, rows, wrap=False, error=ValueError, what="pivot")

@@ -32,12 +32,10 @@ __all__ = [
     "sigmoid", "sign", "signbit", "sqrt", "square", "stanh", "sub", "subtract", "tanh",
     "true_divide", "trunc",
 ]  # fmt: skip
-add, subtract, multiply, divide = (
-    arithmetic.add,
-    arithmetic.subtract,
-    arithmetic.multiply,
-    arithmetic.divide,
-)
+add = arithmetic.add
+subtract = arithmetic.subtract
+multiply = arithmetic.multiply
+divide = arithmetic.divide
 floor_divide, remainder, pow = arithmetic.floor_divide, arithmetic.remainder, arithmetic.pow
 neg, abs = arithmetic.neg, arithmetic.abs
 sub, mul, div, true_divide, negative = subtract, multiply, divide, divide, neg

@@ -27,11 +27,9 @@ eq = equal = arithmetic.equal
 ne = not_equal = arithmetic.not_equal
 lt = less = less_than = arithmetic.less_than
 le = less_equal = arithmetic.less_equal
-bitwise_and, bitwise_or, bitwise_xor = (
-    arithmetic.bitwise_and,
-    arithmetic.bitwise_or,
-    arithmetic.bitwise_xor,
-)
+bitwise_and = arithmetic.bitwise_and
+bitwise_or = arithmetic.bitwise_or
+bitwise_xor = arithmetic.bitwise_xor
 bitwise_invert = bitwise_not = arithmetic.bitwise_not
 
 

@@ -76,10 +76,8 @@ def _inferred(wanted: Shape, count: Size) -> Shape:
 @loose_sizes(1)
 def reshape(x: Tensor, shape: ShapeLike, name: str | None = None) -> Tensor:
     """Return a view of another shape, in which -1 is inferred and 0 keeps that axis's size."""
-    wanted, count = (
-        as_shape(shape if mode.recorder is None else _resolved(x, shape)),
-        sizes.numel(x.sizes),
-    )
+    wanted = as_shape(shape if mode.recorder is None else _resolved(x, shape))
+    count = sizes.numel(x.sizes)
     if 0 in wanted and (count != 0 or -1 in wanted):
         wanted = tuple(x.sizes[i] if n == 0 and i < x.ndim else n for i, n in enumerate(wanted))
     return basic.reshape(x, _inferred(wanted, count))

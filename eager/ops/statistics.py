@@ -205,10 +205,8 @@ def _histogram(
     columns: Sequence[Tensor], edges: Sequence[Tensor], weights: Tensor | None, density: bool
 ) -> Tensor:
     shape = [edge.sizes[0] - 1 for edge in edges]
-    cell, inside = (
-        basic.full((), 0, dtypes.int64, edges[0]._device),
-        basic.full((), True, dtypes.bool_, edges[0]._device),
-    )
+    cell = basic.full((), 0, dtypes.int64, edges[0]._device)
+    inside = basic.full((), True, dtypes.bool_, edges[0]._device)
     for column, edge, bins in zip(columns, edges, shape, strict=True):
         # The last bin includes its upper edge.
         cell = cell * bins + ordering.searchsorted(edge[1:-1], column, right=True)

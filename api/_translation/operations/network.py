@@ -220,11 +220,9 @@ def _interpolate(
     data_format: str = "NCHW",
 ) -> Tensor:
     layout, rank = _layout(x, data_format), x.ndim - 2
-    x, size, scale = (
-        arguments.channels_first(x, layout),
-        size_tensor or out_size,
-        scale_tensor or scale,
-    )
+    x = arguments.channels_first(x, layout)
+    size = size_tensor or out_size
+    scale = scale_tensor or scale
     if size or not scale or min(scale) <= 0:
         size, scale = size or [out_d, out_h, out_w][-rank:], None
     elif len(scale) == 1:

@@ -25,10 +25,8 @@ class FusedLinear(Layer):
     ) -> None:
         super().__init__()
         shape = [out_features, in_features] if transpose_weight else [in_features, out_features]
-        self.weight, self.transpose_weight = (
-            self.create_parameter(shape, weight_attr),
-            transpose_weight,
-        )
+        self.weight = self.create_parameter(shape, weight_attr)
+        self.transpose_weight = transpose_weight
         self.bias = self.create_parameter([out_features], bias_attr, is_bias=True)
 
     def forward(self, input: Tensor) -> Tensor:

@@ -99,10 +99,8 @@ class MNIST(_Published):
         self.image_path = self._file(image_path, f"{stem}-images-idx3-ubyte.gz", sums[0])
         self.label_path = self._file(label_path, f"{stem}-labels-idx1-ubyte.gz", sums[1])
         images = _read_idx(self.image_path, 3)
-        self._size, self.images = (
-            images.shape[1:],
-            images.reshape(len(images), -1).astype("float32"),
-        )
+        self._size = images.shape[1:]
+        self.images = images.reshape(len(images), -1).astype("float32")
         self.labels = _read_idx(self.label_path, 1).astype("int64")[:, None]
 
     def __getitem__(self, idx: int) -> tuple[Any, np.ndarray]:

@@ -67,10 +67,8 @@ class MobileNetV2(Classifier):
 
     def __init__(self, scale: float = 1.0, num_classes: int = 1000, with_pool: bool = True) -> None:
         super().__init__(num_classes, with_pool)
-        unit, width = (
-            functools.partial(ConvNormActivation, activation_layer=nn.ReLU6),
-            _round_to_eight(32 * scale),
-        )
+        unit = functools.partial(ConvNormActivation, activation_layer=nn.ReLU6)
+        width = _round_to_eight(32 * scale)
         layers: list[nn.Layer] = [unit(3, width, 3, 2)]
         plan = [
             (16, 1, 1),
@@ -83,10 +81,8 @@ class MobileNetV2(Classifier):
         ]
         for channels, count, first_stride in plan:
             for stride in [first_stride] + [1] * (count - 1):
-                outputs, hidden = (
-                    _round_to_eight(channels * scale),
-                    width * (6 if channels > 16 else 1),
-                )
+                outputs = _round_to_eight(channels * scale)
+                hidden = width * (6 if channels > 16 else 1)
                 conv = nn.Sequential(
                     *([unit(width, hidden, 1)] if hidden != width else []),
                     unit(hidden, hidden, 3, stride, groups=hidden),

@@ -77,10 +77,8 @@ class ShuffleNetV2(Classifier):
                 f"scale must be one of {list(_WIDTHS)}, and act one of {list(_ACTIVATIONS)}."
             )
         (*widths, last), activation, inputs = _WIDTHS[scale], _ACTIVATIONS[act], 24
-        self.scale, self._conv1 = (
-            scale,
-            ConvNormActivation(3, inputs, 3, 2, activation_layer=activation),
-        )
+        self.scale = scale
+        self._conv1 = ConvNormActivation(3, inputs, 3, 2, activation_layer=activation)
         self._max_pool = nn.MaxPool2D(3, 2, 1)
         for stage, (width, count) in enumerate(zip(widths, (4, 8, 4)), 2):
             self.add_sublayer(f"{stage}_1", _DownsamplingBlock(inputs, width // 2, activation))

@@ -46,10 +46,8 @@ def deform_conv2d(
     if shapes_differ(offset.sizes[1:], as_shape(wanted)):
         raise ValueError(f"offset must have the shape {[batch, *wanted]}, not {offset.shape}.")
     moved = offset.reshape([batch, deformable_groups, taps, 2, rows, columns])
-    window, origins = (
-        cells(weight.shape[2], weight.shape[3], x).reshape([taps, 1, 1, 2]),
-        cells(rows, columns, x),
-    )
+    window = cells(weight.shape[2], weight.shape[3], x).reshape([taps, 1, 1, 2])
+    origins = cells(rows, columns, x)
     reads = []
     for axis, size in enumerate([height, width]):
         point = moved[:, :, :, axis] + window[..., 1 - axis] * spacing[axis]

@@ -29,10 +29,8 @@ def _axes(x: Tensor, boxes: Tensor, output_size: _Size) -> list[tuple[Tensor, Te
     """Return, for y and then x, the boxes' two ends, the number of bins and that of pixels."""
     if boxes.ndim != 2 or boxes.shape[1] != 4:
         raise ValueError(f"boxes must have the shape [count, 4], not {boxes.shape}.")
-    ends, bins = (
-        boxes.detach().astype(x.dtype)[:, :, None, None],
-        per_axis("output_size", output_size, 2),
-    )
+    ends = boxes.detach().astype(x.dtype)[:, :, None, None]
+    bins = per_axis("output_size", output_size, 2)
     return [
         (ends[:, 1 - axis], ends[:, 3 - axis], bins[axis], x.shape[2 + axis]) for axis in (0, 1)
     ]
@@ -186,10 +184,8 @@ def psroi_pool(
         raise ValueError(f"{height * width} bins must divide the {x.shape[1]} channels.")
     planes = x.unflatten(1, [x.shape[1] // (height * width), height, width]).moveaxis(1, -1)
     images = image_numbers(boxes_num, boxes).reshape([-1, 1, 1, 1, 1])
-    bins_down, bins_across = (
-        positions(height, rows).reshape([-1, 1, 1, 1]),
-        positions(width, rows)[:, None],
-    )
+    bins_down = positions(height, rows).reshape([-1, 1, 1, 1])
+    bins_across = positions(width, rows)[:, None]
     values = planes[images, bins_down, bins_across, rows[..., None, None], columns[:, None, None]]
     return _weighted(values, down, across)
 

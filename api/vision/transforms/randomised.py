@@ -230,10 +230,8 @@ class RandomAffine(_Random):
         keys: Keys = None,
     ) -> None:
         super().__init__(keys)
-        self.degrees, self.scale = (
-            _range("degrees", degrees),
-            _range("scale", scale or (1, 1), low=0),
-        )
+        self.degrees = _range("degrees", degrees)
+        self.scale = _range("scale", scale or (1, 1), low=0)
         if translate is not None and (
             len(translate) != 2 or not 0 <= min(translate) <= max(translate) <= 1
         ):
