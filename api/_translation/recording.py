@@ -2,6 +2,9 @@
 
 An export computes its shapes with ordinary operations on tensors. Knowing their elements, as
 numbers or as expressions in the input's sizes, lets a reshape take them without stopping the run.
+
+For ``x.reshape([x.shape[0], -1])``, a file has a `shape`, a `slice`, a `stack` and a `reshape`.
+The stack's result is known to be ``[n, -1]``, so only the reshape stays in the graph.
 """
 
 from __future__ import annotations

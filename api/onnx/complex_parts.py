@@ -1,4 +1,8 @@
-"""Writing complex numbers as pairs of real ones, because ONNX computes only with those."""
+"""Writing complex numbers as pairs of real ones, because ONNX computes only with those.
+
+``abs(rfft(x))`` becomes two products of `x`, with a matrix of cosines and one of sines, and the
+root of the sum of their squares.
+"""
 
 from __future__ import annotations
 

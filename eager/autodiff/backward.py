@@ -1,4 +1,9 @@
-"""The backward pass: one walk of the tape, in every mode."""
+"""The backward pass: one walk of the tape, in every mode.
+
+For ``loss = (x * y).sum()``, `tape_order` gives the product's node and then the sum's. `propagate`
+visits them in reverse: it adds up the gradients that have arrived at a node's results, runs their
+hooks, and sends what the node's rule gives along its edges, here to the leaves `x` and `y`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Recording a gradient rule as its bare kernels, which later run without a tensor for each."""
+"""Recording a gradient rule as its bare kernels, which later run without a tensor for each.
+
+The rule for ``x * y`` is Python that computes ``grad * y`` and ``grad * x`` on tensors. Flattened,
+it is two calls of the kernel for `multiply`, on arrays.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,11 @@
-"""Keeping the histories of a tensor and its views in step, when one of them is written to."""
+"""Keeping the histories of a tensor and its views in step, when one of them is written to.
+
+::
+
+    row, column = x[0], x[:, 0]
+    row.add_(y)  # `history_after_write` gives `x` an edge that leads to `y` too.
+    column.sum().backward()  # `refresh_history` derives the edge of `column` from that one.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""How a view is reached from its storage: a list of steps, each of which can be undone."""
+"""How a view is reached from its storage: a list of steps, each of which can be undone.
+
+::
+
+    y = x.T[1:]  # The steps are a transpose and a slice, and the storage is that of `x`.
+    y + 1  # `follow` takes the steps, from the whole to the part.
+    y[...] = 0  # `embed` goes back through them, to a whole that holds the new part.
+
+Both work alike on arrays, on a graph's values and on the tape's edges.
+"""
 
 from __future__ import annotations
 
