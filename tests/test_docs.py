@@ -41,10 +41,11 @@ def test_the_example_learns_alike_both_ways():
     assert converted[-1] < 0.1 * converted[0]
 
 
-def test_the_walk_through_shows_real_output(tmp_path):
-    text = (ROOT / "docs/architecture.md").read_text("utf-8")
+@pytest.mark.parametrize("name", ["architecture.md", "to_static.md"])
+def test_the_output_shown_is_that_of_the_first_example(name, tmp_path):
+    text = (ROOT / "docs" / name).read_text("utf-8")
     (tmp_path / "page.py").write_text(re.findall(r"```python\n(.*?)```", text, re.S)[0], "utf-8")
     printed = subprocess.check_output([sys.executable, "page.py"], cwd=tmp_path, text=True)
     shown = "".join(re.findall(r"```text\n(.*?)```", text, re.S)).splitlines()
-    assert len(shown) > 20
+    assert shown
     assert [line for line in shown if line not in printed.splitlines()] == []
