@@ -33,12 +33,12 @@ _CONTAINER = object()
 
 
 def save(
-    obj: Any,
+    obj: object,
     path: FilePath | IO[bytes],
     protocol: int = 4,
     *,
     safetensors: bool = False,
-    **configs: Any,
+    **configs: object,
 ) -> None:
     """Write a state dict, a tensor, or nested containers of tensors and plain values.
 
@@ -94,7 +94,7 @@ def _is_safetensors(path: FilePath) -> bool:
     return os.fspath(path).lower().endswith(".safetensors")
 
 
-def _save_safetensors(state: Any, path: FilePath) -> None:
+def _save_safetensors(state: object, path: FilePath) -> None:
     if not isinstance(state, Mapping) or not all(
         isinstance(key, str) and isinstance(item, (Tensor, np.ndarray))
         for key, item in state.items()
@@ -111,11 +111,11 @@ def _save_safetensors(state: Any, path: FilePath) -> None:
     weights.write_weights(path, arrays, {_KEY_ORDER: json.dumps(list(arrays))})
 
 
-def _convert(root: Any, convert: Callable[[Any], Any]) -> Any:
+def _convert(root: object, convert: Callable[[object], object]) -> Any:
     """Return nested containers as plain ones, with each other item converted once."""
     done: dict[int, tuple[Any, Any]] = {}
 
-    def visit(item: Any, depth: int) -> Any:
+    def visit(item: object, depth: int) -> Any:
         if id(item) not in done:
             result = convert(item)
             done[id(item)] = item, rebuild(item, depth) if result is _CONTAINER else result
@@ -155,10 +155,10 @@ def _convert(root: Any, convert: Callable[[Any], Any]) -> Any:
     return visit(root, 1)
 
 
-def _as_stored(obj: Any) -> Any:
+def _as_stored(obj: object) -> Any:
     named: dict[int, tuple[str, np.ndarray]] = {}
 
-    def convert(item: Any) -> Any:
+    def convert(item: object) -> Any:
         if isinstance(item, Tensor):
             array = _as_array(np.asarray(CPU.put(handles.array(item, "save()")), order="C"), None)
             return named.setdefault(id(item), (item.name, array))
@@ -178,18 +178,18 @@ def _as_stored(obj: Any) -> Any:
     return {**stored, **{key: stored[key][1] for key in keys}, pickles.NAMES: names}
 
 
-def _is_tensor(item: Any) -> bool:
+def _is_tensor(item: object) -> bool:
     return isinstance(item, Tensor)
 
 
-def _is_named_array(item: Any) -> bool:
+def _is_named_array(item: object) -> bool:
     return type(item) is tuple and tuple(map(type, item)) == (str, np.ndarray)
 
 
-def _holds(root: Any, test: Callable[[Any], bool]) -> bool:
+def _holds(root: object, test: Callable[[object], bool]) -> bool:
     found = []
 
-    def note(item: Any) -> Any:
+    def note(item: object) -> object:
         found.append(test(item))
         return None if found[-1] or isinstance(item, RandomState) else _CONTAINER
 

@@ -13,19 +13,19 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops.creation import zeros
 
 
-def _per_output(cost: Callable[[Any, Tensor, Tensor], float]) -> Callable[..., None]:
-    def count(layer: Any, inputs: Sequence[Tensor], output: Tensor) -> None:
+def _per_output(cost: Callable[[nn.Layer, Tensor, Tensor], float]) -> Callable[..., None]:
+    def count(layer: nn.Layer, inputs: Sequence[Tensor], output: Tensor) -> None:
         layer.total_ops += int(cost(layer, inputs[0], output) * output.size)
 
     return count
 
 
-def _convolution(layer: Any, x: Tensor, y: Tensor) -> float:
+def _convolution(layer: nn.Layer, x: Tensor, y: Tensor) -> float:
     taps = layer._in_channels // layer._groups * math.prod(layer._kernel_size)
     return taps + (layer.bias is not None)
 
 
-def _adaptive(layer: Any, x: Tensor, y: Tensor) -> float:
+def _adaptive(layer: nn.Layer, x: Tensor, y: Tensor) -> float:
     return math.prod(before // after for before, after in zip(x.shape[2:], y.shape[2:])) + 1
 
 

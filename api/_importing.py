@@ -7,7 +7,6 @@ import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
-from typing import Any
 
 from oarlock.eager import publishing
 from oarlock.eager.core.modes import ModeContext
@@ -49,7 +48,7 @@ def install_as_paddle() -> None:
         sys.modules[f"paddle.{path}"] = _inner().module(path)
 
 
-def _from_oarlock(name: str) -> Any:
+def _from_oarlock(name: str) -> object:
     try:
         found = getattr(sys.modules["oarlock"], name)
     except AttributeError as error:
@@ -60,7 +59,7 @@ def _from_oarlock(name: str) -> Any:
     return found
 
 
-def _inner() -> Any:
+def _inner() -> ModuleType:
     return importlib.import_module("oarlock._inner")
 
 
@@ -72,7 +71,7 @@ def _exists(name: str) -> bool:
     return bool(folders and PathFinder.find_spec(name, folders))
 
 
-def _look_up(module: str, name: str) -> list[Any]:
+def _look_up(module: str, name: str) -> list[object]:
     """Return a list of the submodule or the private name of Paddle's, or an empty one."""
     if name.startswith("__") or not name.isidentifier():
         return []

@@ -23,6 +23,7 @@ __all__ = [
     "ProgBarLogger",
     "ReduceLROnPlateau",
 ]
+Logs = dict[str, Any]
 
 
 class Callback:
@@ -39,46 +40,46 @@ class Callback:
         """Hear which `Model` runs."""
         self.model = model
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def on_train_begin(self, logs: Logs | None = None) -> None:
         """Hear that training starts."""
 
-    def on_train_end(self, logs: Any = None) -> None:
+    def on_train_end(self, logs: Logs | None = None) -> None:
         """Hear that training has ended."""
 
-    def on_train_batch_begin(self, step: int, logs: Any = None) -> None:
+    def on_train_batch_begin(self, step: int, logs: Logs | None = None) -> None:
         """Hear that a step of training starts."""
 
-    def on_train_batch_end(self, step: int, logs: Any = None) -> None:
+    def on_train_batch_end(self, step: int, logs: Logs | None = None) -> None:
         """Hear that a step of training has ended."""
 
-    def on_eval_begin(self, logs: Any = None) -> None:
+    def on_eval_begin(self, logs: Logs | None = None) -> None:
         """Hear that evaluation starts."""
 
-    def on_eval_end(self, logs: Any = None) -> None:
+    def on_eval_end(self, logs: Logs | None = None) -> None:
         """Hear that evaluation has ended."""
 
-    def on_eval_batch_begin(self, step: int, logs: Any = None) -> None:
+    def on_eval_batch_begin(self, step: int, logs: Logs | None = None) -> None:
         """Hear that a step of evaluation starts."""
 
-    def on_eval_batch_end(self, step: int, logs: Any = None) -> None:
+    def on_eval_batch_end(self, step: int, logs: Logs | None = None) -> None:
         """Hear that a step of evaluation has ended."""
 
-    def on_predict_begin(self, logs: Any = None) -> None:
+    def on_predict_begin(self, logs: Logs | None = None) -> None:
         """Hear that prediction starts."""
 
-    def on_predict_end(self, logs: Any = None) -> None:
+    def on_predict_end(self, logs: Logs | None = None) -> None:
         """Hear that prediction has ended."""
 
-    def on_predict_batch_begin(self, step: int, logs: Any = None) -> None:
+    def on_predict_batch_begin(self, step: int, logs: Logs | None = None) -> None:
         """Hear that a step of prediction starts."""
 
-    def on_predict_batch_end(self, step: int, logs: Any = None) -> None:
+    def on_predict_batch_end(self, step: int, logs: Logs | None = None) -> None:
         """Hear that a step of prediction has ended."""
 
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         """Hear that an epoch starts."""
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         """Hear that an epoch has ended."""
 
 
@@ -108,7 +109,7 @@ class ProgBarLogger(Callback):
         if self.verbose == 1:
             print()
 
-    def _show(self, logs: dict[str, Any]) -> None:
+    def _show(self, logs: Logs) -> None:
         self._shown = self._done
         head = f"step {self._done}" + (f"/{self._steps}" if self._steps else "")
         if self.verbose == 1 and self._steps:
@@ -123,10 +124,10 @@ class ProgBarLogger(Callback):
         if self.verbose:
             print(f"\r{line}" if self.verbose == 1 else f"{line}\n", end="", flush=True)
 
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         self._begin(f"Epoch {epoch + 1}/{self.params['epochs']}", self.params["steps"])
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         self._end(logs)
 
     def on_eval_begin(self, logs: Any = None) -> None:
@@ -145,11 +146,11 @@ class ModelCheckpoint(Callback):
     def __init__(self, save_freq: int = 1, save_dir: str | None = None) -> None:
         self.save_freq, self.save_dir = save_freq, save_dir
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         if self.save_dir and epoch % self.save_freq == 0:
             self.model.save(os.path.join(self.save_dir, str(epoch)))
 
-    def on_train_end(self, logs: Any = None) -> None:
+    def on_train_end(self, logs: Logs | None = None) -> None:
         if self.save_dir:
             self.model.save(os.path.join(self.save_dir, "final"))
 
@@ -167,10 +168,10 @@ class LRScheduler(Callback):
         if is_due and isinstance(schedule, lr.LRScheduler):
             schedule.step()
 
-    def on_train_batch_end(self, step: int, logs: Any = None) -> None:
+    def on_train_batch_end(self, step: int, logs: Logs | None = None) -> None:
         self._step(self.by_step)
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         self._step(self.by_epoch)
 
 
@@ -185,11 +186,11 @@ class _Watcher(Callback):
         self._sign = -1 if mode == "max" or (mode == "auto" and "acc" in monitor) else 1
         self.on_train_begin()
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def on_train_begin(self, logs: Logs | None = None) -> None:
         self.best_value = self._sign * math.inf if self.baseline is None else self.baseline
         self.wait = 0
 
-    def _improved(self, logs: dict[str, Any]) -> bool:
+    def _improved(self, logs: Logs) -> bool:
         if self.monitor not in logs:
             raise ValueError(f"There is no {self.monitor!r} to monitor, only {sorted(logs)}.")
         value = float(np.ravel(logs[self.monitor])[0])

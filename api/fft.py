@@ -8,7 +8,6 @@ sizes of the result. `norm` says which direction divides by the number of points
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from oarlock.eager.core import basic, operands
 from oarlock.eager.core.dispatch import apply
@@ -21,6 +20,7 @@ from oarlock.eager.ops import helpers, public, shapes
 from oarlock.eager.publishing import publish
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.dtypes import DTypeLike
+from oarlock.ir.sizes import Size
 
 __tracer_trusts__ = True
 __all__ = [
@@ -66,7 +66,7 @@ def _transform(kind: str, x: Tensor, s: _Ints, axes: _Ints, norm: str) -> Tensor
     return y if tuple(order) == last else basic.copy(shapes.moveaxis(y, last, order))
 
 
-def _plan(x: Tensor, s: Any, axes: Any, gives_reals: bool) -> tuple[list[int], list[Any]]:
+def _plan(x: Tensor, s: _Ints, axes: _Ints, gives_reals: bool) -> tuple[list[int], list[Size]]:
     """Return the axes, and the signal's size along each."""
     for given in (s, axes):
         if given is not None and not isinstance(given, (Sequence, Tensor)):
@@ -247,7 +247,7 @@ def ihfftn(
     return _transform("ih", x, s, axes, norm)
 
 
-def _frequencies(cycles: Tensor, n: Any, d: float, dtype: DTypeLike | None) -> Tensor:
+def _frequencies(cycles: Tensor, n: Size, d: float, dtype: DTypeLike | None) -> Tensor:
     if d == 0 or n == 0:
         raise ValueError("Frequencies need a number of points and a spacing that are not 0.")
     exact = basic.cast(cycles, dtypes.float64) / n / d

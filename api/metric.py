@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from oarlock.eager.core.conversion import as_tensor
 from oarlock.eager.core.tensor import Tensor
@@ -54,10 +55,10 @@ class Accuracy(Metric):
         self.topk, self._name = topk, name or "acc"
         self.reset()
 
-    def compute(self, pred: Any, label: Any, *args: Any) -> Tensor:
+    def compute(self, pred: ArrayLike, label: ArrayLike, *args: Any) -> Tensor:
         return hits_by_rank(as_tensor(pred), as_tensor(label), max(self.topk))
 
-    def update(self, correct: Any, *args: Any) -> Any:
+    def update(self, correct: np.ndarray | Tensor, *args: Any) -> Any:
         hits = np.asarray(correct).reshape(-1, correct.shape[-1])
         counts = [float(hits[:, :k].sum()) for k in self.topk]
         self._hits = [old + new for old, new in zip(self._hits, counts)]
@@ -82,7 +83,7 @@ class _Binary(Metric):
         self._name = name or type(self).__name__.lower()
         self.reset()
 
-    def update(self, preds: Any, labels: Any) -> None:
+    def update(self, preds: ArrayLike, labels: ArrayLike) -> None:
         said, true = np.ravel(np.asarray(preds)) >= 0.5, np.ravel(np.asarray(labels)) == 1
         self.tp += int((said & true).sum())
         self.fp += int((said & ~true).sum())
@@ -120,7 +121,7 @@ class Auc(Metric):
         self._num_thresholds, self._name = num_thresholds, name
         self.reset()
 
-    def update(self, preds: Any, labels: Any) -> None:
+    def update(self, preds: ArrayLike, labels: ArrayLike) -> None:
         bins = (np.asarray(preds)[:, 1] * self._num_thresholds).astype(np.int64)
         np.add.at(self._counts, ((np.ravel(np.asarray(labels)) != 0).astype(np.int64), bins), 1)
 

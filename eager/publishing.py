@@ -68,7 +68,7 @@ def publish(name: str, *submodules: ModuleType, on_first_use: Collection[str] = 
                 marks.change_module(item, name)
 
     # Not in the module's own text, where it would make type checkers accept any name.
-    def find(attribute: str) -> Any:
+    def find(attribute: str) -> object:
         if attribute in on_first_use:
             return importlib.import_module(f"{name}.{attribute}")
         for found in look_up(name, attribute):

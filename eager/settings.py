@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,7 +98,7 @@ def get_flags(flags: str | Sequence[str]) -> dict[str, Any]:
     return {name: known[name] for name in names}
 
 
-def set_flags(flags: dict[str, Any]) -> None:
+def set_flags(flags: Mapping[str, object]) -> None:
     """Set flags. "FLAGS_check_nan_inf" makes the first NaN or infinity an error that names it."""
     for name, current in get_flags(list(flags)).items():
         if name in _hints:

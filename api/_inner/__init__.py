@@ -31,7 +31,7 @@ def has_module(path: str) -> bool:
     return path in _MODULES
 
 
-def _members(path: str) -> dict[str, Any]:
+def _members(path: str) -> dict[str, object]:
     found: dict[str, Any] = {}
     for home in reversed(HOMES.get(path, "").split()):
         name, _, only = home.partition(":")
@@ -42,7 +42,7 @@ def _members(path: str) -> dict[str, Any]:
     return found
 
 
-def member(path: str, name: str) -> list[Any]:
+def member(path: str, name: str) -> list[object]:
     """Return a list of what the tables give a module under this name: one thing, or none."""
     if name in import_only.NAMES.get(path, "").split():
         return [import_only.stand_in(f"{path}.{name}".lstrip("."))]
@@ -55,7 +55,7 @@ def module(path: str) -> ModuleType:
     """Return the inner module of this path."""
     made = ModuleType(f"oarlock.{path}", f"One of Paddle's inner paths: paddle.{path}.")
 
-    def find(name: str) -> Any:
+    def find(name: str) -> object:
         for found in (
             publishing.look_up(made.__name__, name) if not shadowed else member(path, name)
         ):

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from oarlock import Tensor
+from oarlock.ir.dtypes import DTypeLike
 
 __all__ = ["array_length", "array_read", "array_write", "create_array"]
 
 
-def create_array(dtype: Any, initialized_list: Sequence[Tensor] | None = None) -> list[Tensor]:
+def create_array(
+    dtype: DTypeLike, initialized_list: Sequence[Tensor] | None = None
+) -> list[Tensor]:
     """Return a new list. `dtype` is a hint: each tensor keeps its own."""
     return list(initialized_list or ())
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from types import SimpleNamespace
-from typing import Any
 
 import oarlock as paddle
 from oarlock.device.cuda import device_count as get_cuda_device_count
@@ -50,7 +49,7 @@ def get_cudnn_switch() -> bool:
     return paddle.get_flags("FLAGS_cudnn_allow_tf32")["FLAGS_cudnn_allow_tf32"]
 
 
-def set_prim_eager_enabled(enabled: Any) -> None:
+def set_prim_eager_enabled(enabled: bool) -> None:
     """Do nothing: gradients are always made of primitives, and so exist to any order."""
 
 

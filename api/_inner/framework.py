@@ -10,7 +10,7 @@ import oarlock as paddle
 from oarlock import Tensor as Value, Tensor as Variable
 from oarlock._inner import import_only
 from oarlock.eager.core import places
-from oarlock.ir.dtypes import as_dtype as convert_np_dtype_to_dtype_
+from oarlock.ir.dtypes import DTypeLike, as_dtype as convert_np_dtype_to_dtype_
 from oarlock.nn import Parameter, Parameter as EagerParamBase
 
 __all__ = [
@@ -27,7 +27,7 @@ __all__ = [
 class LayerHelper:
     """Projects make one before they ask which mode they are in. Using it raises."""
 
-    def __init__(self, layer_type: str, **kwargs: Any) -> None:
+    def __init__(self, layer_type: str, **kwargs: object) -> None:
         self.layer_type, self.kwargs = layer_type, kwargs
 
     def __getattr__(self, name: str) -> Any:
@@ -75,14 +75,18 @@ def _no_check_dy2st_diff() -> contextlib.nullcontext[None]:
 _stride_in_no_check_dy2st_diff = _no_check_dy2st_diff
 
 
-def convert_dtype(dtype: Any) -> str:
+def convert_dtype(dtype: DTypeLike) -> str:
     """Return the name of the dtype of a tensor's array: for bfloat16, "uint16"."""
     found = convert_np_dtype_to_dtype_(dtype)
     return "uint16" if found is paddle.bfloat16 else found.name
 
 
 def check_type(
-    input: Any, input_name: str, expected_type: Any, op_name: str, extra_message: str = ""
+    input: object,
+    input_name: str,
+    expected_type: type | tuple[type, ...],
+    op_name: str,
+    extra_message: str = "",
 ) -> None:
     """In static mode, raise unless `input` is of the expected type."""
     if in_pir_mode() and not isinstance(input, expected_type):

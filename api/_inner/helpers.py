@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,7 @@ def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True) -> N
         assert_same_structure(nest1[place], nest2[place], check_types)
 
 
-def _places(nest: Any) -> set[Any] | None:
+def _places(nest: object) -> set[Hashable] | None:
     if isinstance(nest, (list, tuple)):
         return set(range(len(nest)))
     return set(nest) if isinstance(nest, dict) else None

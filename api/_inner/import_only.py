@@ -66,7 +66,7 @@ class _StandIn:
         )
         self._base = type(self.__name__, (), {"__new__": self.__call__})
 
-    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
         raise NotImplementedError(self._message)
 
     def __getattr__(self, name: str) -> NoReturn:
@@ -81,7 +81,7 @@ class _StandIn:
     def __subclasscheck__(self, cls: type) -> bool:
         return issubclass(cls, self._base)
 
-    def __or__(self, other: Any) -> Any:  # For annotations.
+    def __or__(self, other: type) -> Any:  # For annotations.
         return self._base | other
 
     __ror__ = __or__

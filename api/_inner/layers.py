@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock import ParamAttr, Tensor, nn
+from oarlock.eager.layers.parameter import ParamAttrLike
+from oarlock.ir.dtypes import DTypeLike
 from oarlock.nn.normalization import BatchNormBase as _BatchNormBase
 from oarlock.nn.transformer import attr_of_each
 
@@ -17,14 +19,14 @@ __all__ = [
 ]
 
 
-def _convert_attention_mask(attn_mask: Tensor | None, dtype: Any) -> Tensor | None:
+def _convert_attention_mask(attn_mask: Tensor | None, dtype: DTypeLike) -> Tensor | None:
     """Return a mask as numbers to add to scores. One of bools or integers says what may be seen."""
     if attn_mask is None or attn_mask.is_floating_point():
         return attn_mask if attn_mask is None else attn_mask.astype(dtype)
     return (attn_mask.astype(dtype) - 1) * 1e9
 
 
-def _convert_param_attr_to_list(param_attr: Any, n: int) -> list[Any]:
+def _convert_param_attr_to_list(param_attr: ParamAttrLike, n: int) -> list[Any]:
     """Return an attribute, or False, for each of `n` parameters."""
     return ParamAttr._to_attr(attr_of_each(param_attr, n))
 

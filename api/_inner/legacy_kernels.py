@@ -23,35 +23,39 @@ def _named(settings: tuple[Any, ...]) -> dict[str, Any]:
     }
 
 
-def argsort(x: Tensor, *settings: Any) -> tuple[Tensor, Tensor]:
+def argsort(x: Tensor, *settings: object) -> tuple[Tensor, Tensor]:
     """Return the sorted values, and their positions."""
     return paddle.sort(x, **_named(settings)), paddle.argsort(x, **_named(settings))
 
 
-def box_coder(priors: Tensor, variances: Any, targets: Tensor, *settings: Any) -> Tensor:
+def box_coder(
+    priors: Tensor, variances: Tensor | None, targets: Tensor, *settings: object
+) -> Tensor:
     """See `vision.ops.box_coder`."""
     named = _named(settings)
     return ops.box_coder(priors, named.pop("variance", variances), targets, **named)
 
 
 def distribute_fpn_proposals(
-    rois: Tensor, rois_num: Tensor, levels: int, _: int, *settings: Any
-) -> Any:
+    rois: Tensor, rois_num: Tensor, levels: int, _: int, *settings: object
+) -> tuple[list[Tensor], Tensor, list[Tensor] | None]:
     """See `vision.ops.distribute_fpn_proposals`."""
     return ops.distribute_fpn_proposals(rois, rois_num=rois_num, **_named(settings))
 
 
-def generate_proposals_v2(*given: Any) -> Any:
+def generate_proposals_v2(*given: Any) -> tuple[Tensor, Tensor, Tensor]:
     """See `vision.ops.generate_proposals`."""
     return ops.generate_proposals(*given[:5], **_named(given[5:]), return_rois_num=True)  # type: ignore[misc]
 
 
-def matrix_nms(bboxes: Tensor, scores: Tensor, *settings: Any) -> Any:
+def matrix_nms(bboxes: Tensor, scores: Tensor, *settings: object) -> tuple[Tensor, Tensor, Tensor]:
     """Return the rows, the positions and the counts of `vision.ops.matrix_nms`."""
     rows, counts, positions = ops.matrix_nms(bboxes, scores, return_index=True, **_named(settings))
     return rows, positions, counts
 
 
-def multiclass_nms3(bboxes: Tensor, scores: Tensor, rois_num: Any, *settings: Any) -> Any:
+def multiclass_nms3(
+    bboxes: Tensor, scores: Tensor, rois_num: Tensor | None, *settings: object
+) -> tuple[Tensor, Tensor, Tensor]:
     """See `kernels.multiclass_nms3`."""
     return kernels.multiclass_nms3(bboxes, scores, rois_num, **_named(settings))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any
 
 import oarlock as paddle
@@ -12,7 +13,7 @@ from oarlock import Tensor, nn
 __all__ = ["fp16_guard", "ignore_module", "name_scope", "spectral_norm", "static_pylayer"]
 
 
-def ignore_module(modules: Sequence[Any]) -> None:
+def ignore_module(modules: Sequence[ModuleType]) -> None:
     """Do nothing: no module's source is rewritten, so none needs to be spared."""
 
 
@@ -35,7 +36,12 @@ def spectral_norm(
 
 class _Custom(paddle.autograd.PyLayer):
     @staticmethod
-    def forward(ctx: Any, forward_fn: Any, backward_fn: Any, *inputs: Tensor) -> Any:
+    def forward(
+        ctx: Any,
+        forward_fn: Callable[..., object],
+        backward_fn: Callable[..., object],
+        *inputs: Tensor,
+    ) -> Any:
         ctx.backward_fn = backward_fn
         return forward_fn(*inputs)
 
@@ -45,7 +51,7 @@ class _Custom(paddle.autograd.PyLayer):
 
 
 def static_pylayer(
-    forward_fn: Callable[..., Any],
+    forward_fn: Callable[..., object],
     inputs: Sequence[Tensor],
     backward_fn: Callable[..., Any] | None = None,
     name: str | None = None,

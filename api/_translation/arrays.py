@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
-from typing import Any
 
 import oarlock as paddle
 from oarlock import Tensor
@@ -111,7 +110,7 @@ def _pop(array: Array, index: int = -1) -> tuple[Array, Tensor]:
 
 
 @rule("array_to_tensor", old="tensor_array_to_tensor")
-def _join(array: Array, axis: int = 0, use_stack: bool = False) -> Any:
+def _join(array: Array, axis: int = 0, use_stack: bool = False) -> Tensor:
     if isinstance(array, Listed):
         return (paddle.stack if use_stack else paddle.concat)(list(array.items), axis)
     rank = array.rows.ndim

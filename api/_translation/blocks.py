@@ -136,7 +136,7 @@ class Translator:
         slots = [slot for x in self._places if x not in inside for slot in x.inputs.values()]
         return {name for slot in slots for name in slot} | dict(self._program.fetches).keys()
 
-    def _fill_undefined(self, items: Sequence[Any], others: Sequence[Any]) -> list[Any]:
+    def _fill_undefined(self, items: Sequence[object], others: Sequence[object]) -> list[Any]:
         """Replace each number that only stands for "no value yet" by zeros like the real value."""
 
         def is_stand_in(x: Any, real: Any) -> bool:
@@ -149,7 +149,7 @@ class Translator:
 
         return [self._placeholder(b) if is_stand_in(a, b) else a for a, b in zip(items, others)]
 
-    def _placeholder(self, like: Any) -> Any:
+    def _placeholder(self, like: object) -> Tensor | Listed:
         if not isinstance(like, Tensor):
             return Listed()
         sizes = (size for value in self._recorder.inputs for size in value.type.shape)
@@ -171,7 +171,7 @@ class Translator:
     ) -> None:
         """Assign to `names` the results of the first arm if `test` holds, else of the second."""
 
-        def results(block: Block, wanted: list[str], others: Sequence[Any] = ()) -> list[Any]:
+        def results(block: Block, wanted: list[str], others: Sequence[object] = ()) -> list[Any]:
             found = self._record_block(block, variables, {}, wanted)
             found = self._fill_undefined(found, others) if others else found
             return [self._fitted(*pair) for pair in zip(names, found, strict=True)]
@@ -204,7 +204,7 @@ class Translator:
         tried = self._trial_results(body, variables, dict(zip(starts, initial, strict=True)), ends)
         initial = self._fill_undefined(initial, tried)
 
-        def record(templates: list[Packed | None]) -> list[Any]:
+        def record(templates: list[Packed | None]) -> list[Tensor | Packed]:
             def trip(state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
                 given = dict(zip(starts, _from_tensors(state, templates), strict=True))
                 after = _as_tensors(self._record_block(body, variables, given, ends), templates)
@@ -245,7 +245,7 @@ def _array_templates(
     ]
 
 
-def _is_empty(array: Any) -> bool:
+def _is_empty(array: object) -> bool:
     return isinstance(array, Listed) and not array.items
 
 
@@ -258,7 +258,9 @@ def _as_tensors(items: Sequence[Any], templates: Sequence[Packed | None]) -> tup
     return tuple(x.clone() for x in tensors)
 
 
-def _from_tensors(state: Sequence[Tensor], templates: Sequence[Packed | None]) -> list[Any]:
+def _from_tensors(
+    state: Sequence[Tensor], templates: Sequence[Packed | None]
+) -> list[Tensor | Packed]:
     rest = iter(state)
     return [
         next(rest) if x is None else Packed(next(rest), next(rest), x.is_stacked) for x in templates

@@ -93,7 +93,7 @@ def unsupported(operation: Operation, found: Rule | None) -> str | None:
     return f"{operation.name} with {extras[0]}" if extras else None
 
 
-def call(found: Rule, operation: Operation, read: Callable[[str], Any]) -> tuple[Any, ...]:
+def call(found: Rule, operation: Operation, read: Callable[[str], object]) -> tuple[Any, ...]:
     """Return the results of an operation, given what reads its variables."""
     arguments = {}
     for name, parameter in _parameters(found.function).items():
@@ -118,7 +118,7 @@ def _only(items: list[Any]) -> Any:
     return item
 
 
-def _numbers(items: list[Any]) -> list[Any]:
+def _numbers(items: list[object]) -> list[Any]:
     """Return the numbers that attributes and tensors hold, as 0-d tensors where not yet known."""
     found: list[Any] = []
     for item in items:
@@ -135,11 +135,11 @@ def _numbers(items: list[Any]) -> list[Any]:
     return found
 
 
-def _sizes(items: list[Any]) -> Sizes:
+def _sizes(items: list[object]) -> Sizes:
     return [int(x) if isinstance(x, float) else x for x in _numbers(items)]
 
 
-def _ints(items: list[Any]) -> Ints:
+def _ints(items: list[object]) -> Ints:
     found = _sizes(items)
     if not all(isinstance(x, int) for x in found):
         raise ValueError("an axis or a count is only known when the model runs")

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from oarlock.eager.core import autocast
 from oarlock.eager.core.modes import ModeContext
+from oarlock.eager.core.places import PlaceLike
+from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.core.trees import listed
 from oarlock.eager.layers import parameter_state
 from oarlock.eager.layers.layer import Layer
@@ -39,14 +41,14 @@ def auto_cast(
 
 
 def decorate(
-    models: Any,
+    models: Layer | Sequence[Layer],
     optimizers: Any = None,
     level: str = "O1",
     dtype: str = "float16",
     master_weight: bool | None = None,
     save_dtype: str | None = None,
     master_grad: bool = False,
-    excluded_layers: Any = None,
+    excluded_layers: Layer | type | Sequence[Layer | type] | None = None,
 ) -> Any:
     """At level "O2", store the models' weights in `dtype`, and let optimizers keep float32 copies.
 
@@ -79,7 +81,7 @@ def decorate(
     return models if optimizers is None else (models, optimizers)
 
 
-def _as_saved(dtype: str, state: dict[str, Any]) -> dict[str, Any]:
+def _as_saved(dtype: str, state: dict[str, Tensor]) -> dict[str, Tensor]:
     return {key: x.astype(dtype) if x.dtype.kind == "float" else x for key, x in state.items()}
 
 
@@ -93,7 +95,7 @@ def get_autocast_dtype(device_type: str | None = None) -> dtypes.DType:
     return autocast.current_dtype() or dtypes.float16
 
 
-def is_float16_supported(device: Any = None) -> bool:
+def is_float16_supported(device: PlaceLike = None) -> bool:
     """Return True: every device has float16 and bfloat16."""
     return True
 

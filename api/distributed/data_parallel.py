@@ -61,7 +61,7 @@ class DataParallel(Layer):
     def __init__(
         self,
         layers: Layer,
-        strategy: Any = None,
+        strategy: object = None,
         comm_buffer_size: float = 25,
         last_comm_buffer_size: float = 1,
         find_unused_parameters: bool = False,

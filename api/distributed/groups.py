@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import platform
 from collections.abc import Iterable
-from typing import Any
 
 from oarlock.eager.core import places
 from oarlock.eager.core.modes import forbid_tracing
@@ -104,7 +103,7 @@ def get_world_size(group: Group | None = None) -> int:
 
 
 def new_group(
-    ranks: Iterable[int] | None = None, backend: str | None = None, timeout: Any = None
+    ranks: Iterable[int] | None = None, backend: str | None = None, timeout: object = None
 ) -> Group:
     """Return a group of these ranks, by default all. Every rank must call it, in the same order.
 

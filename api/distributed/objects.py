@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
 from oarlock.distributed.groups import Group, position_of
@@ -10,7 +11,7 @@ from oarlock.eager.core.modes import forbid_tracing
 from oarlock.executor.mpi import world
 
 
-def _exchange(call: str, alone: Any, group: Group, *arguments: Any) -> Any:
+def _exchange(call: str, alone: Any, group: Group, *arguments: object) -> Any:
     """Return the result of a collective; in a group of one, a copy of `alone`."""
     forbid_tracing("A collective on Python objects")
     if group.nranks == 1:
@@ -23,7 +24,7 @@ def swap(items: list[Any], group: Group) -> list[Any]:
     return _exchange("alltoall", items, group, items)
 
 
-def all_gather_object(object_list: list[Any], obj: Any, group: Group | None = None) -> None:
+def all_gather_object(object_list: list[Any], obj: object, group: Group | None = None) -> None:
     """Fill `object_list` with each rank's `obj`, in the order of the ranks."""
     group = group or Group(0)
     if group.is_member():
@@ -41,7 +42,7 @@ def broadcast_object_list(object_list: list[Any], src: int, group: Group | None 
 
 def scatter_object_list(
     out_object_list: list[Any],
-    in_object_list: list[Any] | None = None,
+    in_object_list: Sequence[object] | None = None,
     src: int = 0,
     group: Group | None = None,
 ) -> None:

@@ -54,8 +54,11 @@ def job_command(
 class MultiprocessContext:
     """The job that `spawn` started. After `join`, each rank's result is in its `return_queues`."""
 
-    def __init__(self, job: subprocess.Popen[bytes], folder: Any, count: int) -> None:
-        self._job, self._folder = job, folder
+    def __init__(
+        self, job: subprocess.Popen[bytes], folder: tempfile.TemporaryDirectory[str], count: int
+    ) -> None:
+        self._job = job
+        self._folder: tempfile.TemporaryDirectory[str] | None = folder
         self.return_queues: list[queue.Queue[Any]] = [queue.Queue() for _ in range(count)]
 
     def join(self, timeout: float | None = None) -> bool:
@@ -79,7 +82,7 @@ class MultiprocessContext:
 
 def spawn(
     func: Callable[..., Any],
-    args: Iterable[Any] = (),
+    args: Iterable[object] = (),
     nprocs: int = -1,
     join: bool = True,
     daemon: bool = False,

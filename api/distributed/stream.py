@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from oarlock.distributed import collectives, messages
+from oarlock.distributed.groups import Group
+from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.publishing import publish
 
 __all__ = [
@@ -17,7 +18,9 @@ __all__ = [
 
 def _on_any_stream(plain: Callable[..., collectives.Task]) -> Callable[..., collectives.Task]:
     @functools.wraps(plain)
-    def function(*args: Any, use_calc_stream: bool = False, **kwargs: Any) -> collectives.Task:
+    def function(
+        *args: object, use_calc_stream: bool = False, **kwargs: object
+    ) -> collectives.Task:
         return plain(*args[: plain.__code__.co_argcount], **kwargs)
 
     function.__module__ = __name__
@@ -25,11 +28,11 @@ def _on_any_stream(plain: Callable[..., collectives.Task]) -> Callable[..., coll
 
 
 def _alltoall_single(
-    out_tensor: Any,
-    in_tensor: Any,
-    out_split_sizes: Any = None,
-    in_split_sizes: Any = None,
-    group: Any = None,
+    out_tensor: Tensor,
+    in_tensor: Tensor,
+    out_split_sizes: Sequence[int] | None = None,
+    in_split_sizes: Sequence[int] | None = None,
+    group: Group | None = None,
     sync_op: bool = True,
 ) -> collectives.Task:
     """Like `distributed.alltoall_single`, with the two lists of sizes in the other order."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import oarlock as paddle
 from oarlock import Tensor
@@ -100,7 +100,7 @@ class ExponentialFamily(Distribution):
     def _natural_parameters(self) -> Sequence[Tensor]:
         raise self._lacks("_natural_parameters")
 
-    def _log_normalizer(self, *natural: Any) -> Tensor:
+    def _log_normalizer(self, *natural: Tensor) -> Tensor:
         raise self._lacks("_log_normalizer")
 
     @property

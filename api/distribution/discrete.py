@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import oarlock as paddle
@@ -28,7 +29,7 @@ def _inside(probs: Tensor) -> Tensor:
     return probs.clip(margin, 1 - margin)
 
 
-def _counts(stop: Any, like: Tensor) -> Tensor:
+def _counts(stop: int | Tensor, like: Tensor) -> Tensor:
     """Return 0, 1, ... below `stop`, along an axis before those of `like`."""
     counts = paddle.arange(stop, dtype="int64", device=like.place).astype(like.dtype)
     return counts.reshape([-1] + [1] * like.ndim)
@@ -246,7 +247,7 @@ class Binomial(Distribution):
         found = paddle.where(k > n, -math.inf, ways + xlogy(k, p) + xlogy(rest, 1 - p))
         return found.astype(self.dtype)
 
-    def _expectation(self, of: Any, like: Tensor) -> Tensor:
+    def _expectation(self, of: Callable[[Tensor], Tensor], like: Tensor) -> Tensor:
         """Return the mean of ``of(count)``, which broadcasts as `like` does."""
         counts = _counts(self.total_count.max().astype("int64") + 1, like)
         chances = self.prob(counts)

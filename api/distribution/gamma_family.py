@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import oarlock as paddle
 from oarlock import Tensor
 from oarlock.distribution import helpers
@@ -46,7 +44,7 @@ class Gamma(ExponentialFamily):
     def _natural_parameters(self) -> tuple[Tensor, Tensor]:
         return self._for_each(self.concentration - 1), self._for_each(-self.rate)
 
-    def _log_normalizer(self, *natural: Any) -> Tensor:
+    def _log_normalizer(self, *natural: Tensor) -> Tensor:
         return (natural[0] + 1).lgamma() - (natural[0] + 1) * (-natural[1]).log()
 
 
@@ -97,7 +95,7 @@ class Exponential(ExponentialFamily):
     def _natural_parameters(self) -> tuple[Tensor]:
         return (-self.rate,)
 
-    def _log_normalizer(self, *natural: Any) -> Tensor:
+    def _log_normalizer(self, *natural: Tensor) -> Tensor:
         return -(-natural[0]).log()
 
 
@@ -144,7 +142,7 @@ class Dirichlet(ExponentialFamily):
     def _natural_parameters(self) -> tuple[Tensor]:
         return (self.concentration,)
 
-    def _log_normalizer(self, *natural: Any) -> Tensor:
+    def _log_normalizer(self, *natural: Tensor) -> Tensor:
         return helpers.log_beta(natural[0])
 
 
@@ -183,5 +181,5 @@ class Beta(ExponentialFamily):
     def _natural_parameters(self) -> tuple[Tensor, Tensor]:
         return self._for_each(self.alpha), self._for_each(self.beta)
 
-    def _log_normalizer(self, *natural: Any) -> Tensor:
+    def _log_normalizer(self, *natural: Tensor) -> Tensor:
         return helpers.log_beta(paddle.stack(natural, -1))

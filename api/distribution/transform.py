@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import oarlock as paddle
@@ -32,7 +32,7 @@ class Type(enum.Enum):
         return _type in (cls.BIJECTION, cls.INJECTION)
 
 
-def _require(item: object, kind: Any, what: str) -> None:
+def _require(item: object, kind: type | tuple[type, ...], what: str) -> None:
     if not isinstance(item, kind):
         raise TypeError(f"{what} is needed here, not {type(item)}.")
 
@@ -106,7 +106,7 @@ class Transform:
         _require(shape, (list, tuple), "A list of sizes")
         return self._inverse_shape(shape)
 
-    def _defined(self, name: str) -> Any:
+    def _defined(self, name: str) -> Callable[[Tensor], Tensor]:
         if not hasattr(self, name):
             raise NotImplementedError(f"{type(self).__name__} defines no log_det_jacobian.")
         return getattr(self, name)

@@ -21,7 +21,9 @@ _Function = Callable[..., Any]
 _Positions = int | Sequence[int]
 
 
-def _linearise(func: _Function, primals: tuple[Any, ...], has_aux: bool) -> tuple[Any, Any, Any]:
+def _linearise(
+    func: _Function, primals: Sequence[object], has_aux: bool
+) -> tuple[Linearisation, Any, tuple[object, ...]]:
     """Return the derivative of ``func(*primals)``, its output, and a tuple of any other result."""
     linear = Linearisation(leaves(primals))
     with enable_grad():
@@ -34,17 +36,17 @@ def _linearise(func: _Function, primals: tuple[Any, ...], has_aux: bool) -> tupl
     return linear, with_leaves(output, linear.close(leaves(output))), aux
 
 
-def _released(linear: Linearisation, item: Any) -> Any:
+def _released(linear: Linearisation, item: object) -> object:
     return linear.released(item) if isinstance(item, Tensor) else item
 
 
-def _in_order(tree: Any, given: Any) -> list[Any]:
+def _in_order(tree: object, given: object) -> list[Any]:
     """Return the leaves of `given`, which nests as `tree` does, in the order of those of `tree`."""
     return leaves(map_leaves(lambda _, item: item, tree, given))
 
 
 def _chosen(
-    func: _Function, argnums: _Positions, args: tuple[Any, ...], kwargs: dict[str, Any]
+    func: _Function, argnums: _Positions, args: tuple[object, ...], kwargs: dict[str, object]
 ) -> tuple[_Function, Any]:
     """Return `func` as a function of one argument, what `argnums` picks; and that."""
     numbers = [argnums] if isinstance(argnums, int) else list(argnums)
@@ -63,14 +65,14 @@ def _chosen(
     return of_chosen, picked[0] if isinstance(argnums, int) else picked
 
 
-def vjp(func: _Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+def vjp(func: _Function, *primals: object, has_aux: bool = False) -> tuple[Any, ...]:
     """Return ``func(*primals)``, and a function from a gradient for that to one for each primal.
 
     With `has_aux`, `func` returns a pair, whose second item comes back as a third result.
     """
     linear, output, aux = _linearise(func, primals, has_aux)
 
-    def pull(cotangents: Any) -> tuple[Any, ...]:
+    def pull(cotangents: object) -> tuple[Any, ...]:
         return with_leaves(primals, linear.pull(_in_order(output, cotangents)))
 
     return output, pull, *aux
@@ -78,8 +80,8 @@ def vjp(func: _Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...
 
 def jvp(
     func: _Function,
-    primals: Sequence[Any],
-    tangents: Sequence[Any],
+    primals: Sequence[object],
+    tangents: Sequence[object],
     *,
     strict: bool = False,
     has_aux: bool = False,
@@ -101,7 +103,7 @@ def value_and_grad(func: _Function, argnums: _Positions = 0, has_aux: bool = Fal
     With `has_aux`, that is ``((value, aux), gradient)``.
     """
 
-    def with_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+    def with_gradient(*args: object, **kwargs: object) -> tuple[Any, Any]:
         function, chosen = _chosen(func, argnums, args, kwargs)
         linear, value, aux = _linearise(function, (chosen,), has_aux)
         if not isinstance(value, Tensor) or value.size != 1:
@@ -127,14 +129,16 @@ def grad(func: _Function, argnums: _Positions = 0, has_aux: bool = False) -> _Fu
     """
     both = value_and_grad(func, argnums, has_aux)
 
-    def gradient_of(*args: Any, **kwargs: Any) -> Any:
+    def gradient_of(*args: object, **kwargs: object) -> Any:
         value, gradient = both(*args, **kwargs)
         return (gradient, value[1]) if has_aux else gradient
 
     return gradient_of
 
 
-def _nested(output: Any, chosen: Any, blocks: Any, aux: tuple[Any, ...]) -> Any:
+def _nested(
+    output: object, chosen: Any, blocks: Sequence[Sequence[Tensor]], aux: tuple[object, ...]
+) -> object:
     jacobian = with_leaves(output, [with_leaves(chosen, row) for row in blocks])
     return (jacobian, *aux) if aux else jacobian
 
@@ -153,7 +157,7 @@ def jacrev(
     """
     require_options("same", chunk_size)
 
-    def jacobian_of(*args: Any, **kwargs: Any) -> Any:
+    def jacobian_of(*args: object, **kwargs: object) -> Any:
         function, chosen = _chosen(func, argnums, args, kwargs)
         linear, output, aux = _linearise(function, (chosen,), has_aux)
         return _nested(output, chosen, linear.jacobians(False, chunk_size), aux)
@@ -170,7 +174,7 @@ def jacfwd(
     """
     require_options(randomness, None)
 
-    def jacobian_of(*args: Any, **kwargs: Any) -> Any:
+    def jacobian_of(*args: object, **kwargs: object) -> Any:
         function, chosen = _chosen(func, argnums, args, kwargs)
         linear, output, aux = _linearise(function, (chosen,), has_aux)
         if randomness == "same":

@@ -15,8 +15,8 @@ _State = Mapping[str, Tensor]
 def functional_call(
     module: Layer,
     parameter_and_buffer_dicts: _State | Sequence[_State],
-    args: Any = None,
-    kwargs: Mapping[str, Any] | None = None,
+    args: object = None,
+    kwargs: Mapping[str, object] | None = None,
     *,
     tie_weights: bool = True,
     strict: bool = False,
@@ -51,7 +51,7 @@ def functional_call(
             table[key] = old
 
 
-def _places(layer: Layer, prefix: str = "") -> dict[str, list[tuple[Any, str]]]:
+def _places(layer: Layer, prefix: str = "") -> dict[str, list[tuple[dict[str, Tensor], str]]]:
     """Return, for each name of a tensor, the tables in which it is held, with its key there."""
     found = {}
     for table in (layer._parameters, layer._buffers):
@@ -70,8 +70,8 @@ def _places(layer: Layer, prefix: str = "") -> dict[str, list[tuple[Any, str]]]:
 
 def _merged(states: _State | Sequence[_State]) -> dict[str, Tensor]:
     merged: dict[str, Tensor] = {}
-    for state in states if isinstance(states, (list, tuple)) else [states]:
-        for name, tensor in state.items():  # type: ignore[union-attr]
+    for state in states if isinstance(states, Sequence) else [states]:
+        for name, tensor in state.items():
             if name in merged:
                 raise ValueError(f"{name!r} is given twice. Keep it in one of the dicts.")
             if not isinstance(tensor, Tensor):
@@ -80,7 +80,9 @@ def _merged(states: _State | Sequence[_State]) -> dict[str, Tensor]:
     return merged
 
 
-def _tied(places: dict[str, Any], given: dict[str, Tensor]) -> dict[str, Tensor]:
+def _tied(
+    places: dict[str, list[tuple[dict[str, Tensor], str]]], given: dict[str, Tensor]
+) -> dict[str, Tensor]:
     """Return `given`, with each tensor also under the other names of the one that it replaces."""
     own = {name: pairs[0][0][pairs[0][1]] for name, pairs in places.items()}
     chosen: dict[Tensor, str] = {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from oarlock.eager.core.tensor import Tensor
@@ -12,8 +12,8 @@ from oarlock.static.functional.vectorising import vectorise
 
 def vmap(
     func: Callable[..., Any],
-    in_dims: Any = 0,
-    out_dims: Any = 0,
+    in_dims: object = 0,
+    out_dims: object = 0,
     randomness: str = "error",
     *,
     chunk_size: int | None = None,
@@ -31,7 +31,7 @@ def vmap(
     """
     require_options(randomness, chunk_size)
 
-    def mapped(*args: Any, **kwargs: Any) -> Any:
+    def mapped(*args: object, **kwargs: object) -> Any:
         given, axes = leaves(args), _axes(in_dims, args, "in_dims")
         tensors = [_rows_first(x, axis) for x, axis in zip(given, axes) if axis is not None]
         if not tensors:
@@ -66,7 +66,7 @@ def require_options(randomness: str, chunk_size: int | None) -> None:
         raise ValueError(f"chunk_size must be None or at least 1, not {chunk_size}.")
 
 
-def _axes(dims: Any, tree: Any, name: str) -> list[int | None]:
+def _axes(dims: object, tree: object, name: str) -> list[int | None]:
     """Return the axis of each leaf of `tree`. An entry of `dims` serves all the leaves below it."""
     if dims is None or isinstance(dims, int):
         return [dims] * len(leaves(tree))
@@ -83,7 +83,7 @@ def _axes(dims: Any, tree: Any, name: str) -> list[int | None]:
     )
 
 
-def _with_rows(args: tuple[Any, ...], dims: Any, rows: Any) -> list[Any]:
+def _with_rows(args: tuple[object, ...], dims: object, rows: Iterator[Tensor]) -> list[object]:
     """Return the arguments of one row. One that the rows share stays the very same object."""
     found = []
     for position, item in enumerate(args):
@@ -93,7 +93,7 @@ def _with_rows(args: tuple[Any, ...], dims: Any, rows: Any) -> list[Any]:
     return found
 
 
-def _rows_first(x: Any, axis: int) -> Tensor:
+def _rows_first(x: object, axis: int) -> Tensor:
     if not isinstance(x, Tensor) or not -x.ndim <= axis < x.ndim:
         kind = f"tensor with {x.ndim} axes" if isinstance(x, Tensor) else type(x).__name__
         raise ValueError(

@@ -12,7 +12,7 @@ import numpy as np
 
 from oarlock import amp, distributed, io
 from oarlock._checkpoint import load, save
-from oarlock.callbacks import Callback, LRScheduler, ModelCheckpoint, ProgBarLogger
+from oarlock.callbacks import Callback, Logs, LRScheduler, ModelCheckpoint, ProgBarLogger
 from oarlock.eager.core import basic, conversion, recorder
 from oarlock.eager.core.modes import no_grad
 from oarlock.eager.core.tensor import Tensor
@@ -21,16 +21,16 @@ from oarlock.eager.layers.layer import Layer
 from oarlock.eager.layers.parameter import Parameter
 from oarlock.hapi.model_summary import summary
 from oarlock.ir import dtypes
+from oarlock.ir.dtypes import DTypeLike
 from oarlock.ir.files.access import FilePath
 from oarlock.metric import Metric
 from oarlock.optimizer import Optimizer
 
 Callbacks = Callback | Sequence[Callback] | None
-Logs = dict[str, Any]
 Arrays = list[np.ndarray]
 
 
-def _tensors(items: Any) -> list[Tensor]:
+def _tensors(items: object) -> list[Tensor]:
     return [conversion.as_tensor(item) for item in listed(items)]
 
 
@@ -70,7 +70,7 @@ def _length(batches: Iterable[Any]) -> int | None:
 class _CallbackList:
     """The callbacks of one run, with the usual ones added."""
 
-    def __init__(self, model: Model, given: Callbacks, *usual: Callback, **params: Any) -> None:
+    def __init__(self, model: Model, given: Callbacks, *usual: Callback, **params: object) -> None:
         self._members = listed(given)
         kinds = [type(member) for member in self._members]
         self._members[:0] = [
@@ -80,7 +80,7 @@ class _CallbackList:
             member.set_model(model)
             member.set_params({"metrics": ["loss", *model._metric_names()], **params})
 
-    def notify(self, event: str, *details: Any) -> None:
+    def notify(self, event: str, *details: object) -> None:
         for member in self._members:
             getattr(member, f"on_{event}")(*details)
 
@@ -96,7 +96,7 @@ class Model:
     # While the ranks evaluate their shares of a dataset: how many of its samples are to come.
     _samples_left: int | None = None
 
-    def __init__(self, network: Layer, inputs: Any = None, labels: Any = None) -> None:
+    def __init__(self, network: Layer, inputs: object = None, labels: object = None) -> None:
         if not recorder.in_dynamic_mode():
             raise NotImplementedError("Model compiles its own steps. Use it in eager mode.")
         self.network, self.stop_training = network, False
@@ -158,7 +158,7 @@ class Model:
             self._optimizer.clear_grad()
         return [loss.detach() for loss in losses], [output.detach() for output in outputs]
 
-    def _given(self, inputs: Any) -> list[Tensor]:
+    def _given(self, inputs: object) -> list[Tensor]:
         """Return the network's inputs as tensors, and note their types for an export."""
         tensors = _tensors(inputs)
         self._latest_inputs = [([None, *x.shape[1:]][: x.ndim], x.dtype) for x in tensors]
@@ -172,14 +172,16 @@ class Model:
         values = [metric.update(*each) for metric, each in zip(self._metrics, found)]
         return (arrays, values) if values else arrays
 
-    def _of_all_ranks(self, losses: Arrays, found: list[Arrays], size: int) -> Any:
+    def _of_all_ranks(
+        self, losses: Arrays, found: list[Arrays], size: int
+    ) -> tuple[Arrays, list[Arrays]]:
         """Return the mean losses, and the rows for each metric, less those that pad the shares."""
         shares: list[Any] = []
         distributed.all_gather_object(shares, (losses, found, size))
         all_losses, all_found, sizes = zip(*shares)
         left, self._samples_left = self._samples_left, (self._samples_left or 0) - sum(sizes)
 
-        def joined(parts: Any) -> np.ndarray:
+        def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
             if not all(part.ndim and len(part) == size for part, size in zip(parts, sizes)):
                 raise ValueError("With several ranks, compute() must give a row for each sample.")
             return np.concatenate(parts)[:left]
@@ -187,7 +189,7 @@ class Model:
         rows = [[*map(joined, zip(*of_metric))] for of_metric in zip(*all_found)]
         return [np.mean(each, 0) for each in zip(*all_losses)], rows
 
-    def train_batch(self, inputs: Any, labels: Any = None, update: bool = True) -> Any:
+    def train_batch(self, inputs: object, labels: object = None, update: bool = True) -> Any:
         """Take one step, and return the losses; with metrics, also theirs for this batch."""
         if self._optimizer is None or self._loss is None:
             raise RuntimeError("Training needs an optimizer and a loss. Give them to prepare().")
@@ -195,14 +197,14 @@ class Model:
         labels = _tensors(labels)
         return self._measured(*self._train(self._given(inputs), labels, update), labels)
 
-    def eval_batch(self, inputs: Any, labels: Any = None) -> Any:
+    def eval_batch(self, inputs: object, labels: object = None) -> Any:
         """Like `train_batch`, in evaluation mode and with no step."""
         self.network.eval()
         labels = _tensors(labels)
         with no_grad():
             return self._measured(*self._eval(self._given(inputs), labels), labels)
 
-    def predict_batch(self, inputs: Any) -> list[np.ndarray]:
+    def predict_batch(self, inputs: object) -> list[np.ndarray]:
         """Return the network's outputs in evaluation mode."""
         self.network.eval()
         with no_grad():
@@ -253,8 +255,8 @@ class Model:
 
     def fit(
         self,
-        train_data: Any = None,
-        eval_data: Any = None,
+        train_data: object = None,
+        eval_data: object = None,
         batch_size: int = 1,
         epochs: int = 1,
         eval_freq: int = 1,
@@ -306,7 +308,7 @@ class Model:
 
     def evaluate(
         self,
-        eval_data: Any,
+        eval_data: object,
         batch_size: int = 1,
         log_freq: int = 10,
         verbose: int = 2,
@@ -320,7 +322,7 @@ class Model:
 
     def predict(
         self,
-        test_data: Any,
+        test_data: object,
         batch_size: int = 1,
         num_workers: int = 0,
         stack_outputs: bool = False,
@@ -384,6 +386,8 @@ class Model:
         """Return the network's parameters."""
         return self.network.parameters()
 
-    def summary(self, input_size: Any = None, dtype: Any = None) -> dict[str, int]:
+    def summary(
+        self, input_size: object = None, dtype: DTypeLike | Sequence[DTypeLike] | None = None
+    ) -> dict[str, int]:
         """Print the network's layers, and return the numbers of its parameters."""
         return summary(self.network, input_size or self._inputs or None, dtype)

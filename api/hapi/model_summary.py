@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from oarlock.eager.core.modes import no_grad
@@ -10,6 +10,7 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.core.trees import flatten
 from oarlock.eager.layers.layer import Layer
 from oarlock.eager.ops.creation import zeros
+from oarlock.ir.dtypes import DTypeLike
 
 
 def _examples(sizes: Any, dtypes: Any) -> list[Tensor]:
@@ -27,7 +28,7 @@ def _examples(sizes: Any, dtypes: Any) -> list[Tensor]:
     ]
 
 
-def _shapes(values: Any) -> str:
+def _shapes(values: object) -> str:
     return ", ".join(str(x.shape) for x in flatten(values) if isinstance(x, Tensor))
 
 
@@ -42,7 +43,10 @@ def _shown(layer: Layer) -> Iterator[Layer]:
 
 
 def summary(
-    net: Layer, input_size: Any = None, dtypes: Any = None, input: Any = None
+    net: Layer,
+    input_size: object = None,
+    dtypes: DTypeLike | Sequence[DTypeLike] | None = None,
+    input: object = None,
 ) -> dict[str, int]:
     """Print the layers that a call passes through, and return the numbers of parameters.
 
@@ -52,7 +56,7 @@ def summary(
         raise ValueError("summary needs an input_size or an input.")
     rows = [("Layer (type)", "Input Shape", "Output Shape", "Param #")]
 
-    def note(layer: Layer, inputs: Any, outputs: Any) -> None:
+    def note(layer: Layer, inputs: object, outputs: object) -> None:
         count = sum(x.size for x in layer.parameters(include_sublayers=False))
         rows.append(
             (f"{type(layer).__name__}-{len(rows)}", _shapes(inputs), _shapes(outputs), f"{count:,}")

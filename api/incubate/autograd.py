@@ -16,7 +16,7 @@ _Tensors = Tensor | Sequence[Tensor]
 _asked = {"prim": False}
 
 
-def _like(results: Sequence[Tensor], given: Any) -> Any:
+def _like(results: Sequence[Tensor], given: object) -> _Tensors:
     return results[0] if isinstance(given, Tensor) else tuple(results)
 
 
@@ -51,7 +51,7 @@ class Jacobian:
     """
 
     def __init__(self, func: Callable[..., Any], xs: _Tensors, is_batched: bool = False) -> None:
-        def flat(tensors: Any, lead: int) -> Tensor:
+        def flat(tensors: _Tensors, lead: int) -> Tensor:
             return paddle.concat([x.reshape([*x.shape[:lead], -1]) for x in listed(tensors)], -1)
 
         def results(inputs: list[Tensor]) -> Tensor:
@@ -67,7 +67,7 @@ class Jacobian:
         """The numbers of samples, if it is batched, of results and of inputs."""
         return self._matrix.shape
 
-    def __getitem__(self, indexes: Any) -> Tensor:
+    def __getitem__(self, indexes: object) -> Tensor:
         return self._matrix[indexes]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from oarlock.executor.cpu.threads import thread_count
@@ -134,7 +134,7 @@ class Config:
         """Set the precision on a GPU. The rest are hints: Oarlock's own kernels run the model."""
         self._precisions["gpu"] = _offered(precision_mode)
 
-    def exp_disable_mixed_precision_ops(self, names: Any) -> None:
+    def exp_disable_mixed_precision_ops(self, names: Iterable[str]) -> None:
         """Keep these operations in float32, as all but products and convolutions are anyway."""
         if any(word in name for name in names for word in ("conv", "matmul")):
             raise NotImplementedError("A lower precision applies to all products. Use Float32.")
@@ -207,7 +207,7 @@ class Config:
 
 
 def _refusal(message: str) -> Callable[..., None]:
-    def refuse(*args: Any, **kwargs: Any) -> None:
+    def refuse(*args: object, **kwargs: object) -> None:
         raise NotImplementedError(message)
 
     return refuse

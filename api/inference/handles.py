@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from oarlock.eager.core import conversion, handles
 from oarlock.executor.devices import CPU
@@ -56,7 +57,7 @@ class Tensor:
             raise TypeError(f"copy_from_cpu() takes a NumPy array, not a {type(data).__name__}.")
         self._content = np.array(data, order="C")
 
-    def share_external_data(self, data: Any) -> None:
+    def share_external_data(self, data: ArrayLike) -> None:
         """Take a tensor as the input, without a copy."""
         self._content = handles.read(conversion.as_tensor(data))
 

@@ -9,6 +9,8 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 import oarlock
 from oarlock._translation.loading import Axes, load_export, read_export
 from oarlock.eager.core import dispatch, places
@@ -96,7 +98,7 @@ class Predictor:
         """Return the place where each run leaves an output."""
         return _named(self._outputs, name, "output")
 
-    def run(self, inputs: Sequence[Any] | None = None) -> Any:
+    def run(self, inputs: Sequence[ArrayLike] | None = None) -> Any:
         """Run on the content of the input handles. Given tensors instead, return the outputs."""
         forbid_tracing("Predictor.run()")
         if inputs is not None:
@@ -118,7 +120,7 @@ class Predictor:
             return True
         return [dispatch.from_array(x, model.device, shared=True) for x in results]
 
-    def clone(self, stream: Any = None) -> Predictor:
+    def clone(self, stream: object = None) -> Predictor:
         """Return a predictor with handles of its own, which shares the code and the weights."""
         if stream is not None:
             raise NotImplementedError("A predictor cannot be given a stream. Leave it out.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
 from oarlock.eager.ops.sampling import randperm
@@ -37,7 +37,7 @@ class NoLengthError(TypeError, RuntimeError, ValueError):
     """A stream was asked for its length. As a TypeError, it lets ``list()`` go on without one."""
 
 
-def _common_length(parts: Sequence[Any]) -> int:
+def _common_length(parts: Sequence[Sized]) -> int:
     lengths = [len(part) for part in parts]
     if len(set(lengths)) != 1:
         raise ValueError(f"Expected parts of one length, but their lengths are {lengths}.")
@@ -113,7 +113,7 @@ class Subset(Dataset[Any]):
         return len(self.indices)
 
 
-def random_split(dataset: Any, lengths: Sequence[float], generator: Any = None) -> list[Subset]:
+def random_split(dataset: Any, lengths: Sequence[float], generator: object = None) -> list[Subset]:
     """Share the samples out at random, by counts or by fractions that sum to one."""
     if generator is not None:
         raise NotImplementedError("random_split uses the global stream. Set it with seed().")

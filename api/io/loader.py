@@ -11,7 +11,7 @@ import numpy as np
 
 from oarlock.eager.core import conversion, recorder
 from oarlock.eager.core.modes import ModeContext
-from oarlock.eager.core.places import get_device
+from oarlock.eager.core.places import PlaceLike, get_device
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops.joining import stack
 from oarlock.io import workers
@@ -42,7 +42,7 @@ def default_collate_fn(batch: Sequence[Any]) -> Any:
     raise TypeError(f"A batch cannot be made of {type(first).__name__}. Pass a collate_fn.")
 
 
-def _as_tensors(batch: Any, place: Any) -> Any:
+def _as_tensors(batch: object, place: PlaceLike) -> Any:
     if isinstance(batch, np.ndarray):
         return conversion.to_tensor(batch, place=place)
     if isinstance(batch, Tensor):

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from oarlock.executor.mpi import world
 
@@ -71,7 +72,7 @@ class RandomSampler(Sampler[int]):
 class WeightedRandomSampler(Sampler[int]):
     """Random indices, with chances in proportion to `weights`."""
 
-    def __init__(self, weights: Any, num_samples: int, replacement: bool = True) -> None:
+    def __init__(self, weights: ArrayLike, num_samples: int, replacement: bool = True) -> None:
         self.weights, self.num_samples, self.replacement = weights, num_samples, replacement
 
     def __iter__(self) -> Iterator[int]:

@@ -74,9 +74,9 @@ def _send_all(messages: queue.SimpleQueue[bytes], channel: socket.socket) -> Non
 
 def _serve(
     info: WorkerInfo,
-    fetch: Callable[[Any], Any],
+    fetch: Callable[[Any], object],
     prepare: Callable[[int], None] | None,
-    tasks: Any,
+    tasks: multiprocessing.Queue[bytes],
     channel: socket.socket,
 ) -> None:
     global _worker
@@ -107,7 +107,7 @@ def _serve(
 
 
 class _Worker:
-    def __init__(self, info: WorkerInfo, *functions: Any) -> None:
+    def __init__(self, info: WorkerInfo, *functions: Callable[..., object] | None) -> None:
         # Forking lets a dataset hold lambdas, and spares the script a main guard.
         can_fork = "fork" in multiprocessing.get_all_start_methods()
         context: Any = multiprocessing.get_context("fork" if can_fork else "spawn")
@@ -120,7 +120,7 @@ class _Worker:
             self.process = context.Process(target=_serve, args=arguments, daemon=True)
             self.process.start()
 
-    def next_result(self, timeout: float) -> Any:
+    def next_result(self, timeout: float) -> object:
         start = time.monotonic()
         length = int.from_bytes(self._receive(8, start, timeout), "little")
         result = pickle.loads(self._receive(length, start, timeout))
@@ -159,8 +159,8 @@ class _Worker:
 
 def in_workers(
     fetch: Callable[[Any], Any],
-    tasks: Iterator[Any],
-    dataset: Any,
+    tasks: Iterator[object],
+    dataset: object,
     count: int,
     ahead: int,
     prepare: Callable[[int], None] | None,

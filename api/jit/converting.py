@@ -45,7 +45,7 @@ class _Decorator(Protocol):
 @overload
 def to_static(
     function: _Layer,
-    input_spec: Sequence[Any] | None = None,
+    input_spec: Sequence[object] | None = None,
     build_strategy: object = None,
     backend: object = None,
     *,
@@ -54,7 +54,7 @@ def to_static(
 @overload
 def to_static(
     function: Callable[_Arguments, _Result],
-    input_spec: Sequence[Any] | None = None,
+    input_spec: Sequence[object] | None = None,
     build_strategy: object = None,
     backend: object = None,
     *,
@@ -63,7 +63,7 @@ def to_static(
 @overload
 def to_static(
     function: None = None,
-    input_spec: Sequence[Any] | None = None,
+    input_spec: Sequence[object] | None = None,
     build_strategy: object = None,
     backend: object = None,
     *,
@@ -71,7 +71,7 @@ def to_static(
 ) -> _Decorator: ...
 def to_static(
     function: Any = None,
-    input_spec: Sequence[Any] | None = None,
+    input_spec: Sequence[object] | None = None,
     build_strategy: object = None,
     backend: object = None,
     *,
@@ -115,7 +115,7 @@ def enable_to_static(enable_to_static_bool: bool) -> None:
     switch.is_on = bool(enable_to_static_bool)
 
 
-def explain(function: Any, /, *args: Any, **kwargs: Any) -> None:
+def explain(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
     """Call a function or a layer converted, and print what was captured, what was not, and why.
 
     For one that was converted before, the report covers all its calls so far.

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from oarlock.eager.core import dispatch
 from oarlock.eager.core.modes import defaults, forbid_tracing
 from oarlock.eager.core.recorder import in_dynamic_mode
+from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers import unique_name
 from oarlock.eager.layers.layer import Layer
 from oarlock.eager.layers.parameter import Parameter
@@ -25,14 +26,17 @@ from oarlock.tracer.static_function import StaticFunction
 _HINTS = frozenset(["combine_params", "separate_parameters", "clip_extra", "with_hook"])
 
 
-def refuse_options(function: str, options: dict[str, Any]) -> None:
+def refuse_options(function: str, options: Mapping[str, object]) -> None:
     """Raise if an export was given an option that would have an effect in Paddle."""
     if names := [name for name, value in options.items() if value and name not in _HINTS]:
         raise NotImplementedError(f"{function} does not support {', '.join(names)}.")
 
 
 def save(
-    layer: Any, path: FilePath, input_spec: Sequence[Any] | None = None, **configs: Any
+    layer: Callable[..., object],
+    path: FilePath,
+    input_spec: Sequence[object] | None = None,
+    **configs: object,
 ) -> None:
     """Write a layer or a function, with its weights, to ``path + ".oarlock"``.
 
@@ -50,7 +54,7 @@ def save(
     models.write_model(path, model)
 
 
-def _other_methods(layer: Any) -> list[str]:
+def _other_methods(layer: Callable[..., object]) -> list[str]:
     owners = [*reversed(type(layer).__mro__), layer] if isinstance(layer, Layer) else []
     members = {name: item for owner in owners for name, item in vars(owner).items()}
     return [
@@ -65,7 +69,7 @@ def _method_file(file: str, name: str) -> str:
     return f"{file.removesuffix(models.SUFFIX)}.{name}{models.SUFFIX}"
 
 
-def load(path: FilePath, **configs: Any) -> TranslatedLayer:
+def load(path: FilePath, **configs: object) -> TranslatedLayer:
     """Return the layer that `save` or `static.save_inference_model` wrote, in evaluation mode.
 
     A file that cannot be read raises `FileFormatError`.
@@ -145,11 +149,11 @@ class TranslatedLayer(Layer):
         """Take the tensors of `input_spec`, one by one or nested as they were."""
         return self._saved_function(*inputs)
 
-    def _replay(self, *inputs: Any) -> Any:
+    def _replay(self, *inputs: object) -> object:
         return _replay(self, self._saved_call, self._saved_paths, *inputs)
 
 
-def _replay(layer: Layer, call: Any, paths: list[str], *inputs: Any) -> Any:
+def _replay(layer: Layer, call: Callable[..., object], paths: list[str], *inputs: object) -> object:
     return call(layer.training, [_member(layer, path) for path in paths], inputs)
 
 
@@ -159,7 +163,7 @@ def _names(path: str) -> list[str]:
     return [name.replace("\0", ".") for name in names]
 
 
-def _member(owner: Layer, path: str) -> Any:
+def _member(owner: Layer, path: str) -> Tensor:
     # Not by attribute: a member named like a method, such as "train", is only in these tables.
     *parents, name = _names(path)
     for parent in parents:

@@ -64,7 +64,7 @@ class GraphView:
     _repr_svg_ = to_svg
 
 
-def show(target: Any, input_spec: Sequence[Any] | None = None, *, size: int = 32) -> GraphView:
+def show(target: Any, input_spec: Sequence[object] | None = None, *, size: int = 32) -> GraphView:
     """Return the graph of a converted function or layer, a `Program`, or a saved model or its path.
 
     A converted function shows its latest trace. With `input_spec`, any layer or function is
@@ -83,7 +83,7 @@ def show(target: Any, input_spec: Sequence[Any] | None = None, *, size: int = 32
     return GraphView(_graph_of(target), size)
 
 
-def _graph_of(target: Any) -> Graph:
+def _graph_of(target: object) -> Graph:
     if isinstance(target, Graph):
         return target
     if isinstance(target, (str, os.PathLike)):

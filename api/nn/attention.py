@@ -68,7 +68,7 @@ class MultiHeadAttention(Layer):
         key: Tensor | None = None,
         value: Tensor | None = None,
         attn_mask: Tensor | None = None,
-        cache: Any = None,
+        cache: tuple[Tensor, Tensor] | None = None,
     ) -> Any:
         queries = self._heads(self.q_proj(query))
         if isinstance(cache, self.StaticCache):

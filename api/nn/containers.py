@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers.layer import Layer
 from oarlock.eager.layers.members import Members
 from oarlock.eager.layers.parameter import Parameter
@@ -19,7 +20,7 @@ class _Container(Layer):
     def _items(self) -> Members:
         return self._sub_layers if self._holds is Layer else self._parameters
 
-    def _put(self, key: str, item: Any) -> None:
+    def _put(self, key: str, item: Layer | Tensor | None) -> None:
         self._add(self._items, key, item, self._holds)
 
     def __len__(self) -> int:
@@ -27,7 +28,7 @@ class _Container(Layer):
 
 
 class _List(_Container):
-    def __init__(self, items: Iterable[Any] | None = None) -> None:
+    def __init__(self, items: Iterable[Layer | Tensor | None] | None = None) -> None:
         super().__init__()
         self.extend(() if items is None else items)
 
@@ -38,7 +39,7 @@ class _List(_Container):
         self._items.clear()
         self.extend(items)
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: int | str | slice) -> Any:
         if isinstance(index, slice):
             return self._of(list(self._items.values())[index])
         return self._items[self._key(index)]
@@ -46,10 +47,10 @@ class _List(_Container):
     def _of(self, items: list[Any]) -> Any:
         return LayerList(items) if self._holds is Layer else ParameterList(items)
 
-    def __setitem__(self, index: Any, item: Any) -> None:
+    def __setitem__(self, index: int | str | slice, item: Layer | Tensor | None) -> None:
         self._put(self._key(index), item)
 
-    def __delitem__(self, index: Any) -> None:
+    def __delitem__(self, index: int | slice) -> None:
         items = list(self)
         del items[index]
         self._renumber(items)
@@ -57,7 +58,7 @@ class _List(_Container):
     def __iter__(self) -> Iterator[Any]:
         return iter(self._items.values())
 
-    def append(self, item: Any) -> Any:
+    def append(self, item: Layer | Tensor | None) -> Any:
         """Add an item at the end, and return this container."""
         number = len(self)
         while str(number) in self._items:
@@ -65,13 +66,13 @@ class _List(_Container):
         self._put(str(number), item)
         return self
 
-    def extend(self, items: Iterable[Any]) -> Any:
+    def extend(self, items: Iterable[Layer | Tensor | None]) -> Any:
         """Add items at the end, and return this container."""
         for item in list(items):
             self.append(item)
         return self
 
-    def insert(self, index: int, item: Any) -> None:
+    def insert(self, index: int, item: Layer | Tensor | None) -> None:
         """Add an item before position `index`."""
         items = list(self)
         items.insert(index, item)
@@ -111,7 +112,7 @@ class Sequential(_List):
     def _of(self, items: list[Any]) -> Sequential:
         return Sequential(*items)
 
-    def __delitem__(self, index: Any) -> None:
+    def __delitem__(self, index: int | slice) -> None:
         # As in Paddle, the other layers keep their names.
         del self._items[self._key(index)]
 
@@ -122,14 +123,14 @@ class Sequential(_List):
 
 
 class _Dict(_Container):
-    def __init__(self, items: Any = None) -> None:
+    def __init__(self, items: Iterable[Layer | Tensor | None] | None = None) -> None:
         super().__init__()
         self.update(() if items is None else items)
 
     def __getitem__(self, key: str) -> Any:
         return self._items[key]
 
-    def __setitem__(self, key: str, item: Any) -> None:
+    def __setitem__(self, key: str, item: Layer | Tensor | None) -> None:
         self._put(key, item)
 
     def __delitem__(self, key: str) -> None:

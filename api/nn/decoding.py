@@ -50,7 +50,7 @@ class BeamSearchDecoder:
     def _embedded(self, ids: Tensor) -> Tensor:
         return ids if self.embedding_fn is None else self.embedding_fn(ids)
 
-    def initialize(self, initial_cell_states: Any) -> tuple[Any, Any, Tensor]:
+    def initialize(self, initial_cell_states: object) -> tuple[Any, Any, Tensor]:
         """Return the first inputs, the first states, and which beams are finished."""
         states = map_structure(lambda x: stack([x] * self.beam_size, 1), initial_cell_states)
         first = flatten(states)[0]
@@ -62,7 +62,7 @@ class BeamSearchDecoder:
         return self._embedded(lengths + self.start_token), state, state.finished
 
     def step(
-        self, time: Any, inputs: Any, states: Any, **kwargs: Any
+        self, time: Tensor, inputs: Any, states: Any, **kwargs: object
     ) -> tuple[Any, Any, Any, Tensor]:
         """Return this step's outputs, the next states and inputs, and which beams are finished."""
         merged = map_structure(lambda x: x.flatten(0, 1), (inputs, states.cell_states))
@@ -90,13 +90,13 @@ class BeamSearchDecoder:
 
 def dynamic_decode(
     decoder: Any,
-    inits: Any = None,
+    inits: object = None,
     max_step_num: int | None = None,
     output_time_major: bool = False,
     impute_finished: bool = False,
     is_test: bool = False,
     return_length: bool = False,
-    **kwargs: Any,
+    **kwargs: object,
 ) -> tuple[Any, ...]:
     """Step `decoder` until all are finished, or step `max_step_num`, counted from 0, is done.
 

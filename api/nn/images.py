@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
+from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.nn_ops.arguments import Ints
+from oarlock.eager.ops.helpers import ShapeLike
 from oarlock.nn import functional as F
 from oarlock.nn.function_layer import FunctionLayer
 
@@ -25,8 +27,8 @@ class Upsample(FunctionLayer):
 
     def __init__(
         self,
-        size: Any = None,
-        scale_factor: Any = None,
+        size: ShapeLike | None = None,
+        scale_factor: float | Sequence[float] | Tensor | None = None,
         mode: str = "nearest",
         align_corners: bool = False,
         align_mode: int = 0,
@@ -51,8 +53,8 @@ class UpsamplingNearest2D(FunctionLayer):
 
     def __init__(
         self,
-        size: Any = None,
-        scale_factor: Any = None,
+        size: ShapeLike | None = None,
+        scale_factor: float | Sequence[float] | Tensor | None = None,
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:
@@ -66,8 +68,8 @@ class UpsamplingBilinear2D(FunctionLayer):
 
     def __init__(
         self,
-        size: Any = None,
-        scale_factor: Any = None,
+        size: ShapeLike | None = None,
+        scale_factor: float | Sequence[float] | Tensor | None = None,
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:

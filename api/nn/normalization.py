@@ -288,7 +288,7 @@ class LocalResponseNorm(FunctionLayer):
 
 def singular_vector_guesses(
     layer: Layer, shape: Sequence[int], dim: int, dtype: DTypeLike
-) -> list[Any]:
+) -> list[Tensor]:
     """Return random unit vectors, as untrained parameters of `layer`, for `by_spectral_norm`."""
     attr = ParamAttr(
         initializer=lambda x: basic.store(x, dense.normalize(x.normal_(), axis=0)),

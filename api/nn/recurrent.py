@@ -36,7 +36,7 @@ def _run(
         options: Any = (*cell._weights(), cell._kind, time_major, is_reverse)
         return recurrent_layer(inputs, hidden, memory, lengths, *options)
 
-    def step(row: Any, states: Any) -> tuple[Any, Any]:
+    def step(row: object, states: object) -> tuple[Any, Any]:
         return cell(row, states, **kwargs)
 
     return run_cell(step, inputs, states, lengths, time_major, is_reverse)
@@ -99,7 +99,7 @@ class _Stacked(LayerList):
 
     def __init__(
         self,
-        new_cell: Callable[[int], Any],
+        new_cell: Callable[[int], Layer],
         input_size: int,
         num_layers: int,
         direction: str,

@@ -76,7 +76,7 @@ class _GatedCell(RNNCellBase):
     def state_shape(self) -> Any:
         return (self.hidden_size,)
 
-    def _weights(self) -> tuple[Any, ...]:
+    def _weights(self) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None, Tensor | None]:
         last = self.weight_ho if self.proj_size else None
         return self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh, last
 

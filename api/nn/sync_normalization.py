@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from oarlock.eager.autodiff.py_layer import PyLayer
+from oarlock.eager.autodiff.py_layer import PyLayer, PyLayerContext
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers.layer import Layer
 from oarlock.eager.layers.parameter import ParamAttrLike
@@ -17,11 +15,11 @@ __all__ = ["SyncBatchNorm"]
 
 class _SumOverRanks(PyLayer):
     @staticmethod
-    def forward(ctx: Any, x: Tensor) -> Tensor:
+    def forward(ctx: PyLayerContext, x: Tensor) -> Tensor:
         return collectives.exchange(x, "sum")
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+    def backward(ctx: PyLayerContext, gradient: Tensor) -> Tensor:
         # Every rank's loss depends on this rank's terms.
         return _SumOverRanks.apply(gradient)
 

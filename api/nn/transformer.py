@@ -85,7 +85,7 @@ class _Block(Layer):
             self.add_sublayer(f"dropout{number}", Dropout(dropout))
 
     def _residual(
-        self, x: Tensor, norm: Layer, dropout: Layer, part: Callable[..., Any], *rest: Any
+        self, x: Tensor, norm: Layer, dropout: Layer, part: Callable[..., Any], *rest: object
     ) -> tuple[Tensor, Any]:
         """Return `x` plus ``part(x, *rest)``, normalised, and the cache that the part gave."""
         result = part(norm(x) if self.normalize_before else x, *rest)
@@ -102,7 +102,9 @@ class TransformerEncoderLayer(_Block):
 
     _attentions = ("self_attn",)
 
-    def forward(self, src: Tensor, src_mask: Mask = None, cache: Any = None) -> Any:
+    def forward(
+        self, src: Tensor, src_mask: Mask = None, cache: Sequence[object] | None = None
+    ) -> Any:
         x, cache = self._residual(
             src, self.norm1, self.dropout1, self.self_attn, None, None, src_mask, cache
         )
@@ -125,7 +127,7 @@ class TransformerDecoderLayer(_Block):
         memory: Tensor,
         tgt_mask: Mask = None,
         memory_mask: Mask = None,
-        cache: Any = None,
+        cache: Sequence[object] | None = None,
     ) -> Any:
         own, fixed = (None, None) if cache is None else cache
         x, own = self._residual(
@@ -151,7 +153,7 @@ class _Stack(Layer):
         )
         self.num_layers, self.norm = num_layers, norm
 
-    def _run(self, x: Tensor, cache: Sequence[Any] | None, *rest: Any) -> Any:
+    def _run(self, x: Tensor, cache: Sequence[object] | None, *rest: object) -> Any:
         caches = []
         for number, layer in enumerate(self.layers):
             if cache is None:
@@ -169,7 +171,9 @@ class TransformerEncoder(_Stack):
     def __init__(self, encoder_layer: Layer, num_layers: int, norm: Layer | None = None) -> None:
         super().__init__(encoder_layer, num_layers, norm)
 
-    def forward(self, src: Tensor, src_mask: Mask = None, cache: Any = None) -> Any:
+    def forward(
+        self, src: Tensor, src_mask: Mask = None, cache: Sequence[object] | None = None
+    ) -> Any:
         return self._run(src, cache, src_mask)
 
     def gen_cache(self, src: Tensor) -> list[Any]:
@@ -189,7 +193,7 @@ class TransformerDecoder(_Stack):
         memory: Tensor,
         tgt_mask: Mask = None,
         memory_mask: Mask = None,
-        cache: Any = None,
+        cache: Sequence[object] | None = None,
     ) -> Any:
         return self._run(tgt, cache, memory, tgt_mask, memory_mask)
 

@@ -11,7 +11,7 @@ from oarlock.eager.core.modes import no_grad
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers import parameter_state
 from oarlock.eager.layers.layer import Layer
-from oarlock.eager.layers.parameter import ParamAttr
+from oarlock.eager.layers.parameter import ParamAttr, Parameter
 from oarlock.eager.ops.creation import zeros
 from oarlock.eager.ops.joining import concat
 from oarlock.eager.ops.norms import joint_norm
@@ -85,7 +85,7 @@ def vector_to_parameters(
 
 def _new_parameter(
     layer: Layer, shape: Sequence[int], like: Tensor, values: Callable[[], Tensor]
-) -> Any:
+) -> Parameter:
     # Through an initializer, which in static mode belongs to the startup program.
     attr = ParamAttr(initializer=lambda new: basic.store(new, values().reshape(shape)))
     return layer.create_parameter(shape, attr, like.dtype, device=like.place)
@@ -103,7 +103,7 @@ class _WeightNorm:
         squares = squares.sum(others, keepdim=True) if others else squares
         return (squares + 1e-12).sqrt()
 
-    def __call__(self, layer: Layer, inputs: Any = None) -> None:
+    def __call__(self, layer: Layer, inputs: object = None) -> None:
         direction = getattr(layer, f"{self.name}_v")
         length = self.magnitude(direction)
         scale = getattr(layer, f"{self.name}_g").reshape(length.shape) / length
@@ -147,7 +147,7 @@ class _SpectralNorm:
     def __init__(self, name: str, dim: int, iterations: int, eps: float) -> None:
         self.name, self.dim, self.iterations, self.eps = name, dim, iterations, eps
 
-    def __call__(self, layer: Layer, inputs: Any = None) -> None:
+    def __call__(self, layer: Layer, inputs: object = None) -> None:
         original, u, v = [getattr(layer, f"{self.name}_{part}") for part in ("orig", "u", "v")]
 
         def improved() -> Tensor:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from oarlock.eager.core.modes import ModeContext
 from oarlock.eager.publishing import publish
@@ -19,11 +18,11 @@ _OPSETS = range(18, 22)
 
 
 def export(
-    layer: Any,
+    layer: Callable[..., object],
     path: FilePath,
-    input_spec: Sequence[Any] | None = None,
+    input_spec: Sequence[object] | None = None,
     opset_version: int = 18,
-    **configs: Any,
+    **configs: object,
 ) -> None:
     """Write what a layer computes in evaluation mode to ``path + ".onnx"``.
 

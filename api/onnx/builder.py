@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -106,7 +106,7 @@ class Builder:
             return self.number(list(shape))
         return self._once(tuple(shape), lambda: self("Concat", *map(self._size, shape), axis=0))
 
-    def _once(self, key: Any, make: Any) -> str:
+    def _once(self, key: Hashable, make: Callable[[], str]) -> str:
         if key not in self._sizes:
             self._sizes[key] = make()
         return self._sizes[key]
@@ -115,7 +115,7 @@ class Builder:
         if not isinstance(size, Dim):
             return self.number([size])
 
-        def term(product: tuple[Any, ...], scale: int) -> str:
+        def term(product: tuple[str, ...], scale: int) -> str:
             factors = [self._once(each, functools.partial(self._factor, each)) for each in product]
             factors += [self.number([scale])] if scale != 1 or not product else []
             return functools.reduce(functools.partial(self, "Mul"), factors)
@@ -123,7 +123,7 @@ class Builder:
         terms = itertools.starmap(term, size.terms.items())
         return self._once(size, lambda: functools.reduce(functools.partial(self, "Add"), terms))
 
-    def _factor(self, factor: Any) -> str:
+    def _factor(self, factor: str) -> str:
         if not isinstance(factor, Call):
             tensor, axis = self._size_sources[factor]
             return self("Shape", tensor, start=axis, end=axis + 1)

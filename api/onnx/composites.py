@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from oarlock.eager.nn_ops.arguments import Pairs
+from oarlock.eager.nn_ops.pooling import Pool
 from oarlock.ir import dtypes
 from oarlock.ir.graph import Node
-from oarlock.ir.sizes import Shape, is_known
+from oarlock.ir.sizes import Shape, Size, is_known
 from oarlock.onnx.builder import Builder
 
 Names = list[str] | None
@@ -35,34 +37,41 @@ def _rule(function: _Rule) -> _Rule:
 
 
 @_rule
-def _relu(op: Builder, shapes: Shapes, x: str, **_: Any) -> Names:
+def _relu(op: Builder, shapes: Shapes, x: str, **_: object) -> Names:
     return [op("Relu", x)]
 
 
 @_rule
-def _leaky_relu(op: Builder, shapes: Shapes, x: str, negative_slope: Any, **_: Any) -> Names:
+def _leaky_relu(
+    op: Builder, shapes: Shapes, x: str, negative_slope: float | str, **_: object
+) -> Names:
     is_number = isinstance(negative_slope, (int, float))
     return [op("LeakyRelu", x, alpha=float(negative_slope))] if is_number else None
 
 
 @_rule
-def _hardswish(op: Builder, shapes: Shapes, x: str, **_: Any) -> Names:
+def _hardswish(op: Builder, shapes: Shapes, x: str, **_: object) -> Names:
     return [op("HardSwish", x)]
 
 
 @_rule
-def _softmax(op: Builder, shapes: Shapes, x: str, axis: Any, **_: Any) -> Names:
+def _softmax(op: Builder, shapes: Shapes, x: str, axis: object, **_: object) -> Names:
     return [op("Softmax", x, axis=axis)] if shapes[0] and type(axis) is int else None
 
 
 @_rule
-def _log_softmax(op: Builder, shapes: Shapes, x: str, axis: Any, **_: Any) -> Names:
+def _log_softmax(op: Builder, shapes: Shapes, x: str, axis: object, **_: object) -> Names:
     return [op("LogSoftmax", x, axis=axis)] if shapes[0] and type(axis) is int else None
 
 
 @_rule
 def _layer_norm(
-    op: Builder, shapes: Shapes, x: str, normalized_shape: Any, epsilon: Any, **affine: Any
+    op: Builder,
+    shapes: Shapes,
+    x: str,
+    normalized_shape: object,
+    epsilon: float | str,
+    **affine: Any,
 ) -> Names:
     rank = len(normalized_shape) if isinstance(normalized_shape, (list, tuple)) else 1
     if not isinstance(epsilon, float) or not rank:
@@ -78,7 +87,7 @@ def _layer_norm(
 
 @_rule
 def _batch_norm(
-    op: Builder, shapes: Shapes, x: str, epsilon: Any, data_format: str, **vectors: Any
+    op: Builder, shapes: Shapes, x: str, epsilon: float | str, data_format: str, **vectors: Any
 ) -> Names:
     operands = [vectors[name] for name in ("weight", "bias", "mean", "variance")]
     if not (all(operands) and isinstance(epsilon, float) and data_format.startswith("NC")):
@@ -86,7 +95,7 @@ def _batch_norm(
     return [op("BatchNormalization", x, *operands, epsilon=epsilon)]
 
 
-def _pooling(pool: Any) -> dict[str, Any] | None:
+def _pooling(pool: Pool) -> dict[str, Sequence[Size]] | None:
     pads = [size for side in zip(*pool.padding) for size in side]
     # Runtimes differ on a last window that overhangs, and refuse padding as wide as a window.
     if not is_known(pads) or any(pair != (0, 0) for pair in pool.overhang):
@@ -97,14 +106,14 @@ def _pooling(pool: Any) -> dict[str, Any] | None:
 
 
 @_rule
-def _window_maxima(op: Builder, shapes: Shapes, x: str, pool: Any, **_: Any) -> Names:
+def _window_maxima(op: Builder, shapes: Shapes, x: str, pool: Pool, **_: object) -> Names:
     geometry = _pooling(pool)
     return None if geometry is None else [op("MaxPool", x, **geometry)]
 
 
 @_rule
 def _window_means(
-    op: Builder, shapes: Shapes, x: str, pool: Any, exclusive: bool, divisor: Any
+    op: Builder, shapes: Shapes, x: str, pool: Pool, exclusive: bool, divisor: float | str | None
 ) -> Names:
     if divisor is not None or (geometry := _pooling(pool)) is None:
         return None
@@ -113,7 +122,7 @@ def _window_means(
 
 @_rule
 def _convolution(
-    op: Builder, shapes: Shapes, x: str, weight: str, bias: Any, padding: Any, **options: Any
+    op: Builder, shapes: Shapes, x: str, weight: str, bias: Any, padding: Pairs, **options: Any
 ) -> Names:
     pads = [size for side in zip(*padding) for size in side]
     if options.pop("extras") is not None:

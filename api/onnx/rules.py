@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from oarlock.eager.nn_ops.arguments import Pairs
 from oarlock.executor.reference.elementwise import as_scalar
 from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DType, bool_, float64, int32, int64
@@ -47,7 +48,7 @@ def _constant(op: Builder, _: Node, *, literal: Literal) -> str:
 
 
 @rule(p.full)
-def _full(op: Builder, _: Node, *, shape: Shape, value: Any, dtype: DType) -> str:
+def _full(op: Builder, _: Node, *, shape: Shape, value: complex | Dim, dtype: DType) -> str:
     if isinstance(value, Dim):
         number = op.cast(op.scalar(value), dtype)
     else:
@@ -318,13 +319,15 @@ def _scatter(op: Builder, node: Node, x: str, updates: str, *indices: str, combi
     )
 
 
-def _pad_sides(op: Builder, x: str, padding: list[tuple[Size, Size]]) -> str:
+def _pad_sides(op: Builder, x: str, padding: Sequence[tuple[Size, Size]]) -> str:
     lows, highs = zip(*padding)
     return op("Pad", x, op.sizes((0, 0, *lows, 0, 0, *highs)))
 
 
 @rule(p.conv)
-def _conv(op: Builder, _: Node, x: str, w: str, *, padding: Any, groups: int, **steps: Any) -> str:
+def _conv(
+    op: Builder, _: Node, x: str, w: str, *, padding: Pairs, groups: int, **steps: Ints
+) -> str:
     pads = [size for side in zip(*padding) for size in side]
     if is_known(pads):
         return op("Conv", x, w, pads=pads, group=groups, **steps)
@@ -339,9 +342,9 @@ def _conv_transpose(
     w: str,
     *,
     shape: Shape,
-    padding: Any,
+    padding: Pairs,
     groups: int,
-    **steps: Any,
+    **steps: Ints,
 ) -> str:
     geometry = zip(
         operand_type(node).shape[2:],

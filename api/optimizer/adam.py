@@ -17,6 +17,7 @@ from oarlock.optimizer.optimizer import (
     Rate,
     Settings,
     State,
+    StateSpec,
     require_fraction,
 )
 
@@ -27,9 +28,9 @@ class _Moments(Optimizer):
     def __init__(
         self,
         learning_rate: Rate,
-        beta1: Any,
-        beta2: Any,
-        epsilon: Any,
+        beta1: float | Tensor,
+        beta2: float | Tensor,
+        epsilon: float | Tensor,
         *common: Any,
         **settings: Any,
     ) -> None:
@@ -41,7 +42,7 @@ class _Moments(Optimizer):
             settings[name] = value.reshape([]) if isinstance(value, Tensor) else value
         super().__init__(learning_rate, *common, **settings)
 
-    def _new_state(self, parameter: Tensor, group: Settings) -> dict[str, tuple[Any, ...]]:
+    def _new_state(self, parameter: Tensor, group: Settings) -> StateSpec:
         powers = {f"{beta}_pow_acc": (float(group[beta]), ()) for beta in ("beta1", "beta2")}
         return {"moment1": (0,), "moment2": (0,), **powers}
 
@@ -81,7 +82,7 @@ class Adam(_Moments):
         super().__init__(learning_rate, beta1, beta2, epsilon, parameters, weight_decay, grad_clip)
         self._multi_precision, self._amsgrad = multi_precision, amsgrad
 
-    def _new_state(self, parameter: Tensor, group: Settings) -> dict[str, tuple[Any, ...]]:
+    def _new_state(self, parameter: Tensor, group: Settings) -> StateSpec:
         state = super()._new_state(parameter, group)
         return {**state, "moment2_max": (0,)} if self._amsgrad else state
 
@@ -173,7 +174,7 @@ class Adamax(_Moments):
     ) -> None:
         super().__init__(learning_rate, beta1, beta2, epsilon, parameters, weight_decay, grad_clip)
 
-    def _new_state(self, parameter: Tensor, group: Settings) -> dict[str, tuple[Any, ...]]:
+    def _new_state(self, parameter: Tensor, group: Settings) -> StateSpec:
         return {"moment": (0,), "inf_norm": (0,), "beta1_pow_acc": (float(group["beta1"]), ())}
 
     def _update(
@@ -271,7 +272,7 @@ class NAdam(_Moments):
             momentum_decay=momentum_decay,
         )
 
-    def _new_state(self, parameter: Tensor, group: Settings) -> dict[str, tuple[Any, ...]]:
+    def _new_state(self, parameter: Tensor, group: Settings) -> StateSpec:
         counts = {"step": (0, (), "float64"), "mu_product": (1, (), "float64")}
         return {"moment1": (0,), "moment2": (0,), **counts}
 
@@ -315,7 +316,7 @@ class RAdam(_Moments):
     ) -> None:
         super().__init__(learning_rate, beta1, beta2, epsilon, parameters, weight_decay, grad_clip)
 
-    def _new_state(self, parameter: Tensor, group: Settings) -> dict[str, tuple[Any, ...]]:
+    def _new_state(self, parameter: Tensor, group: Settings) -> StateSpec:
         return {"moment1": (0,), "moment2": (0,), "step": (0, (), "float64")}
 
     def _update(

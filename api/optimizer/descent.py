@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops import creation
 from oarlock.eager.ops.arithmetic import select
 from oarlock.optimizer.lr import LRScheduler
-from oarlock.optimizer.optimizer import Clip, Decay, Optimizer, Parameters, Rate, Settings, State
+from oarlock.optimizer.optimizer import (
+    Clip,
+    Decay,
+    Optimizer,
+    Parameters,
+    Rate,
+    Settings,
+    State,
+    StateSpec,
+)
 
 
 class SGD(Optimizer):
@@ -65,7 +72,7 @@ class Momentum(Optimizer):
         )
         self._multi_precision = multi_precision
 
-    def _new_state(self, parameter: Tensor, group: Settings) -> dict[str, tuple[Any, ...]]:
+    def _new_state(self, parameter: Tensor, group: Settings) -> StateSpec:
         return {"velocity": (0,)}
 
     def _penalised(
@@ -110,7 +117,7 @@ class Adagrad(Optimizer):
             initial_accumulator_value=initial_accumulator_value,
         )
 
-    def _new_state(self, parameter: Tensor, group: Settings) -> dict[str, tuple[Any, ...]]:
+    def _new_state(self, parameter: Tensor, group: Settings) -> StateSpec:
         return {"moment": (group["initial_accumulator_value"],)}
 
     def _update(
@@ -148,7 +155,7 @@ class Adadelta(Optimizer):
             learning_rate, parameters, weight_decay, grad_clip, epsilon=epsilon, rho=rho
         )
 
-    def _new_state(self, parameter: Tensor, group: Settings) -> dict[str, tuple[Any, ...]]:
+    def _new_state(self, parameter: Tensor, group: Settings) -> StateSpec:
         return {"_avg_squared_grad": (0,), "_avg_squared_update": (0,)}
 
     def _update(
@@ -193,7 +200,7 @@ class RMSProp(Optimizer):
             centered=centered,
         )
 
-    def _new_state(self, parameter: Tensor, group: Settings) -> dict[str, tuple[Any, ...]]:
+    def _new_state(self, parameter: Tensor, group: Settings) -> StateSpec:
         return {"momentum": (0,), "mean_square": (0,), "mean_grad": (0,)}
 
     def _update(
@@ -233,7 +240,7 @@ class ASGD(Optimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, batch_num=batch_num)
         self._multi_precision = multi_precision
 
-    def _new_state(self, parameter: Tensor, group: Settings) -> dict[str, tuple[Any, ...]]:
+    def _new_state(self, parameter: Tensor, group: Settings) -> StateSpec:
         return {"d": (0,), "y": (0, [group["batch_num"], *parameter.shape]), "m": (0, (), "int64")}
 
     def _update(
@@ -282,7 +289,7 @@ class Rprop(Optimizer):
         )
         self._multi_precision, self._first_rate = multi_precision, learning_rate
 
-    def _new_state(self, parameter: Tensor, group: Settings) -> dict[str, tuple[Any, ...]]:
+    def _new_state(self, parameter: Tensor, group: Settings) -> StateSpec:
         return {
             "prevs": (0,),
             "learning_rates": (self._first_rate * group.get("learning_rate", 1),),

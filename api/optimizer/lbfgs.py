@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from oarlock.eager.core import basic
@@ -162,7 +162,7 @@ class LBFGS(Optimizer):
         """Return the history of moves, and the counts of iterations and of evaluations."""
         return {"state": {"history": list(self._history), "last": self._last, **self._counts}}
 
-    def set_state_dict(self, state_dict: Any) -> None:
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Go on from what `state_dict` gave."""
         self._history = deque(state_dict["state"]["history"], self._history.maxlen)
         self._last = state_dict["state"]["last"]

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from oarlock.eager.core import basic, conversion, recorder
@@ -29,9 +29,11 @@ Pairs = list[tuple[Tensor, Tensor]]
 Clip = Callable[[Pairs], Pairs] | None
 Settings = dict[str, Any]
 State = dict[str, Tensor]
+# For each role in a state: its first value, and then its shape and dtype if not the parameter's.
+StateSpec = dict[str, tuple[float] | tuple[float, Sequence[int]] | tuple[float, Sequence[int], str]]
 
 
-def require_fraction(**values: Any) -> None:
+def require_fraction(**values: float | Tensor) -> None:
     """Raise unless each value that is a plain number lies in [0, 1)."""
     for name, value in values.items():
         if isinstance(value, (list, tuple)):
@@ -48,7 +50,7 @@ def _setting(name: str) -> Any:
             raise AttributeError(f"{type(self).__name__} has no setting called {name!r}.")
         return self._defaults[name]
 
-    def _write(self: Optimizer, value: Any) -> None:
+    def _write(self: Optimizer, value: object) -> None:
         # A subclass may set it before it calls the constructor.
         vars(self).setdefault("_defaults", {})[name] = value
 
@@ -81,7 +83,7 @@ class Optimizer:
         weight_decay: Decay = None,
         grad_clip: Clip = None,
         name: str | None = None,
-        **settings: Any,
+        **settings: object,
     ) -> None:
         if learning_rate is None:
             raise ArgumentError("learning_rate must be a number or an LRScheduler, not None.")
@@ -198,9 +200,9 @@ class Optimizer:
     def backward(
         self,
         loss: Tensor,
-        startup_program: Any = None,
+        startup_program: object = None,
         parameters: Parameters = None,
-        no_grad_set: Any = None,
+        no_grad_set: Iterable[Tensor | str] | None = None,
     ) -> Pairs:
         """Return (parameter, gradient) pairs. In eager mode, call ``loss.backward()`` first."""
         chosen = list(parameters or self._parameter_list)
@@ -227,9 +229,9 @@ class Optimizer:
     def minimize(
         self,
         loss: Tensor,
-        startup_program: Any = None,
+        startup_program: object = None,
         parameters: Parameters = None,
-        no_grad_set: Any = None,
+        no_grad_set: Iterable[Tensor | str] | None = None,
     ) -> tuple[list[Any], Pairs]:
         """Update from the gradients there are; in static mode, add both to the program."""
         pairs = self.backward(loss, startup_program, parameters, no_grad_set)
@@ -312,7 +314,7 @@ class Optimizer:
             self._states[parameter] = state
         return state
 
-    def _new_state(self, parameter: Tensor, group: Settings) -> dict[str, tuple[Any, ...]]:
+    def _new_state(self, parameter: Tensor, group: Settings) -> StateSpec:
         """Return each state's first value, and its shape and dtype if not the parameter's."""
         return {}
 
@@ -371,7 +373,7 @@ class Optimizer:
                 state[role].set_value(new.reshape(state[role].shape))
 
     def _fitted_state(
-        self, parameter: Tensor, saved: dict[str, Any], roles: dict[str, tuple[Any, ...]]
+        self, parameter: Tensor, saved: Mapping[str, object], roles: StateSpec
     ) -> State:
         """Return the saved state of one parameter as tensors, or raise if it does not fit."""
         if saved.keys() - {"master"} != roles.keys():

@@ -61,7 +61,7 @@ def deprecated(
         message += f' Use "{update_to}" instead.' * bool(update_to) + f" {reason}" * bool(reason)
 
         @functools.wraps(function)
-        def marked(*args: Any, **kwargs: Any) -> Any:
+        def marked(*args: object, **kwargs: object) -> object:
             if level == 2:
                 raise RuntimeError(message)
             if level == 1:

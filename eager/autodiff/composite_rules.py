@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from oarlock.eager.autodiff.rule_table import gradient_rule
 from oarlock.eager.core.tensor import Tensor
@@ -26,7 +26,9 @@ def composite_gradient(name: str) -> Callable[[_Rule], _Rule]:
 
 
 @gradient_rule(p.composite, keeps="operands out")
-def _composite(*args: Any, name: str, options: Any, body: object) -> Sequence[Tensor]:
+def _composite(
+    *args: object, name: str, options: Iterable[tuple[str, object]], body: object
+) -> Sequence[Tensor]:
     if name not in _RULES:
         raise NotImplementedError(
             f"The graph's {name} has no gradient. Record it with create_graph=True."

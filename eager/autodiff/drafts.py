@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeGuard, cast
+from typing import NamedTuple, TypeGuard, cast
 
 from oarlock.eager.core import dispatch, handles
 from oarlock.eager.core.tape import PrimitiveNode, TapeNode
@@ -79,8 +79,10 @@ def works_on_parts(node: TapeNode) -> TypeGuard[PrimitiveNode]:
     if type(node) is not PrimitiveNode or node.kept is None:
         return False
     whole, part = node.types[0], node.types[-1 if node.primitive in (p.slice_, p.gather) else 1]
-    count = math.prod(cast(tuple[int, ...], whole.shape))
-    is_large = count >= LEAST_ELEMENTS and 0 < 2 * math.prod(cast(Any, part.shape)) <= count
+    count = math.prod(cast("tuple[int, ...]", whole.shape))
+    is_large = (
+        count >= LEAST_ELEMENTS and 0 < 2 * math.prod(cast("tuple[int, ...]", part.shape)) <= count
+    )
     return is_large and node.attributes.get("combine", "set") == "set"
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 from oarlock.eager.autodiff import backward as engine
 from oarlock.eager.core import basic, tape, views
@@ -159,7 +159,7 @@ def _zeroed(edge: tape.Edge) -> Tensor | tape.Cleared:
     gradient: Any = edge.grad
     if mode.recorder is not None:
         views.assign(gradient, basic.full_like(gradient, 0))
-        return gradient if cast(Any, mode.recorder).is_outside(gradient) else tape.Cleared.ZERO
+        return gradient if mode.recorder.is_outside(gradient) else tape.Cleared.ZERO
     tensor, memory, type = weakref.ref(gradient), weakref.ref(gradient._storage), gradient._type
     is_whole = gradient._view is None
     gradient = edge.grad = None

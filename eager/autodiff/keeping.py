@@ -48,14 +48,14 @@ class saved_tensors_hooks(ModeContext):
     """
 
     def __init__(
-        self, pack_hook: Callable[[Tensor], Any], unpack_hook: Callable[[Any], Tensor]
+        self, pack_hook: Callable[[Tensor], object], unpack_hook: Callable[[Any], Tensor]
     ) -> None:
         forbid_tracing("saved_tensors_hooks")
         super().__init__("keeper", _Hooks(pack_hook, unpack_hook))
 
 
 class _Packed(NamedTuple):
-    content: Any
+    content: object
     unpack: Callable[[Any], Tensor]
     type: TensorType
     edge: tape.Edge | None
@@ -73,10 +73,10 @@ class _Packed(NamedTuple):
 
 
 class _Hooks:
-    def __init__(self, pack: Callable[[Tensor], Any], unpack: Callable[[Any], Tensor]) -> None:
+    def __init__(self, pack: Callable[[Tensor], object], unpack: Callable[[Any], Tensor]) -> None:
         self._pack, self._unpack = pack, unpack
 
-    def see(self, *_: Any) -> None:
+    def see(self, *_: object) -> None:
         forbid_tracing("saved_tensors_hooks")
 
     def pack(self, x: Tensor, edge: tape.Edge | None = None) -> _Packed:
@@ -99,7 +99,7 @@ class _PackedNode(FetchingNode):
         return [each and self.device.put(each.open()._array("unpack_hook")) for each in tickets]
 
 
-def pack_saved(item: Any) -> Any:
+def pack_saved(item: object) -> object:
     """Return what to hold for a tensor, as it is now, that a `PyLayer` saves."""
     if not isinstance(item, Tensor):
         return item
@@ -107,6 +107,6 @@ def pack_saved(item: Any) -> Any:
     return mode.keeper.pack(x, x._edge) if isinstance(mode.keeper, _Hooks) else x
 
 
-def unpack_saved(item: Any) -> Any:
+def unpack_saved(item: object) -> object:
     """Undo `pack_saved`."""
     return item.open() if isinstance(item, _Packed) else item

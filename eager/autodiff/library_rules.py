@@ -20,7 +20,7 @@ from oarlock.eager.ops.special import call_special
 from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DType, real_dtype
 from oarlock.ir.primitives import Primitive
-from oarlock.ir.sizes import size_min
+from oarlock.ir.sizes import Size, size_min
 
 __tracer_trusts__ = True
 
@@ -75,7 +75,9 @@ def _matrix_rule(primitive: Primitive) -> Callable[[Callable[..., Any]], Callabl
 
     def register(rule: Callable[..., Sequence[Tensor]]) -> Callable[..., Any]:
         @gradient_rule(primitive, keeps="operands out")
-        def conjugated(grad: Any, *args: Any, **attributes: Any) -> Parts:
+        def conjugated(
+            grad: Tensor | Sequence[Tensor | None], *args: object, **attributes: object
+        ) -> Parts:
             given = (
                 basic.conj(grad)
                 if isinstance(grad, Tensor)
@@ -219,7 +221,7 @@ def _eig(grads: list[Tensor | None], out: list[Tensor], x: Tensor) -> Sequence[T
 
 @gradient_rule(p.fft)
 def _fft(
-    grad: Tensor, out: Tensor, x: Tensor, *, inverse: bool, real_size: Any, **same: int
+    grad: Tensor, out: Tensor, x: Tensor, *, inverse: bool, real_size: Size, **same: int
 ) -> Parts:
     if real_size == 0:  # The matrix is symmetric.
         return (apply(p.fft, grad, inverse=inverse, real_size=0, **same),)

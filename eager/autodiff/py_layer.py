@@ -61,7 +61,7 @@ class PyLayer:
 
     @classmethod
     @runs_user_code
-    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+    def apply(cls, *args: object, **kwargs: object) -> Any:
         """Run `forward`, and put `backward` on the tape."""
         context = PyLayerContext()
         inputs = [x for x in [*args, *kwargs.values()] if _holds_tensors(x)]
@@ -71,16 +71,16 @@ class PyLayer:
         return _track(cls, context, edges, result, context._constants, context._materialize)
 
 
-def _holds_tensors(item: Any) -> bool:
+def _holds_tensors(item: object) -> bool:
     return bool(_tensors(item))
 
 
-def _tensors(item: Any) -> list[Tensor]:
+def _tensors(item: object) -> list[Tensor]:
     items = item if isinstance(item, (list, tuple)) else [item]
     return [x for x in items if isinstance(x, Tensor)]
 
 
-def _edges_of(inputs: list[Any]) -> list[tape.Edge | None]:
+def _edges_of(inputs: list[object]) -> list[tape.Edge | None]:
     return [x._history() if mode.grad_enabled else None for item in inputs for x in _tensors(item)]
 
 
@@ -109,7 +109,9 @@ def _track(
 
 
 @runs_user_code
-def _call_backward(layer: type[PyLayer], context: PyLayerContext, grads: list[Any]) -> Any:
+def _call_backward(
+    layer: type[PyLayer], context: PyLayerContext, grads: Sequence[Tensor | None]
+) -> Any:
     return layer.backward(context, *grads)
 
 

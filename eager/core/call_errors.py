@@ -34,8 +34,8 @@ def explain_call(
     error: Exception,
     name: str,
     function: Callable[..., Any],
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any],
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
 ) -> Exception:
     """Return the error to raise for a call that failed with `error`. It names the user's line."""
     signature = inspect.signature(function)
@@ -66,8 +66,8 @@ def explain_layer_call(
     name: str,
     settings: str,
     forward: Callable[..., Any],
-    inputs: Sequence[Any],
-    kwargs: Mapping[str, Any],
+    inputs: Sequence[object],
+    kwargs: Mapping[str, object],
 ) -> Exception:
     """Like `explain_call`, and add the layer and what it was given."""
     forbid_tracing("Explaining an error")

@@ -41,11 +41,14 @@ LEAST_NATIVE_WORK = 2**14
 PRODUCTS_PER_ELEMENT = 24
 
 
-def largest_operand(*args: Any, **kwargs: Any) -> int:
+def largest_operand(*args: object, **kwargs: object) -> int:
     """Return the most elements that any tensor among these has."""
     most = 0
     for x in (*args, *kwargs.values()) if kwargs else args:
-        if isinstance(x, Tensor) and (count := math.prod(cast(Any, x._type.shape))) > most:
+        if (
+            isinstance(x, Tensor)
+            and (count := math.prod(cast("tuple[int, ...]", x._type.shape))) > most
+        ):
             most = count
     return most
 
@@ -86,7 +89,7 @@ class Composite:
         work, name = self.work, self.name
 
         @functools.wraps(formula)
-        def function(*args: Any, **kwargs: Any) -> Any:
+        def function(*args: object, **kwargs: object) -> object:
             if mode.recorder is None:
                 if work(*args, **kwargs) >= LEAST_NATIVE_WORK:
                     return self.run_natively(args, kwargs)
@@ -103,7 +106,10 @@ def composite(formula: _Function) -> _Function:
 
 
 def named_node(
-    name: str, formula: Callable[..., Sequence[Tensor]], operands: Sequence[Tensor], **options: Any
+    name: str,
+    formula: Callable[..., Sequence[Tensor]],
+    operands: Sequence[Tensor],
+    **options: object,
 ) -> list[Tensor]:
     """Return ``formula(*operands, **options)`` as one node, which a back end may claim by name.
 

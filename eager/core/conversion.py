@@ -10,6 +10,7 @@ from oarlock.eager.core import basic, dispatch, numbers, operands, places, tape,
 from oarlock.eager.core.call_errors import ArgumentError
 from oarlock.eager.core.marks import takes_changing_numbers
 from oarlock.eager.core.modes import ModeContext, mode
+from oarlock.eager.core.places import PlaceLike
 from oarlock.eager.core.tensor import Tensor, method
 from oarlock.executor.devices import Device
 from oarlock.ir import dtypes, primitives as p
@@ -22,9 +23,9 @@ __tracer_trusts__ = True
 
 @takes_changing_numbers
 def to_tensor(
-    data: Any,
+    data: object,
     dtype: DTypeLike | None = None,
-    place: places.PlaceLike = None,
+    place: PlaceLike = None,
     stop_gradient: bool = True,
 ) -> Tensor:
     """Return a new leaf tensor with a copy of `data`: a number, nested lists, an array or a tensor.
@@ -68,14 +69,14 @@ def as_tensor(data: Any, device: Device | None = None, dtype: DType | None = Non
     return basic.cast(result, dtype or result.dtype)
 
 
-def holds_tensors(data: Any) -> bool:
+def holds_tensors(data: object) -> bool:
     """Return whether `data` is, or has in its nested lists, a tensor or a late number."""
     if not isinstance(data, (list, tuple)):
         return isinstance(data, (Tensor, numbers.LateNumber))
     return not set(map(type, data)) <= {int, float, bool} and any(map(holds_tensors, data))
 
 
-def _as_array(data: Any, dtype: DType | None) -> np.ndarray:
+def _as_array(data: object, dtype: DType | None) -> np.ndarray:
     array = np.array(data, order="C")
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
@@ -98,7 +99,7 @@ def _as_array(data: Any, dtype: DType | None) -> np.ndarray:
 
 
 @method
-def set_value(self: Tensor, value: Any) -> None:
+def set_value(self: Tensor, value: object) -> None:
     """Replace the values by those of an array or tensor of the same shape and dtype."""
     is_typed = isinstance(value, (Tensor, np.ndarray))
     new = to_tensor(value, None if is_typed else self.dtype, self._device)
@@ -127,7 +128,9 @@ def to_device(x: Tensor, device: Device) -> Tensor:
 
 
 @method
-def __init__(self: Tensor, data: Any = (), dtype: Any = None, place: Any = None) -> None:
+def __init__(
+    self: Tensor, data: object = (), dtype: DTypeLike | None = None, place: PlaceLike = None
+) -> None:
     new = to_tensor(data, dtype, place)
     self._storage, self._view, self._type = new._storage, new._view, new._type
     self._edge, self._stop_gradient = None, True

@@ -51,7 +51,7 @@ def is_trusted(item: object) -> bool:
     return vars(item).get("__tracer_trusts__", "__tracer_trusts__" in module)
 
 
-def change_module(item: Any, module: str) -> None:
+def change_module(item: Callable[..., object], module: str) -> None:
     """Give a function or a class another ``__module__``, and let it keep its mark."""
     if isinstance(item, type):
         cast(Any, item).__tracer_trusts__ = is_trusted(item)

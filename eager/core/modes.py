@@ -82,7 +82,7 @@ class ModeContext:
 
         @functools.wraps(function)
         @runs_user_code
-        def with_mode(*args: Any, **kwargs: Any) -> Any:
+        def with_mode(*args: object, **kwargs: object) -> object:
             with ModeContext(field, value):
                 return function(*args, **kwargs)
 

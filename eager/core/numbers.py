@@ -18,7 +18,7 @@ The first belongs to the tracer.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -71,7 +71,7 @@ class LateNumber:
         """Return the number as a 0-d tensor."""
         raise NotImplementedError
 
-    def combine(self, name: str, left: Any, right: Any) -> Any:
+    def combine(self, name: str, left: object, right: object) -> Any:
         """Return ``operator.<name>(left, right)``, where one side is this number."""
         found = combine_sizes(name, left, right)
         return _combine_in_graph(name, left, right) if found is None else found
@@ -95,7 +95,7 @@ class LateNumber:
 
 
 def _forward(name: str, reflected: bool) -> Callable[[LateNumber, Any], Any]:
-    def method(self: LateNumber, other: Any) -> Any:
+    def method(self: LateNumber, other: object) -> Any:
         if number_kind(other) in (None, "complex"):
             return NotImplemented
         return self.combine(name, other, self) if reflected else self.combine(name, self, other)
@@ -183,7 +183,7 @@ class ProgramSize(np.int64, SizeNumber):
     def __new__(cls, dim: Dim) -> ProgramSize:
         return np.int64.__new__(cls, -1)
 
-    def combine(self, name: str, left: Any, right: Any) -> Any:
+    def combine(self, name: str, left: object, right: object) -> Any:
         if name in ("eq", "ne") and any(type(side) is int and side == -1 for side in (left, right)):
             return name == "eq"
         return super().combine(name, left, right)
@@ -211,7 +211,7 @@ class Size(list[Any]):
     def __ne__(self, other: object) -> bool:
         return list.__ne__(self, list(other) if isinstance(other, tuple) else other)
 
-    def __add__(self, other: Any) -> Size:
+    def __add__(self, other: Iterable[object]) -> Size:
         return Size([*self, *other])
 
     def numel(self) -> Any:
@@ -270,7 +270,7 @@ def number_as_tensor(value: Any, dtype: DType, device: Device) -> Tensor:
     return basic.scalar(value.item() if isinstance(value, np.generic) else value, dtype, device)
 
 
-def combine_sizes(name: str, left: Any, right: Any) -> Any:
+def combine_sizes(name: str, left: object, right: object) -> Any:
     """Return an operator's result for integers that have expressions; or None if it has none."""
     a, b = (side.dim if isinstance(side, LateNumber) else side for side in (left, right))
     if not (isinstance(a, (int, Dim)) and isinstance(b, (int, Dim))):
@@ -296,7 +296,7 @@ def combine_sizes(name: str, left: Any, right: Any) -> Any:
     return show_size(result) if len(repr(result)) <= _LONGEST_EXPRESSION else None
 
 
-def assume(truth: Any, error: type[Exception], message: str) -> None:
+def assume(truth: object, error: type[Exception], message: str) -> None:
     """Raise unless a test on sizes holds: now if that is known, or else when the graph runs."""
     if isinstance(truth, GraphNumber):
         basic.check(truth.tensor, truth.tensor, error, message)
@@ -308,7 +308,7 @@ def _nonzero(divisor: Tensor) -> Tensor:
     return basic.check(divisor, divisor != 0, ZeroDivisionError, "division by zero")
 
 
-def _combine_in_graph(name: str, left: Any, right: Any) -> GraphNumber:
+def _combine_in_graph(name: str, left: object, right: object) -> GraphNumber:
     kinds = {number_kind(left), number_kind(right)}
     kind = "float" if "float" in kinds or name == "truediv" else "int"
     if kinds == {"bool"} and name not in ARITHMETIC:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from oarlock.eager.core.modes import mode
 from oarlock.eager.core.storage import Data, Storage
-from oarlock.executor.devices import Device
+from oarlock.executor.devices import Array, Device
 from oarlock.ir.errors import TraceError
 from oarlock.ir.graph import Attributes, Node, Value
 from oarlock.ir.primitives import Primitive
@@ -58,6 +58,10 @@ class Recorder:
     def entangle(self, merged: Any, candidates: Iterable[Storage]) -> None:
         """Hear that, in eager mode, the storage `merged` may be one of `candidates`."""
 
+    def is_outside(self, item: object) -> bool:
+        """Return whether `item` existed before the recording, so that others may hold it."""
+        return False
+
     def require_history(self, edge: Edge) -> None:
         """Hear that the gradient at an edge is asked for, so that every run must have that edge."""
 
@@ -65,7 +69,7 @@ class Recorder:
         """Return the error for a request, such as ``float()``, that needs a tensor's data."""
         return TraceError(f"{request} has no place in a pure function of tensors.")
 
-    def known_array(self, x: Tensor) -> Any:
+    def known_array(self, x: Tensor) -> Array | None:
         """Return the array of a recorded tensor that is the same in every run; or else None."""
         return None
 
@@ -114,7 +118,10 @@ class Recorder:
         return training()
 
     def call(
-        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None = None
+        self,
+        function: Callable[..., Any],
+        args: tuple[object, ...],
+        kwargs: dict[str, object] | None = None,
     ) -> Any:
         """See the function `call_user_code`."""
         return function(*args, **kwargs or {})
@@ -144,7 +151,7 @@ def assign_field(owner: object, field: str, value: object) -> None:
     setattr(owner, field, value)
 
 
-def call_user_code(function: Callable[..., _T], *args: Any, **kwargs: Any) -> _T:
+def call_user_code(function: Callable[..., _T], *args: object, **kwargs: object) -> _T:
     """Call a function that the user supplied, such as a hook, so that a tracer follows it."""
     if mode.recorder is None:
         return function(*args, **kwargs)

@@ -29,7 +29,7 @@ def rounds_once(formula: _Function) -> _Function:
     autocast.KNOWN_OPERATIONS.add(name)
 
     @functools.wraps(formula)
-    def function(*args: Any, **kwargs: Any) -> Any:
+    def function(*args: object, **kwargs: object) -> object:
         state = mode.autocast
         for x in (*args, *kwargs.values()) if kwargs else args:
             if x._type.dtype.is_narrow if isinstance(x, Tensor) else _holds_narrow(x):
@@ -59,7 +59,7 @@ def _holds_narrow(item: object) -> bool:
     return isinstance(item, Tensor) and item.dtype.is_narrow
 
 
-def _common_float(operands: list[Any]) -> DType:
+def _common_float(operands: list[object]) -> DType:
     """Return the dtype that the floats promote to. A 0-d one counts only among its like."""
     tensors: list[Tensor] = []
     _mapped(tensors.append, operands)
@@ -68,7 +68,7 @@ def _common_float(operands: list[Any]) -> DType:
     return functools.reduce(dtypes.promote, leading or [dtypes.float32])
 
 
-def _mapped(function: Callable[[Tensor], Any], item: Any) -> Any:
+def _mapped(function: Callable[[Tensor], object], item: object) -> Any:
     if isinstance(item, (list, tuple)):
         parts = [_mapped(function, part) for part in item]
         return getattr(type(item), "_make", type(item))(parts)

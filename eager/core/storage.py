@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from oarlock.executor.devices import CPU, Array, Device
 from oarlock.ir.graph import Value
+
+if TYPE_CHECKING:
+    from oarlock.eager.core.tensor import Tensor
 
 __tracer_trusts__ = True
 
@@ -64,7 +67,7 @@ class Storage:
         """Return whether to take a reshape for a view, though the strides are not known."""
         return False
 
-    def note_name(self, name: str, tensor: Any) -> None:
+    def note_name(self, name: str, tensor: Tensor) -> None:
         """Hear that a tensor on this storage got a name, by which a program may fetch it."""
 
 

@@ -217,7 +217,9 @@ class Tensor(AddedMethods):
             return np.array(pinned).item()
         return int(self._number("Using a tensor as a Python integer"))
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(
+        self, dtype: np.dtype[Any] | type | str | None = None, copy: bool | None = None
+    ) -> np.ndarray:
         return self.numpy() if dtype is None else self._on_host("NumPy").astype(dtype)
 
     def __len__(self) -> int:
@@ -234,6 +236,6 @@ def method(member: _Member, name: str = "") -> _Member:
     return member
 
 
-def attribute(read: Callable[[Tensor], Any]) -> property:
+def attribute(read: Callable[[Tensor], object]) -> property:
     """Add a function to `Tensor` as a property that cannot be set."""
     return method(property(read), read.__name__)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 
-def listed(items: Any) -> list[Any]:
+def listed(items: object) -> list[Any]:
     """Return None, one item, or a list or tuple of items, as a list."""
     return [] if items is None else list(items) if isinstance(items, (list, tuple)) else [items]
 
 
-def map_structure(func: Callable[..., Any], *structure: Any) -> Any:
+def map_structure(func: Callable[..., Any], *structure: object) -> Any:
     """Return the structure of the arguments, with `func` of their leaves at each place."""
     return map_leaves(func, *structure)
 
@@ -42,11 +42,11 @@ def map_leaves(
     return tree if after is None else after(tree)
 
 
-def _keys(container: Any) -> list[Any]:
+def _keys(container: Collection[object]) -> list[Any]:
     return list(container if isinstance(container, dict) else range(len(container)))
 
 
-def flatten(nest: Any) -> list[Any]:
+def flatten(nest: object) -> list[Any]:
     """Return the leaves, with those of a dict in the order of its sorted keys."""
     if isinstance(nest, dict):
         nest = [nest[key] for key in sorted(nest)]
@@ -55,14 +55,14 @@ def flatten(nest: Any) -> list[Any]:
     return [leaf for item in nest for leaf in flatten(item)]
 
 
-def leaves(nest: Any) -> list[Any]:
+def leaves(nest: object) -> list[Any]:
     """Return the leaves, in the order in which `map_structure` meets them."""
     found: list[Any] = []
     map_leaves(found.append, nest)
     return found
 
 
-def with_leaves(nest: Any, items: Iterable[Any]) -> Any:
+def with_leaves(nest: object, items: Iterable[object]) -> Any:
     """Return the structure of `nest`, with these in place of its `leaves`."""
     pending = iter(items)
     return map_leaves(lambda _: next(pending), nest)

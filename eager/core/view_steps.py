@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
@@ -94,7 +94,7 @@ def embed(steps: ViewSteps, whole: _T, part: _T, operate: Operate[_T], device: D
 def _lattice_indices(
     device: Device, *, shape: Shape, starts: tuple[Size | Value, ...], moves: tuple[Shape, ...]
 ) -> list[Data]:
-    def do(primitive: Primitive, *operands: Any, **attributes: Any) -> Any:
+    def do(primitive: Primitive, *operands: Data, **attributes: object) -> Data:
         return move_data(device, primitive, operands, attributes)
 
     indices: list[Data] = []
@@ -129,7 +129,14 @@ def array_view(steps: ViewSteps, array: Array, device: Device) -> Array:
     return array
 
 
-def _lattice_view(device: Device, array: Array, *, shape: Any, starts: Any, moves: Any) -> Array:
+def _lattice_view(
+    device: Device,
+    array: Array,
+    *,
+    shape: tuple[int, ...],
+    starts: Sequence[int],
+    moves: Sequence[Sequence[int]],
+) -> Array:
     strides = [sum(map(operator.mul, move, array.strides)) for move in moves]
     first, rest = array[tuple(slice(start, None) for start in starts)], slice(len(starts), None)
     return strided(device.xp, first, shape + array.shape[rest], (*strides, *array.strides[rest]))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 from oarlock.eager.core import dispatch, tape
 from oarlock.eager.core.modes import forbid_tracing, mode
@@ -35,7 +34,7 @@ from oarlock.ir.sizes import Shape, Size, active, shapes_differ, show_shape
 __tracer_trusts__ = True
 
 
-def view(x: Tensor, primitive: Primitive, **attributes: Any) -> Tensor:
+def view(x: Tensor, primitive: Primitive, **attributes: object) -> Tensor:
     """Return a reshape, transpose or slice of `x` that shares its storage.
 
     As in Paddle, a reshape whose result no strides can express is a copy.

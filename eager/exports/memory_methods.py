@@ -13,12 +13,12 @@ from oarlock.eager.core.modes import ModeContext, forbid_tracing
 from oarlock.eager.core.places import PlaceLike
 from oarlock.eager.core.tensor import Tensor, attribute, method
 from oarlock.eager.ops import joining, shapes
-from oarlock.executor.devices import CPU
+from oarlock.executor.devices import CPU, Array
 
 __tracer_trusts__ = True
 
 
-def _laid_out(x: Tensor, request: str) -> Any:
+def _laid_out(x: Tensor, request: str) -> Array:
     """Return the array of `x` in a storage that is contiguous and its own."""
     forbid_tracing(request)
     x._array(request)

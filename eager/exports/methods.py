@@ -31,6 +31,7 @@ from oarlock.eager.ops import (
     scattering,
     shapes,
 )
+from oarlock.eager.ops.arithmetic import Operand
 from oarlock.eager.ops.helpers import ShapeLike, as_dtype_or, coordinates, loose_sizes
 from oarlock.executor.devices import CPU
 from oarlock.ir import dtypes
@@ -200,7 +201,7 @@ def new_ones(self: Tensor, size: ShapeLike, **like: Any) -> Tensor:
 
 @method
 @takes_changing_numbers
-def fill_(self: Tensor, value: Any) -> Tensor:
+def fill_(self: Tensor, value: Operand) -> Tensor:
     """Set every element to `value`."""
     if isinstance(value, (list, tuple)):
         raise TypeError("fill_() takes one number. For several values, use copy_().")
@@ -223,7 +224,7 @@ def copy_(self: Tensor, other: Tensor, blocking: bool = True, non_blocking: bool
 
 @method
 def fill_diagonal_(
-    self: Tensor, value: Any, offset: int = 0, wrap: bool = False, name: str | None = None
+    self: Tensor, value: Operand, offset: int = 0, wrap: bool = False, name: str | None = None
 ) -> Tensor:
     """Set a diagonal to `value`. With `wrap` it starts again in a tall matrix."""
     row, *others = (coordinates(self.sizes, axis, self._device) for axis in range(self.ndim))

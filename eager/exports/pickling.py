@@ -13,7 +13,7 @@ __tracer_trusts__ = True
 
 
 @method
-def __reduce_ex__(self: Tensor, protocol: Any) -> tuple[Any, ...]:
+def __reduce_ex__(self: Tensor, protocol: object) -> tuple[object, ...]:
     state = self.numpy(), self._device.name, self.stop_gradient, vars(self)
     return cast(Any, copyreg).__newobj__, (type(self),), state
 
@@ -29,7 +29,7 @@ def __setstate__(self: Tensor, state: Any) -> None:
 
 
 @method
-def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
+def __deepcopy__(self: Tensor, memo: dict[int, object]) -> Tensor:
     # As a part of something else, such as a layer that has run, it is copied without its history.
     if not self.is_leaf and not memo:
         raise RuntimeError("Only a leaf tensor can be deep-copied. Use detach() or clone().")

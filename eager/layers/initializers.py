@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from oarlock.eager.core import basic, conversion, generator, views
 from oarlock.eager.core.modes import no_grad
@@ -25,11 +26,11 @@ __all__ = [
 class Initializer:
     """The base of initializers. A subclass overrides `forward` to fill the tensor in place."""
 
-    def __call__(self, param: Tensor, block: Any = None) -> None:
+    def __call__(self, param: Tensor, block: object = None) -> None:
         with no_grad():
             self.forward(param, block)
 
-    def forward(self, param: Tensor, block: Any = None) -> None:
+    def forward(self, param: Tensor, block: object = None) -> None:
         """Fill `param`."""
         views.assign(param, basic.cast(self._values(param), param.dtype))
 
@@ -67,10 +68,10 @@ class Constant(Initializer):
 class Assign(Initializer):
     """Fills with the values of an array, a list or a tensor. The parameter takes its shape."""
 
-    def __init__(self, value: Any, name: str | None = None) -> None:
+    def __init__(self, value: ArrayLike, name: str | None = None) -> None:
         self._value = np.array(value)
 
-    def forward(self, param: Tensor, block: Any = None) -> None:
+    def forward(self, param: Tensor, block: object = None) -> None:
         values = basic.cast(conversion.as_tensor(self._value, param._device), param.dtype)
         (views.assign if values.sizes == param.sizes else views.become)(param, values)
 

@@ -102,7 +102,7 @@ class Layer:
         """Call ``hook(state)`` at the end of `state_dict`; it may return another dict."""
         return HookHandle(self._state_dict_hooks, hook)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if not hasattr(self, "_buffers"):
             if isinstance(value, (Parameter, Layer)):
                 raise ValueError(f"Call super().__init__() before assigning self.{name}.")
@@ -154,7 +154,7 @@ class Layer:
         members = [name for kind in _KINDS for name in getattr(self, kind) if name.isidentifier()]
         return [*super().__dir__(), *members]
 
-    def _register(self, members: Members, name: str, value: Any) -> None:
+    def _register(self, members: Members, name: str, value: object) -> None:
         for other in (self._parameters, self._sub_layers, self._buffers):
             if other is not members and name in other:
                 del other[name]
@@ -166,7 +166,7 @@ class Layer:
         elif name in self.__dict__ and name not in _OWN_FIELDS:
             object.__delattr__(self, name)
 
-    def _add(self, members: Members, name: str, value: Any, kind: type) -> Any:
+    def _add(self, members: Members, name: str, value: object, kind: type) -> Any:
         if not isinstance(name, str):
             raise TypeError(f"A member's name must be a string, not {type(name).__name__}.")
         if isinstance(value, type) and issubclass(value, kind):
@@ -244,7 +244,9 @@ class Layer:
         self._collect(prefix, found, {self: True} if remove_duplicate else None)
         return iter(found if include_self else found[1:])
 
-    def _collect(self, path: str, found: list[tuple[str, Layer]], seen: Any) -> None:
+    def _collect(
+        self, path: str, found: list[tuple[str, Layer]], seen: dict[Layer, bool] | None
+    ) -> None:
         found.append((path, self))
         for name, layer in self._sub_layers.items():
             if layer is not None and (seen is None or layer not in seen):
@@ -312,7 +314,7 @@ class Layer:
         path, _, name = target.rpartition(".")
         self.get_sublayer(path).add_sublayer(name, layer)
 
-    def apply(self: _Self, fn: Callable[[Layer], Any]) -> _Self:
+    def apply(self: _Self, fn: Callable[[Layer], object]) -> _Self:
         """Call `fn` on each sublayer, children first, and then on this layer."""
         for layer in self.children():
             layer.apply(fn)
@@ -369,7 +371,7 @@ class Layer:
         return state
 
     def set_state_dict(
-        self, state_dict: Mapping[str, Any], use_structured_name: bool = True
+        self, state_dict: Mapping[str, object], use_structured_name: bool = True
     ) -> tuple[list[str], list[str]]:
         """Load values, and return the missing and the unexpected keys.
 
@@ -396,7 +398,9 @@ class Layer:
             tensor.set_value(value)
         return missing, [key for key in state_dict if key not in used]
 
-    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Any:
+    def load_state_dict(
+        self, state_dict: Mapping[str, object], strict: bool = True
+    ) -> IncompatibleKeys:
         """Like `set_state_dict`, but if `strict` the keys must match."""
         if strict and (unmatched := set(state_dict) ^ set(self.state_dict())):
             raise RuntimeError(f"These keys are missing or unexpected: {sorted(unmatched)}.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from oarlock.eager.core.modes import ModeContext
 from oarlock.eager.core.storage import Storage
@@ -31,7 +31,7 @@ class EmptyStorage(Storage):
         self.initial, self.device = initial, device
         self.shared = self.exported = False
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> NoReturn:
         if name != "data":
             raise AttributeError(name)
         raise RuntimeError(

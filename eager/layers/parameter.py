@@ -30,7 +30,7 @@ class Parameter(Tensor):
     is_distributed = False
     block = None  # Projects pass Paddle's on to initializers, which need none.
 
-    def __init__(self, data: Any = None, requires_grad: bool = True) -> None:
+    def __init__(self, data: object = None, requires_grad: bool = True) -> None:
         super().__init__(() if data is None else data)
         self._stop_gradient = not requires_grad
         self.name = unique_name.generate("_eager_param_base")
@@ -52,7 +52,7 @@ class Parameter(Tensor):
         forbid_tracing("Parameter.initialize()")
         self._storage = self._storage.initial()._storage
 
-    def set_value(self, value: Any) -> None:
+    def set_value(self, value: object) -> None:
         if not isinstance(self._storage, EmptyStorage):
             return super().set_value(value)
         forbid_tracing("Giving a parameter its first values")
@@ -65,7 +65,7 @@ class Parameter(Tensor):
             return f"Parameter(shape={self.shape}, dtype={self.dtype.name}), not yet initialized"
         return f"Parameter containing:\n{super().__repr__()}"
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
+    def __deepcopy__(self, memo: dict[int, object]) -> Parameter:
         # Through `create_state`, so that a layer can be copied in static mode too.
         name = unique_name.generate(f"{self.name}_deepcopy")
         if isinstance(self._storage, EmptyStorage):
@@ -79,7 +79,7 @@ class Parameter(Tensor):
         new.name = name
         return new
 
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: Any) -> tuple[object, ...]:
         if not isinstance(self._storage, EmptyStorage):
             return super().__reduce_ex__(protocol)
         # An initializer may be any function, so its values travel in its place.
@@ -102,7 +102,7 @@ class ParamAttr:
     need_clip: bool = True
 
     @staticmethod
-    def _to_attr(attr: Any) -> Any:
+    def _to_attr(attr: ParamAttrLike) -> Any:
         """Return `as_attr` of one or several, but False for False. Projects' layers call this."""
         if isinstance(attr, (list, tuple)):
             return [ParamAttr._to_attr(each) for each in attr]

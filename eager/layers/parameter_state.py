@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oarlock.eager.core import basic, conversion, places, recorder, tape, views
@@ -59,7 +59,9 @@ def new_state(
 
 
 @prepares_state
-def prepare_states(optimizer: Any, parameters: Sequence[Tensor], settings: dict[str, Any]) -> None:
+def prepare_states(
+    optimizer: Any, parameters: Sequence[Tensor], settings: Mapping[str, object]
+) -> None:
     """Have an optimizer make its state for these parameters, if it has none."""
     if not recorder.is_recording():
         for parameter in parameters:

@@ -304,7 +304,7 @@ def gumbel_softmax(
 
 def _in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     @functools.wraps(function)
-    def overwrite(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    def overwrite(x: Tensor, *args: object, **kwargs: object) -> Tensor:
         return views.overwrite(x, basic.cast(function(x, *args, **kwargs), x.dtype))
 
     overwrite.__name__ = overwrite.__qualname__ = f"{function.__name__}_"

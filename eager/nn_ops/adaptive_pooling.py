@@ -11,7 +11,7 @@ from oarlock.eager.core.composites import composite
 from oarlock.eager.core.dispatch import apply
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.nn_ops import arguments
-from oarlock.eager.nn_ops.arguments import Ints, along
+from oarlock.eager.nn_ops.arguments import Ints, OutputSizes, along
 from oarlock.eager.nn_ops.pooling import first_maximum
 from oarlock.eager.ops.arithmetic import select
 from oarlock.ir import dtypes, primitives as p
@@ -57,7 +57,7 @@ def _adaptive_windows(x: Tensor, counts: Shape) -> tuple[Tensor, Tensor | None]:
 
 
 @composite
-def adaptive_average(rank: int, x: Tensor, output_size: Any, data_format: str) -> Tensor:
+def adaptive_average(rank: int, x: Tensor, output_size: OutputSizes, data_format: str) -> Tensor:
     """Return the means of windows that share out `rank` spatial axes."""
     x = arguments.channels_first(x, data_format, rank)
     windows, is_inside = _adaptive_windows(
@@ -75,7 +75,7 @@ def _places(x: Tensor) -> Tensor:
     return basic.reshape(basic.iota(numel(x.sizes[2:]), x._device), (1, 1, *x.sizes[2:]))
 
 
-def _adaptive_maximum(rank: int, x: Tensor, output_size: Any, return_mask: bool) -> Any:
+def _adaptive_maximum(rank: int, x: Tensor, output_size: OutputSizes, return_mask: bool) -> Any:
     arguments.require_rank(x, rank + 2)
     counts = arguments.output_sizes(output_size, x.sizes[2:])
     places = _adaptive_windows(_places(x), counts)[0] if return_mask else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -17,6 +17,8 @@ __tracer_trusts__ = True
 Ints = int | Sequence[int]
 # "SAME", "VALID", one number, one for each axis, two for each axis, or a pair for each axis.
 Padding = str | int | Sequence[Any]
+# One size, or one for each axis, where None keeps the input's.
+OutputSizes = SupportsIndex | Sequence[SupportsIndex | None]
 Pairs = tuple[tuple[Size, Size], ...]
 
 _CHANNELS_FIRST = ("NC", "NCL", "NCW", "NCHW", "NCDHW")
@@ -79,7 +81,7 @@ def list_or_repeat(value: Any, count: int) -> list[Any]:
     return list(value) if is_many or isinstance(value, (list, tuple)) else [value] * count
 
 
-def per_axis(what: str, value: Any, rank: int, least: int = 1) -> tuple[int, ...]:
+def per_axis(what: str, value: object, rank: int, least: int = 1) -> tuple[int, ...]:
     """Return one integer, or a list of them, as a tuple with one for each axis."""
     values = (
         () if isinstance(value, str) else tuple(map(operator.index, list_or_repeat(value, rank)))
@@ -116,7 +118,7 @@ def padding_pairs(
     return tuple(zip(flat[::2], flat[1::2]))
 
 
-def output_sizes(value: Any, sizes: Shape) -> Shape:
+def output_sizes(value: object, sizes: Shape) -> Shape:
     """Return one size, or a list in which None keeps a size, as a size for each axis."""
     given = list_or_repeat(value, len(sizes))
     if len(given) != len(sizes) or isinstance(value, str):

@@ -18,7 +18,7 @@ from oarlock.eager.nn_ops.dropout import checked_rate, draws_for, dropped
 from oarlock.eager.ops.arithmetic import select
 from oarlock.ir import primitives as p
 from oarlock.ir.shape_rules import broadcast_shapes
-from oarlock.ir.sizes import differ, is_decidable, numel
+from oarlock.ir.sizes import Size, differ, is_decidable, numel
 
 __tracer_trusts__ = True
 __all__ = ["scaled_dot_product_attention"]
@@ -60,7 +60,7 @@ def attend(
     return recorder.by_training(drops, lambda: run(True), lambda: run(False))
 
 
-def _score_count(has_mask: bool, is_causal: bool, query: Tensor, key: Tensor, *_: Tensor) -> Any:
+def _score_count(has_mask: bool, is_causal: bool, query: Tensor, key: Tensor, *_: Tensor) -> Size:
     return numel(query.sizes[:-1]) * key.sizes[-2] * 4
 
 

@@ -194,7 +194,7 @@ def margin_cross_entropy(
     margin2: float = 0.5,
     margin3: float = 0.0,
     scale: float = 64.0,
-    group: Any = None,
+    group: object = None,
     return_softmax: bool = False,
     reduction: str | None = "mean",
 ) -> Any:
@@ -210,7 +210,7 @@ def margin_cross_entropy(
 
 
 def class_center_sample(
-    label: Tensor, num_classes: int, num_samples: int, group: Any = None
+    label: Tensor, num_classes: int, num_samples: int, group: object = None
 ) -> tuple[Tensor, Tensor]:
     """Return the labels as positions among some classes, and those classes.
 

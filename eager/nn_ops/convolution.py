@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from oarlock.eager.core import autocast, basic
 from oarlock.eager.core.composites import PRODUCTS_PER_ELEMENT, Composite, channels_last
@@ -52,7 +51,7 @@ def convolve(
     return arguments.to_layout(y, data_format)
 
 
-def _work(x: Tensor, weight: Tensor, *_: Any) -> Any:
+def _work(x: Tensor, weight: Tensor, *_: object) -> Size:
     # NumPy copies each window, which makes a multiplication dearer than in a matrix product.
     return numel(x.sizes) * numel(weight.sizes) * 4 // (x.sizes[1] or 1) // PRODUCTS_PER_ELEMENT
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from oarlock.eager.core import autocast, basic, operands, views
 from oarlock.eager.core.basic import widen
 from oarlock.eager.core.composites import Composite, row_major
@@ -96,7 +94,7 @@ def embedding(
     return select(basic.reshape(ids == padding_row(padding_idx, count), (*ids.sizes, 1)), 0, rows)
 
 
-def _work_of_rows(table: Tensor, ids: Tensor) -> Any:
+def _work_of_rows(table: Tensor, ids: Tensor) -> Size:
     # The gradient of a few rows of a large table is cheaper as a part than as a whole.
     count = numel(ids.sizes)
     return count * table.sizes[1] if 2 * count > table.sizes[0] else 0

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from oarlock.eager.core import basic, generator, numbers, operands, recorder, views
 from oarlock.eager.core.composites import composite
 from oarlock.eager.core.numbers import number_as_tensor
@@ -26,7 +24,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def checked_rate(p: Any) -> Any:
+def checked_rate(p: float | Tensor) -> float | Tensor:
     """Return a probability of dropout, which is a number or a tensor, or raise."""
     message = "The dropout probability must lie in [0, 1]."
     if isinstance(p, Tensor):
@@ -38,7 +36,9 @@ def checked_rate(p: Any) -> Any:
     return p
 
 
-def draws_for(count: Size, rate: Any, like: Tensor, upscales: bool = True) -> list[Tensor]:
+def draws_for(
+    count: Size, rate: float | Tensor, like: Tensor, upscales: bool = True
+) -> list[Tensor]:
     """Take `count` draws, and return the counter, the rate and the gain that `dropped` needs."""
     # When everything is dropped, the divisor only has to be finite.
     gain = 1 / (1 - rate + (rate == 1)) if upscales else 1
@@ -63,7 +63,7 @@ def _draw_shape(x: Tensor, axis: Ints | None) -> list[Size]:
     return [size if position in axes else 1 for position, size in enumerate(x.sizes)]
 
 
-def _kept(x: Tensor, p: Any, axis: Ints | None) -> Tensor:
+def _kept(x: Tensor, p: float | Tensor, axis: Ints | None) -> Tensor:
     return generator.random_uniform(_draw_shape(x, axis), dtypes.float32, x._device) >= p
 
 

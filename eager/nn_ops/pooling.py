@@ -19,7 +19,7 @@ from oarlock.eager.nn_ops.dense import checked_class
 from oarlock.eager.nn_ops.padding import pad_constant
 from oarlock.eager.ops.arithmetic import select
 from oarlock.ir import dtypes, primitives as p
-from oarlock.ir.sizes import numel
+from oarlock.ir.sizes import Size, numel
 
 __tracer_trusts__ = True
 __all__ = [
@@ -28,7 +28,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-class _Pool(NamedTuple):
+class Pool(NamedTuple):
     """Where the windows lie in a ``[batch, channels, ...]`` tensor."""
 
     window: tuple[int, ...]
@@ -57,7 +57,7 @@ def _pool(
     padding: Padding,
     ceil_mode: bool,
     data_format: str,
-) -> tuple[Tensor, _Pool]:
+) -> tuple[Tensor, Pool]:
     x = arguments.channels_first(x, data_format, rank)
     window = per_axis("kernel_size", kernel_size, rank)
     strides = window if stride is None else per_axis("stride", stride, rank)
@@ -67,7 +67,7 @@ def _pool(
         room = size + low + high - span
         # As in Paddle, a last window that lies wholly in the padding is kept.
         overhang.append((0, (room + step - 1) // step * step - room if ceil_mode else 0))
-    return x, _Pool(window, strides, pairs, tuple(overhang))
+    return x, Pool(window, strides, pairs, tuple(overhang))
 
 
 def first_maximum(windows: Tensor, rank: int, places: Tensor | None) -> Any:
@@ -112,7 +112,7 @@ def _max_pool(
 
 
 @composite
-def _window_maxima(x: Tensor, pool: _Pool, gives_places: bool) -> Any:
+def _window_maxima(x: Tensor, pool: Pool, gives_places: bool) -> Any:
     places = None
     if gives_places:
         places = basic.reshape(basic.iota(numel(x.sizes[2:]), x._device), x.sizes[2:])
@@ -136,9 +136,9 @@ def _avg_pool(
 
 
 @composite
-def _window_means(x: Tensor, pool: _Pool, exclusive: bool, divisor: float | None) -> Tensor:
+def _window_means(x: Tensor, pool: Pool, exclusive: bool, divisor: float | None) -> Tensor:
     total = pool.total(widen(x))
-    count: Any = numel(pool.window) if divisor is None else divisor
+    count: Size | float | Tensor = numel(pool.window) if divisor is None else divisor
     uncounted = pool.overhang + (pool.padding if exclusive else ())
     if divisor is None and any(pair != (0, 0) for pair in uncounted):
         ones = basic.full(x.sizes[2:], 1, total.dtype, x._device)

@@ -11,9 +11,9 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.core.trees import flatten, map_structure
 from oarlock.eager.nn_ops.activations import relu
 from oarlock.eager.nn_ops.dense import linear
-from oarlock.eager.ops.arithmetic import select
+from oarlock.eager.ops.arithmetic import Operand, select
 from oarlock.eager.ops.scanning import scan
-from oarlock.ir.sizes import numel
+from oarlock.ir.sizes import Size, numel
 
 __tracer_trusts__ = True
 
@@ -60,21 +60,21 @@ def next_states(kind: str, from_inputs: Tensor, from_hidden: Tensor, states: Any
     return total.tanh() if kind == "tanh" else relu(total)
 
 
-def where_rows(chosen: Tensor, new: Any, old: Any) -> Any:
+def where_rows(chosen: Tensor, new: object, old: object) -> Any:
     """Return the tensors of `new` for the samples that are `chosen`, and of `old` for the rest."""
 
-    def choose(x: Tensor, y: Any) -> Tensor:
+    def choose(x: Tensor, y: Operand) -> Tensor:
         return select(basic.reshape(chosen, chosen.sizes + (1,) * (x.ndim - chosen.ndim)), x, y)
 
     return map_structure(choose, new, old)
 
 
-def _times(inputs: Any, axis: int) -> Tensor:
+def _times(inputs: object, axis: int) -> Tensor:
     first = flatten(inputs)[0]
     return basic.iota(first.sizes[axis], first._device)
 
 
-def _swapped(sequences: Any, is_copied: bool) -> Any:
+def _swapped(sequences: object, is_copied: bool) -> Any:
     def swap(x: Tensor) -> Tensor:
         swapped = basic.transpose(x, (1, 0, *range(2, x.ndim)))
         return basic.copy(swapped) if is_copied else swapped
@@ -84,7 +84,7 @@ def _swapped(sequences: Any, is_copied: bool) -> Any:
 
 def run_cell(
     cell: Callable[[Any, Any], tuple[Any, Any]],
-    inputs: Any,
+    inputs: object,
     states: Any,
     lengths: Tensor | None,
     time_major: bool,
@@ -102,7 +102,7 @@ def run_cell(
     return outputs if time_major else _swapped(outputs, True), states
 
 
-def _work(inputs: Tensor, hidden: Tensor, *others: Any) -> Any:
+def _work(inputs: Tensor, hidden: Tensor, *others: Any) -> Size:
     time_major = others[-2]
     return inputs.sizes[not time_major] * (_WORK_OF_A_STEP + numel(hidden.sizes))
 

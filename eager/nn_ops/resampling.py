@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from oarlock.eager.core import basic, operands
@@ -14,6 +15,7 @@ from oarlock.eager.nn_ops import arguments
 from oarlock.eager.nn_ops.adaptive_pooling import adaptive_average
 from oarlock.eager.nn_ops.arguments import along, require_choice
 from oarlock.eager.ops.arithmetic import select
+from oarlock.eager.ops.helpers import ShapeLike
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.sizes import Size, size_max
 
@@ -84,8 +86,8 @@ def _scaled(size: Size, scale: float) -> Size:
 
 def interpolate(
     x: Tensor,
-    size: Any = None,
-    scale_factor: Any = None,
+    size: ShapeLike | None = None,
+    scale_factor: float | Sequence[float] | Tensor | None = None,
     mode: str = "nearest",
     align_corners: bool = False,
     align_mode: int = 0,
@@ -132,8 +134,8 @@ def interpolate(
 
 def upsample(
     x: Tensor,
-    size: Any = None,
-    scale_factor: Any = None,
+    size: ShapeLike | None = None,
+    scale_factor: float | Sequence[float] | Tensor | None = None,
     mode: str = "nearest",
     align_corners: bool = False,
     align_mode: int = 0,
@@ -145,7 +147,7 @@ def upsample(
 
 
 def affine_grid(
-    theta: Tensor, out_shape: Any, align_corners: bool = True, name: str | None = None
+    theta: Tensor, out_shape: ShapeLike, align_corners: bool = True, name: str | None = None
 ) -> Tensor:
     """Return the grid, for `grid_sample`, of a batch of affine maps of the square [-1, 1]."""
     sizes = operands.as_shape(out_shape)[2:]

@@ -192,7 +192,7 @@ def matmul(
     return _matmul(x, y, transpose_x, transpose_y)
 
 
-def product_work(x: Any, y: Any, *_: Any) -> float:
+def product_work(x: object, y: object, *_: object) -> float:
     """Return the work of a matrix product, as a `Composite` counts it."""
     if not (isinstance(x, Tensor) and isinstance(y, Tensor)):
         return 0
@@ -228,7 +228,7 @@ def _matmul(x: Tensor, y: Tensor, transpose_x: bool, transpose_y: bool) -> Tenso
 
 
 def _operator(function: Callable[..., Tensor], *, reflected: bool) -> Callable[..., Tensor]:
-    def operator(self: Tensor, other: Any) -> Tensor:
+    def operator(self: Tensor, other: object) -> Tensor:
         if not isinstance(other, Tensor) and not operands.is_operand(other):
             return NotImplemented
         return function(other, self) if reflected else function(self, other)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, SupportsIndex
+from typing import Any, SupportsFloat, SupportsIndex
 
 import numpy as np
 
@@ -40,13 +40,17 @@ __all__ = [
 to_tensor = conversion.to_tensor
 
 
-def as_tensor(data: Any, dtype: DTypeLike | None = None, device: PlaceLike = None) -> Tensor:
+def as_tensor(data: object, dtype: DTypeLike | None = None, device: PlaceLike = None) -> Tensor:
     """Return a new leaf tensor with a copy of `data`."""
     return to_tensor(data, dtype, device)
 
 
 def asarray(
-    obj: Any, *, dtype: DTypeLike | None = None, device: PlaceLike = None, copy: bool | None = None
+    obj: object,
+    *,
+    dtype: DTypeLike | None = None,
+    device: PlaceLike = None,
+    copy: bool | None = None,
 ) -> Tensor:
     """Return `obj` as a tensor: `obj` itself if it is a fitting one, unless `copy` is true."""
     if (
@@ -137,11 +141,11 @@ def ones_like(
 empty, empty_like = zeros, zeros_like
 
 
-def _bounds(values: Sequence[Any], dtype: DType, device: Device) -> list[Tensor]:
+def _bounds(values: Sequence[object], dtype: DType, device: Device) -> list[Tensor]:
     return [basic.reshape(to_tensor(value, dtype, device), ()) for value in values]
 
 
-def _all_integers(values: Sequence[Any]) -> bool:
+def _all_integers(values: Sequence[object]) -> bool:
     return all(
         (v.dtype.kind if isinstance(v, Tensor) else numbers.number_kind(v)) in ("int", "bool")
         for v in values
@@ -149,9 +153,9 @@ def _all_integers(values: Sequence[Any]) -> bool:
 
 
 def arange(
-    start: Any = 0,
-    end: Any = None,
-    step: Any = 1,
+    start: float | Tensor = 0,
+    end: float | Tensor | None = None,
+    step: float | Tensor = 1,
     dtype: DTypeLike | None = None,
     *,
     device: PlaceLike = None,
@@ -180,9 +184,9 @@ def arange(
 
 
 def closed_range(
-    start: Any = 0,
-    end: Any = None,
-    step: Any = 1,
+    start: float | Tensor = 0,
+    end: float | Tensor | None = None,
+    step: float | Tensor = 1,
     dtype: DTypeLike | None = None,
     *,
     device: PlaceLike = None,
@@ -196,8 +200,8 @@ def closed_range(
 
 
 def linspace(
-    start: Any,
-    stop: Any,
+    start: float | Tensor,
+    stop: SupportsFloat,
     num: SupportsIndex,
     dtype: DTypeLike | None = None,
     name: str | None = None,
@@ -213,10 +217,10 @@ def linspace(
 
 
 def logspace(
-    start: Any,
-    stop: Any,
+    start: float | Tensor,
+    stop: SupportsFloat,
     num: SupportsIndex,
-    base: Any = 10.0,
+    base: SupportsFloat = 10.0,
     dtype: DTypeLike | None = None,
     name: str | None = None,
 ) -> Tensor:
@@ -272,7 +276,7 @@ def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
     return basic.copy(x) if result is x else result
 
 
-def assign(x: Any, output: Tensor | None = None) -> Tensor:
+def assign(x: object, output: Tensor | None = None) -> Tensor:
     """Return a copy of `x`, or copy it into `output`. Python floats keep their 64 bits."""
     device = None if output is None else output._device
     if isinstance(x, Tensor):
@@ -294,7 +298,10 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
 
 
 def tensor(
-    data: Any, dtype: DTypeLike | None = None, device: PlaceLike = None, requires_grad: bool = False
+    data: object,
+    dtype: DTypeLike | None = None,
+    device: PlaceLike = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """Return `to_tensor` of `data`, with PyTorch's names for the arguments."""
     return to_tensor(data, dtype, device, not requires_grad)

@@ -36,7 +36,7 @@ def as_dtype_or(dtype: DTypeLike | None, default: DType) -> DType:
     return default if dtype is None else dtypes.as_dtype(dtype)
 
 
-def as_ints(values: Any) -> list[int]:
+def as_ints(values: Axes) -> list[int]:
     """Return one integer, or several, as a list."""
     if isinstance(values, (Tensor, np.ndarray)):
         values = values.tolist()
@@ -59,7 +59,7 @@ def in_float(formula: _Function) -> _Function:
     """Like `rounds_once`, for a function that takes its first argument in floating point."""
 
     @functools.wraps(formula)
-    def function(x: Operand, *args: Any, **kwargs: Any) -> Tensor:
+    def function(x: Operand, *args: object, **kwargs: object) -> Tensor:
         return formula(as_float(x), *args, **kwargs)
 
     return cast(_Function, rounds_once(function))
@@ -81,7 +81,7 @@ def loose_sizes(
 
     def decorate(plain: Callable[..., Tensor]) -> Any:
         @functools.wraps(plain)
-        def function(*args: Any, **kwargs: Any) -> Any:
+        def function(*args: object, **kwargs: object) -> Any:
             if len(args) > position + 1 and operands.is_operand(args[position + 1]):
                 args = (*args[:position], args[position:])
             return plain(*args, **kwargs)

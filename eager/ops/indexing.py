@@ -45,7 +45,7 @@ class _Selection(NamedTuple):
     position: int
 
 
-def get_item(x: Tensor, index: Any) -> Tensor:
+def get_item(x: Tensor, index: object) -> Tensor:
     """Return ``x[index]``."""
     shape = x._type.shape
     if type(index) is int and shape and type(shape[0]) is int and -shape[0] <= index < shape[0]:
@@ -62,7 +62,7 @@ def get_item(x: Tensor, index: Any) -> Tensor:
     return _swap_leading(result, count, position)
 
 
-def set_item(x: Tensor, index: Any, value: Any) -> None:
+def set_item(x: Tensor, index: object, value: object) -> None:
     """Do ``x[index] = value``."""
     value = conversion.as_tensor(value, x._device, x.dtype)
     part, pending = _apply_basic(x, index)
@@ -109,7 +109,7 @@ def _error(message: str) -> IndexError:
     return locate(IndexError(message), user_line())
 
 
-def _entry(item: Any, x: Tensor) -> Any:
+def _entry(item: object, x: Tensor) -> Any:
     """Return one item of an index as None, ``...``, a slice, a size or a tensor."""
     if item is None or item is ... or type(item) in (int, slice, Dim):
         return item
@@ -127,13 +127,13 @@ def _entry(item: Any, x: Tensor) -> Any:
     return basic.cast(tensor, dtypes.int64)
 
 
-def _axes_taken(entry: Any) -> int:
+def _axes_taken(entry: object) -> int:
     if isinstance(entry, Tensor) and entry.dtype is dtypes.bool_:
         return entry.ndim
     return 0 if entry is None or entry is ... else 1
 
 
-def _apply_basic(x: Tensor, index: Any) -> tuple[Tensor, dict[int, Tensor]]:
+def _apply_basic(x: Tensor, index: object) -> tuple[Tensor, dict[int, Tensor]]:
     """Return the view that integers, slices and None give, and the tensors left, by its axes."""
     entries = [_entry(item, x) for item in (index if isinstance(index, tuple) else (index,))]
     spare = x.ndim - sum(map(_axes_taken, entries))

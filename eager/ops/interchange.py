@@ -73,7 +73,7 @@ class _Capsule(NamedTuple):
 
     capsule: Any
 
-    def __dlpack__(self, **_: Any) -> Any:
+    def __dlpack__(self, **_: object) -> Any:
         return self.capsule
 
     def _address(self) -> int:

@@ -134,7 +134,7 @@ class _SplitNode(tape.TapeNode):
         pass
 
 
-def _part_count(count: Any) -> int:
+def _part_count(count: SupportsIndex) -> int:
     if operator.index(count) < 1:
         raise ValueError(f"Cannot split into {count} parts. Ask for at least one.")
     return operator.index(count)

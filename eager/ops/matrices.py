@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from oarlock.eager.core import basic, conversion, views
 from oarlock.eager.core.call_errors import ArgumentError
@@ -46,7 +46,13 @@ def triu(x: Tensor, diagonal: int = 0, name: str | None = None) -> Tensor:
     return select(_diagonal_number(x) >= diagonal, x, filler(x, ()))
 
 
-def _triangle(find: Any, row: int, col: int | None, offset: int, dtype: DTypeLike) -> Tensor:
+def _triangle(
+    find: Callable[[int, int, int], tuple[np.ndarray, np.ndarray]],
+    row: int,
+    col: int | None,
+    offset: int,
+    dtype: DTypeLike,
+) -> Tensor:
     rows, columns = operator.index(row), operator.index(row if col is None else col)
     if min(rows, columns) < 0:
         raise ArgumentError(f"A matrix cannot have {rows} rows and {columns} columns.")
@@ -107,7 +113,7 @@ def _with_diagonal(x: Tensor, offset: int, padding: complex) -> Tensor:
     return diagonal_scatter(filler(x, (*x.sizes[:-1], size, size), padding), x, offset, -2, -1)
 
 
-def diag_embed(input: Any, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+def diag_embed(input: ArrayLike, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Return matrices, along `dim1` and `dim2`, with the last axis of `input` on a diagonal."""
     return shapes.moveaxis(
         _with_diagonal(conversion.as_tensor(input), offset, 0), (-2, -1), (dim1, dim2)

@@ -37,7 +37,7 @@ _ALIASES = {
 }
 
 
-def wrap_functions(namespace: dict[str, Any], module: str) -> None:
+def wrap_functions(namespace: dict[str, object], module: str) -> None:
     """Replace the functions in a namespace by the forms that users call from `module`."""
     for name, item in list(namespace.items()):
         if name[0] != "_" and inspect.isfunction(item) and item.__globals__ is not globals():
@@ -55,7 +55,7 @@ def _as_public(plain: Callable[..., Any], module: str, name: str) -> Callable[..
         return frozenset(inspect.signature(plain).parameters)
 
     @functools.wraps(plain)
-    def function(*args: Any, **kwargs: Any) -> Any:
+    def function(*args: object, **kwargs: Any) -> object:
         try:
             if not kwargs or kwargs.keys() <= parameters():
                 return plain(*args, **kwargs)
@@ -70,9 +70,9 @@ def _as_public(plain: Callable[..., Any], module: str, name: str) -> Callable[..
 def _call_with_extras(
     plain: Callable[..., Any],
     parameters: frozenset[str],
-    args: tuple[Any, ...],
+    args: tuple[object, ...],
     kwargs: dict[str, Any],
-) -> Any:
+) -> object:
     out = None if "out" in parameters else kwargs.pop("out", None)
     requires_grad = False
     if "device" in parameters and "requires_grad" not in parameters:

@@ -166,8 +166,8 @@ def randint(
 
 def randint_like(
     x: Tensor,
-    low: Any = 0,
-    high: Any = None,
+    low: SupportsIndex = 0,
+    high: SupportsIndex | None = None,
     dtype: DTypeLike | None = None,
     name: str | None = None,
 ) -> Tensor:

@@ -13,7 +13,7 @@ from oarlock.eager.ops.joining import stack, unbind
 __tracer_trusts__ = True
 
 
-def scan(step: Step, state: Any, sequences: Any, *, reverse: bool = False) -> tuple[Any, Any]:
+def scan(step: Step, state: object, sequences: object, *, reverse: bool = False) -> tuple[Any, Any]:
     """Return the last state and the stacked outputs of ``state, outputs = step(state, rows)``.
 
     `sequences` is a tensor or a nest of them, and `rows` is that nest with one row of each.
@@ -28,7 +28,7 @@ def scan(step: Step, state: Any, sequences: Any, *, reverse: bool = False) -> tu
     return recorded or unrolled_scan(step, state, sequences, reverse)
 
 
-def unrolled_scan(step: Step, state: Any, sequences: Any, reverse: bool) -> tuple[Any, Any]:
+def unrolled_scan(step: Step, state: object, sequences: object, reverse: bool) -> tuple[Any, Any]:
     """Do what `scan` does, one trip after another. There must be at least one."""
     trips, outputs = list(zip(*map(unbind, leaves(sequences)), strict=True)), []
     for rows in reversed(trips) if reverse else trips:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, SupportsIndex
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from oarlock.eager.core import basic, conversion, numbers, views
 from oarlock.eager.core.dispatch import apply
@@ -17,7 +18,7 @@ from oarlock.eager.core.operands import as_axes, as_axis, as_shape, as_size
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.ops.helpers import Axes, ShapeLike, as_ints, loose_sizes, replaced
 from oarlock.ir import dtypes, primitives as p, shape_rules, sizes
-from oarlock.ir.dtypes import DType
+from oarlock.ir.dtypes import DType, DTypeLike
 from oarlock.ir.graph import TensorType
 from oarlock.ir.sizes import Shape, Size, differ, show_shape, size_max, size_min
 
@@ -94,7 +95,7 @@ def _resolved(x: Tensor, shape: Any) -> Any:
     if not any(is_late):
         return shape
 
-    def as_number(n: Any) -> Tensor:
+    def as_number(n: object) -> Tensor:
         n = numbers.show_size(n) if isinstance(n, sizes.Dim) else n
         return basic.reshape(conversion.as_tensor(n, x._device).astype("int64"), (1,))
 
@@ -163,23 +164,23 @@ def unsqueeze(x: Tensor, axis: Axes, name: str | None = None) -> Tensor:
     return basic.reshape(x, new)
 
 
-def _with_axes(inputs: Sequence[Any], missing: Sequence[Sequence[int]]) -> Any:
+def _with_axes(inputs: Sequence[ArrayLike], missing: Sequence[Sequence[int]]) -> Any:
     tensors = [conversion.as_tensor(x) for x in inputs]
     results = [unsqueeze(x, missing[x.ndim] if x.ndim < len(missing) else ()) for x in tensors]
     return results[0] if len(results) == 1 else results
 
 
-def atleast_1d(*inputs: Any, name: str | None = None) -> Any:
+def atleast_1d(*inputs: ArrayLike, name: str | None = None) -> Any:
     """Return each input with at least one axis; a list if there are several."""
     return _with_axes(inputs, [[0]])
 
 
-def atleast_2d(*inputs: Any, name: str | None = None) -> Any:
+def atleast_2d(*inputs: ArrayLike, name: str | None = None) -> Any:
     """Return each input with at least two axes; a list if there are several."""
     return _with_axes(inputs, [[0, 1], [0]])
 
 
-def atleast_3d(*inputs: Any, name: str | None = None) -> Any:
+def atleast_3d(*inputs: ArrayLike, name: str | None = None) -> Any:
     """Return each input with at least three axes; a list if there are several."""
     return _with_axes(inputs, [[0, 1, 2], [0, 2], [2]])
 
@@ -376,7 +377,7 @@ def as_strided(
 
 
 @loose_sizes(1)
-def view(x: Tensor, shape_or_dtype: Any, name: str | None = None) -> Tensor:
+def view(x: Tensor, shape_or_dtype: ShapeLike | DTypeLike, name: str | None = None) -> Tensor:
     """Return a view of another shape, or of the same bytes as another dtype."""
     if isinstance(shape_or_dtype, (DType, str, type, np.dtype)):
         return views.reinterpreted(x, dtypes.as_dtype(shape_or_dtype))

@@ -114,7 +114,7 @@ def pinv(
     return (adjoint(vh) * _kept_inverses(s, rcond)[0][..., None, :]) @ adjoint(u)
 
 
-def _rounding_level(x: Tensor) -> Any:
+def _rounding_level(x: Tensor) -> float:
     epsilon = float(np.finfo(x.dtype.numpy).eps)
     return numbers.show_size(size_max(*x.sizes[-2:])) * epsilon
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import oarlock as paddle
 from oarlock import Tensor
@@ -82,7 +81,7 @@ def _scale(x: Tensor, scale: Number = 1, bias: Number = 0, bias_after_scale: boo
     return plus(times(x)) if bias_after_scale else times(plus(x))
 
 
-def as_operand_for(x: Tensor, number: Number) -> Any:
+def as_operand_for(x: Tensor, number: Number) -> Number:
     """Return a number as a kernel for the dtype of `x` takes it."""
     if isinstance(number, Tensor):
         return number.astype(x.dtype)

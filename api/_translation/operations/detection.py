@@ -12,7 +12,7 @@ from oarlock.static.control_flow.looping import loop
 
 
 def _for_each_image(
-    batch: Size, work: Callable[[Any], Sequence[Tensor]], empties: Sequence[Tensor]
+    batch: Size, work: Callable[[int | Tensor], Sequence[Tensor]], empties: Sequence[Tensor]
 ) -> tuple[Tensor, ...]:
     """Return the rows that `work` gives for each image, joined; and then how many each gave."""
 
@@ -57,7 +57,7 @@ def _multiclass_nms(
         counts = paddle.full([1], scores.shape[0], "int64") if rois_num is None else rois_num
         ends = counts.astype("int64").cumsum(0)
 
-    def work(image: Any) -> Sequence[Tensor]:
+    def work(image: int | Tensor) -> Sequence[Tensor]:
         if scores.ndim == 2:
             start = ends[image] - counts[image]
             rows = paddle.arange(start, ends[image], dtype="int64")
@@ -91,7 +91,7 @@ def _matrix_nms(
     limits = score_threshold, post_threshold, nms_top_k, keep_top_k
     options = use_gaussian, gaussian_sigma, background_label, normalized
 
-    def work(image: Any) -> Sequence[Tensor]:
+    def work(image: int | Tensor) -> Sequence[Tensor]:
         given = bboxes[image][None], scores[image][None], *limits, *options
         rows, _, places = paddle.vision.ops.matrix_nms(*given, return_index=True)
         return rows, (places + image * scores.shape[2]).astype("int32")
@@ -206,7 +206,7 @@ def _generate_proposals(
 ) -> tuple[Tensor, ...]:
     options = pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta, pixel_offset
 
-    def work(image: Any) -> Sequence[Tensor]:
+    def work(image: int | Tensor) -> Sequence[Tensor]:
         given = scores[image][None], deltas[image][None], im_shape[image][None], anchors, variances
         arguments = *given, *options
         return paddle.vision.ops.generate_proposals(*arguments)[:2]

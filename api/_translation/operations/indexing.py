@@ -55,7 +55,7 @@ def _strided_slice(
     return part.squeeze(gone) if gone else part
 
 
-def _is(size: Any, number: int) -> bool:
+def _is(size: object, number: int) -> bool:
     return isinstance(size, int) and size == number
 
 

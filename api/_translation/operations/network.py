@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import oarlock as paddle
 from oarlock import Tensor
 from oarlock._translation.table import Ints, Sizes, rule
@@ -19,7 +17,7 @@ def _layout(x: Tensor, data_format: str) -> str:
     return f"N{space}C" if data_format.endswith("C") and space else f"NC{space}"
 
 
-def _padding(paddings: Ints, algorithm: str) -> Any:
+def _padding(paddings: Ints, algorithm: str) -> Ints | str:
     return paddings if algorithm == "EXPLICIT" else algorithm
 
 

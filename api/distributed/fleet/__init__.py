@@ -6,7 +6,7 @@ import os
 import sys
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from oarlock.distributed import collectives, groups
 from oarlock.distributed.data_parallel import DataParallel
@@ -120,7 +120,7 @@ def barrier_worker() -> None:
     collectives.barrier()
 
 
-def init_worker(scopes: Any = None) -> None:
+def init_worker(scopes: object = None) -> None:
     """Do nothing: there is no server to connect to, or to leave."""
 
 

@@ -15,10 +15,10 @@ _Result = TypeVar("_Result")
 
 def recompute(
     function: Callable[..., _Result],
-    *args: Any,
+    *args: object,
     preserve_rng_state: bool = True,
     use_reentrant: bool = True,
-    **kwargs: Any,
+    **kwargs: object,
 ) -> _Result:
     """Return ``function(*args, **kwargs)``, keeping few of its values for the backward pass.
 
@@ -30,7 +30,7 @@ def recompute(
 
 
 def recompute_sequential(
-    ctx: dict[str, Any], functions: Sequence[Callable[..., Any]], *args: Any
+    ctx: dict[str, Any], functions: Sequence[Callable[..., Any]], *args: object
 ) -> Any:
     """Call `functions` in a chain, cut into ``ctx["segments"]`` parts that are each recomputed."""
     chain = list(functions)

@@ -22,6 +22,7 @@ from oarlock.eager.nn_ops.arguments import require_choice
 from oarlock.io import Dataset
 from oarlock.utils import download as downloading, try_import
 from oarlock.vision.reading import chosen_backend
+from oarlock.vision.transforms.images import Image
 
 # Paddle's own folder, so that what it has fetched is not fetched again.
 DATA_HOME = os.path.expanduser("~/.cache/paddle/dataset")
@@ -55,7 +56,7 @@ class _Published(Dataset[Any]):
             raise _UnavailableError(f"Give the path of a copy of {url}, or pass download=True.")
         return downloading.get_path_from_url(url, folder, md5, decompress=False)
 
-    def _image(self, image: Any) -> Any:
+    def _image(self, image: Any) -> Image:
         """Return a sample's image, from Pillow's or from an array of bytes."""
         if self.backend == "cv2":
             image = np.array(image)
@@ -172,7 +173,7 @@ class Cifar100(Cifar10):
     _MEMBERS, _LABELS = {"train": "train", "test": "test"}, b"fine_labels"
 
 
-def _open(data: bytes) -> Any:
+def _open(data: bytes) -> Image:
     return try_import("PIL.Image").open(io.BytesIO(data))
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
 
 from oarlock import ParamAttr, nn
+from oarlock.eager.core.tensor import Tensor
 
 
 def named_sequential(**layers: nn.Layer) -> nn.Sequential:
@@ -29,7 +30,7 @@ class Classifier(nn.Layer):
         super().__init__()
         self.num_classes, self.with_pool = num_classes, with_pool
 
-    def _add_head(self, pool: str, size: int = 1, **head: Any) -> None:
+    def _add_head(self, pool: str, size: int = 1, **head: Callable[[], nn.Layer]) -> None:
         """Add the pooling under this name, and the layers that the functions in `head` make."""
         if self.with_pool:
             self.add_sublayer(pool, nn.AdaptiveAvgPool2D(size))
@@ -37,14 +38,14 @@ class Classifier(nn.Layer):
             self.add_sublayer(name, make())
         self._head_names = [pool] * self.with_pool, list(head) if self.num_classes > 0 else []
 
-    def _apply_head(self, x: Any) -> Any:
+    def _apply_head(self, x: Tensor) -> Tensor:
         for name in self._head_names[0]:
             x = getattr(self, name)(x)
         for position, name in enumerate(self._head_names[1]):
             x = getattr(self, name)(x if position else x.flatten(1))
         return x
 
-    def _apply_layers(self, x: Any, names: list[str]) -> Any:
+    def _apply_layers(self, x: Tensor, names: list[str]) -> Tensor:
         for name in names:
             x = getattr(self, name)(x)
         return x

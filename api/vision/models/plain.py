@@ -91,7 +91,9 @@ class VGG(Classifier):
         return self._apply_head(self.features(x))
 
 
-def _vgg(depths: tuple[int, ...], pretrained: bool, batch_norm: bool, options: Any) -> VGG:
+def _vgg(
+    depths: tuple[int, ...], pretrained: bool, batch_norm: bool, options: dict[str, Any]
+) -> VGG:
     layers: list[nn.Layer] = []
     inputs = 3
     for depth, width in zip(depths, (64, 128, 256, 512, 512)):

@@ -46,7 +46,7 @@ class _Residual(nn.Layer):
             self.add_sublayer(f"bn{number}", (norm_layer or nn.BatchNorm2D)(settings[1]))
         self.relu, self.downsample, self.stride = nn.ReLU(), downsample, stride
 
-    def _plan(self, inputs: int, width: int, planes: int, wide: Any) -> list[Any]:
+    def _plan(self, inputs: int, width: int, planes: int, wide: tuple[int, ...]) -> list[Any]:
         raise NotImplementedError
 
     def _join(self, x: Tensor, y: Tensor) -> Tensor:
@@ -58,7 +58,7 @@ class BasicBlock(_Residual):
 
     expansion = 1
 
-    def _plan(self, inputs: int, width: int, planes: int, wide: Any) -> list[Any]:
+    def _plan(self, inputs: int, width: int, planes: int, wide: tuple[int, ...]) -> list[Any]:
         return [(inputs, width, *wide), (width, planes, 3, 1, 1)]
 
     def forward(self, x: Tensor) -> Tensor:
@@ -70,7 +70,7 @@ class BottleneckBlock(_Residual):
 
     expansion = 4
 
-    def _plan(self, inputs: int, width: int, planes: int, wide: Any) -> list[Any]:
+    def _plan(self, inputs: int, width: int, planes: int, wide: tuple[int, ...]) -> list[Any]:
         return [(inputs, width, 1), (width, width, *wide), (width, 4 * planes, 1)]
 
     def forward(self, x: Tensor) -> Tensor:
@@ -83,7 +83,7 @@ class ResNet(Classifier):
 
     def __init__(
         self,
-        block: Any,
+        block: type[_Residual],
         depth: int = 50,
         width: int = 64,
         num_classes: int = 1000,

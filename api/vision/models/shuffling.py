@@ -36,7 +36,7 @@ def _mixed(left: Tensor, right: Tensor) -> Tensor:
 
 
 class _ShuffleBlock(nn.Layer):
-    def __init__(self, half: int, activation: Any) -> None:
+    def __init__(self, half: int, activation: type[nn.Layer] | None) -> None:
         super().__init__()
         self._conv_pw = ConvNormActivation(half, half, 1, activation_layer=activation)
         self._conv_dw = _spatial(half, 1)
@@ -48,7 +48,7 @@ class _ShuffleBlock(nn.Layer):
 
 
 class _DownsamplingBlock(nn.Layer):
-    def __init__(self, inputs: int, half: int, activation: Any) -> None:
+    def __init__(self, inputs: int, half: int, activation: type[nn.Layer] | None) -> None:
         super().__init__()
         self._conv_dw_1 = _spatial(inputs, 2)
         self._conv_linear_1 = ConvNormActivation(inputs, half, 1, activation_layer=activation)

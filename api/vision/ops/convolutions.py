@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import oarlock as paddle
 from oarlock import Tensor, nn
 from oarlock.eager.core.operands import as_shape
 from oarlock.eager.layers.parameter import ParamAttrLike
-from oarlock.eager.nn_ops.arguments import per_axis
+from oarlock.eager.nn_ops.arguments import Padding, per_axis
 from oarlock.ir.sizes import shapes_differ
 from oarlock.vision.ops.boxes import cells, positions
 
@@ -132,7 +131,7 @@ class ConvNormActivation(nn.Sequential):
         out_channels: int,
         kernel_size: _Size = 3,
         stride: _Size = 1,
-        padding: Any = None,
+        padding: Padding | None = None,
         groups: int = 1,
         norm_layer: Callable[..., nn.Layer] | None = nn.BatchNorm2D,
         activation_layer: Callable[..., nn.Layer] | None = nn.ReLU,

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import oarlock as paddle
 from oarlock import Tensor
@@ -32,7 +33,7 @@ def to_tensor(pic: Image, data_format: str = "CHW") -> Tensor:
 
 
 def normalize(
-    img: Image, mean: Any, std: Any, data_format: str = "CHW", to_rgb: bool = False
+    img: Image, mean: ArrayLike, std: ArrayLike, data_format: str = "CHW", to_rgb: bool = False
 ) -> np.ndarray | Tensor:
     """Return ``(img - mean) / std`` by channel: a tensor for a tensor, and otherwise an array.
 
@@ -66,7 +67,9 @@ def to_grayscale(img: Image, num_output_channels: int = 1) -> Image:
     return in_floats(img, lambda x: _grey(x).tile([1, num_output_channels, 1, 1]))
 
 
-def _enhance(img: Image, factor: float, enhancer: str, dull: Any) -> Image:
+def _enhance(
+    img: Image, factor: float, enhancer: str, dull: Callable[[Tensor], Tensor | float]
+) -> Image:
     """Return the image that lies at `factor` on the way from ``dull(img)`` to `img`."""
     if factor < 0:
         raise ValueError(f"The factor cannot be negative, but is {factor}.")
@@ -115,7 +118,7 @@ def adjust_hue(img: Image, hue_factor: float) -> Image:
     return try_import("PIL.Image").merge("HSV", [hue, *others]).convert(img.mode)
 
 
-def erase(img: Image, i: int, j: int, h: int, w: int, v: Any, inplace: bool = False) -> Image:
+def erase(img: Image, i: int, j: int, h: int, w: int, v: ArrayLike, inplace: bool = False) -> Image:
     """Return `img` with `v` in the `h` rows from `i` and the `w` columns from `j`."""
     if is_pillow(img):
         result = img if inplace else img.copy()

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from oarlock import Tensor
 from oarlock.vision.transforms import functional as F
-from oarlock.vision.transforms.images import Image, pair
+from oarlock.vision.transforms.images import Fill, Image, Sides, pair
 
 __all__ = [
     "BaseTransform", "CenterCrop", "Compose", "Grayscale", "Normalize", "Pad", "Resize", "ToTensor",
@@ -96,8 +97,8 @@ class Normalize(BaseTransform):
 
     def __init__(
         self,
-        mean: Any = 0.0,
-        std: Any = 1.0,
+        mean: ArrayLike = 0.0,
+        std: ArrayLike = 1.0,
         data_format: str = "CHW",
         to_rgb: bool = False,
         keys: Keys = None,
@@ -113,7 +114,7 @@ class Normalize(BaseTransform):
 class Resize(BaseTransform):
     """See `resize`."""
 
-    def __init__(self, size: Any, interpolation: str = "bilinear", keys: Keys = None) -> None:
+    def __init__(self, size: Sides, interpolation: str = "bilinear", keys: Keys = None) -> None:
         super().__init__(keys)
         self.size, self.interpolation = size, interpolation
 
@@ -124,7 +125,7 @@ class Resize(BaseTransform):
 class CenterCrop(BaseTransform):
     """See `center_crop`."""
 
-    def __init__(self, size: Any, keys: Keys = None) -> None:
+    def __init__(self, size: Sides, keys: Keys = None) -> None:
         super().__init__(keys)
         self.size = pair(size)
 
@@ -136,7 +137,7 @@ class Pad(BaseTransform):
     """See `pad`."""
 
     def __init__(
-        self, padding: Any, fill: Any = 0, padding_mode: str = "constant", keys: Keys = None
+        self, padding: Sides, fill: Fill = 0, padding_mode: str = "constant", keys: Keys = None
     ) -> None:
         super().__init__(keys)
         if isinstance(padding, (list, tuple)) and len(padding) not in (2, 4):

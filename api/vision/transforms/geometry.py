@@ -13,7 +13,7 @@ from oarlock import Tensor
 from oarlock.eager.nn_ops.arguments import require_choice
 from oarlock.nn.functional import grid_sample, interpolate
 from oarlock.utils import try_import
-from oarlock.vision.transforms.images import Image, in_floats, is_pillow, pair, size_of
+from oarlock.vision.transforms.images import Fill, Image, Sides, in_floats, is_pillow, pair, size_of
 
 __all__ = [
     "affine", "center_crop", "crop", "hflip", "pad", "perspective", "resize", "rotate", "vflip",
@@ -44,7 +44,7 @@ def resize(img: Image, size: int | Sequence[int], interpolation: str = "bilinear
     return in_floats(img, lambda x: interpolate(x, list(size), mode=interpolation))
 
 
-def pad(img: Image, padding: Any, fill: Any = 0, padding_mode: str = "constant") -> Image:
+def pad(img: Image, padding: Sides, fill: Fill = 0, padding_mode: str = "constant") -> Image:
     """Return `img` with a border: one width, two for x and y, or left, top, right and bottom.
 
     `padding_mode` is "constant", "edge", "reflect" or "symmetric".
@@ -117,14 +117,14 @@ def vflip(img: Image) -> Image:
     return img.flip(-2) if isinstance(img, Tensor) else img[::-1].copy()
 
 
-def _colour(img: Image, fill: Any) -> Any:
+def _colour(img: Image, fill: Fill) -> Fill:
     if isinstance(fill, (int, float)) and len(img.getbands()) > 1:
         return (fill,) * len(img.getbands())
     return tuple(fill) if isinstance(fill, list) else fill
 
 
 def _warp(
-    img: Image, source: np.ndarray, size: tuple[int, int], interpolation: str, fill: Any
+    img: Image, source: np.ndarray, size: tuple[int, int], interpolation: str, fill: Fill
 ) -> Image:
     """Return the image whose point p shows the point ``source @ p`` of `img`, projectively."""
     if is_pillow(img):
@@ -166,7 +166,7 @@ def rotate(
     interpolation: str = "nearest",
     expand: bool = False,
     center: _Point | None = None,
-    fill: Any = 0,
+    fill: Fill = 0,
 ) -> Image:
     """Return `img` turned anticlockwise by `angle` degrees. With `expand` it grows to hold all."""
     if is_pillow(img):
@@ -190,7 +190,7 @@ def affine(
     scale: float,
     shear: float | _Point,
     interpolation: str = "nearest",
-    fill: Any = 0,
+    fill: Fill = 0,
     center: _Point | None = None,
 ) -> Image:
     """Return `img` sheared, turned clockwise and scaled about `center`, and then translated.
@@ -216,7 +216,7 @@ def perspective(
     startpoints: Sequence[_Point],
     endpoints: Sequence[_Point],
     interpolation: str = "nearest",
-    fill: Any = 0,
+    fill: Fill = 0,
 ) -> Image:
     """Return `img` under the projection that takes four `startpoints` to `endpoints`."""
     equations = []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,10 @@ from oarlock import Tensor
 
 # Pillow's image, an array of shape HW or HWC, or a tensor of shape CHW or NCHW.
 Image = Any
+# One number for every side or axis, or one for each.
+Sides = int | Sequence[int]
+# One value for every channel, one for each, or for Pillow the name of a colour.
+Fill = float | Sequence[float] | str | None
 
 
 def is_pillow(image: Image) -> bool:
@@ -55,7 +59,7 @@ def in_floats(image: Image, change: Callable[[Tensor], Tensor]) -> Image:
     return result.round().clip(limits.min, limits.max).astype(image.dtype)
 
 
-def pair(size: Any) -> tuple[Any, Any]:
+def pair(size: Sides) -> tuple[int, int]:
     """Return a height and a width, from both or from one number."""
     height, width = size if isinstance(size, (list, tuple)) else (size, size)
     return height, width

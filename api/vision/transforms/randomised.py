@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import oarlock as paddle
 from oarlock import Tensor
 from oarlock.vision.transforms import functional as F
 from oarlock.vision.transforms.fixed import BaseTransform, Keys
-from oarlock.vision.transforms.images import Image, full_scale, pair, size_of
+from oarlock.vision.transforms.images import Fill, Image, Sides, full_scale, pair, size_of
 
 __all__ = [
     "BrightnessTransform", "ColorJitter", "ContrastTransform", "HueTransform", "RandomAffine",
@@ -30,7 +30,11 @@ class _SettingError(ValueError, AssertionError):
 
 
 def _range(
-    name: str, given: Any, centre: float = 0, low: float = -math.inf, high: float = math.inf
+    name: str,
+    given: float | _Range,
+    centre: float = 0,
+    low: float = -math.inf,
+    high: float = math.inf,
 ) -> tuple[float, float]:
     """Return a pair of bounds, from a pair or from a distance to each side of `centre`."""
     if isinstance(given, (int, float)):
@@ -84,10 +88,10 @@ class RandomCrop(_Random):
 
     def __init__(
         self,
-        size: Any,
-        padding: Any = None,
+        size: Sides,
+        padding: Sides | None = None,
         pad_if_needed: bool = False,
-        fill: Any = 0,
+        fill: Fill = 0,
         padding_mode: str = "constant",
         keys: Keys = None,
     ) -> None:
@@ -128,7 +132,7 @@ class RandomResizedCrop(_Random):
 
     def __init__(
         self,
-        size: Any,
+        size: Sides,
         scale: _Range = (0.08, 1.0),
         ratio: _Range = (3 / 4, 4 / 3),
         interpolation: str = "bilinear",
@@ -156,7 +160,7 @@ class RandomErasing(_Sometimes):
         prob: float = 0.5,
         scale: _Range = (0.02, 0.33),
         ratio: _Range = (0.3, 3.3),
-        value: Any = 0,
+        value: float | Sequence[float] | str = 0,
         inplace: bool = False,
         keys: Keys = None,
     ) -> None:
@@ -199,7 +203,7 @@ class RandomRotation(_Random):
         interpolation: str = "nearest",
         expand: bool = False,
         center: Sequence[float] | None = None,
-        fill: Any = 0,
+        fill: Fill = 0,
         keys: Keys = None,
     ) -> None:
         super().__init__(keys)
@@ -225,7 +229,7 @@ class RandomAffine(_Random):
         scale: _Range | None = None,
         shear: float | _Range | None = None,
         interpolation: str = "nearest",
-        fill: Any = 0,
+        fill: Fill = 0,
         center: Sequence[float] | None = None,
         keys: Keys = None,
     ) -> None:
@@ -261,14 +265,16 @@ class RandomPerspective(_Sometimes):
         prob: float = 0.5,
         distortion_scale: float = 0.5,
         interpolation: str = "nearest",
-        fill: Any = 0,
+        fill: Fill = 0,
         keys: Keys = None,
     ) -> None:
         super().__init__(prob, keys)
         self.distortion_scale = _range("distortion_scale", [distortion_scale] * 2, 0, 0, 1)[0]
         self.interpolation, self.fill = interpolation, fill
 
-    def get_params(self, width: int, height: int, distortion_scale: float) -> tuple[Any, Any]:
+    def get_params(
+        self, width: int, height: int, distortion_scale: float
+    ) -> tuple[list[list[int]], list[list[int]]]:
         """Return the four corners, clockwise from the top left, and where they go."""
 
         def moved(position: int, size: int) -> int:
@@ -285,7 +291,7 @@ class RandomPerspective(_Sometimes):
 
 
 class _Jitter(_Random):
-    _adjust: Any
+    _adjust: Callable[[Image, float], Image]
     _limits: tuple[float, float, float] = (1, 0, math.inf)  # What changes nothing; least; most.
 
     def __init__(self, value: float | _Range, keys: Keys = None) -> None:
