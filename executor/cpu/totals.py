@@ -15,14 +15,12 @@ from oarlock.executor.cpu.elements import (
 )
 from oarlock.executor.cpu.writer import Function, Term, align, type_name
 from oarlock.executor.lowering import Kernel
-from oarlock.executor.lowering.schedule import identity_of
+from oarlock.executor.lowering.schedule import LONGEST_FLOAT32_SUM, identity_of
 from oarlock.executor.lowering.views import dense_strides
 from oarlock.ir import dtypes
 from oarlock.ir.assumptions import surely_at_most
 from oarlock.ir.sizes import Size, numel
 
-# A float32 total of more terms than this, or of an unknown number, is kept in float64.
-LONGEST_FLOAT32_SUM = 4096
 # The room that a total needs in memory: a value and an index.
 BYTES_PER_LANE = 16
 

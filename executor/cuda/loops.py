@@ -19,7 +19,7 @@ from oarlock.executor.cuda.body import (
 from oarlock.executor.cuda.transposes import crossing_axes, render_transpose
 from oarlock.executor.devices import settings
 from oarlock.executor.lowering import Kernel, Op
-from oarlock.executor.lowering.schedule import identity_of
+from oarlock.executor.lowering.schedule import LONGEST_FLOAT32_SUM, identity_of
 from oarlock.ir import dtypes
 from oarlock.ir.assumptions import count_of, estimate, surely_at_most
 from oarlock.ir.sizes import Dim, Size, ceil_div, numel
@@ -31,8 +31,6 @@ BUSY_THREADS = 2**17
 BATCH = 4
 # Up to this many operations, a thread has the registers for twice as many 16-bit numbers.
 MOST_OPS_FOR_DOUBLE = 48
-# A thread that adds more float32 terms than this, or scans them, keeps its total in float64.
-LONGEST_FLOAT32_SUM = 4096
 
 
 def render_loops(

@@ -9,10 +9,11 @@ import numpy as np
 
 from oarlock.executor.lowering.block import Block
 from oarlock.executor.lowering.nests import Expression, load, store
+from oarlock.executor.lowering.schedule import LONGEST_FLOAT32_SUM
 from oarlock.executor.lowering.views import View, dense_strides, filled, positions, zeros
 from oarlock.executor.reference.elementwise import as_scalar
 from oarlock.ir import dtypes, primitives as p
-from oarlock.ir.assumptions import estimate
+from oarlock.ir.assumptions import estimate, surely_at_most
 from oarlock.ir.dtypes import DType
 from oarlock.ir.graph import Node
 from oarlock.ir.passes.rewriter import shape_of
@@ -280,13 +281,25 @@ def _gather(block: Block, node: Node, x: View, *indices: View) -> View:
 def _scatter(block: Block, node: Node, x: View, updates: View, *indices: View) -> View:
     combine: str = node.attributes["combine"]
     combine = {"max": "maximum", "min": "minimum"}.get(combine, combine)
-    if x.dtype.is_narrow and combine != "set":
-        result = block.copy(x, x.order, dtypes.float32)
-        value = Expression("cast", dtypes.float32, (load(updates),))
+    index_axes = range(len(updates.shape) - len(x.shape) + len(indices))
+    dtype = x.dtype if combine == "set" else widened(x.dtype)
+    if x.dtype is dtypes.float32 and combine in ("add", "multiply"):
+        dtype = dtypes.float64 if _may_drift(x, updates, len(index_axes)) else dtype
+    if dtype is not x.dtype:
+        result = block.copy(x, x.order, dtype)
+        value = Expression("cast", dtype, (load(updates),))
     else:
         result, value = block.writable(x, x.order), load(updates)
     rows, loads, lookups = _indexed(result, indices, updates.shape)
     action = store(rows, value, *loads, lookups=lookups, combine=combine)
-    index_axes = range(len(updates.shape) - len(x.shape) + len(indices))
     block.run(updates.shape, action, index_axes, is_ordered=True)
     return block.in_memory(result, x.dtype)
+
+
+def _may_drift(x: View, updates: View, index_rank: int) -> bool:
+    """Return whether a scatter has so many rows that float32 drifts if they all meet in one."""
+    rows = numel(updates.shape[:index_rank])
+    if estimate(x.size) <= estimate(updates.size):
+        return not surely_at_most(rows, LONGEST_FLOAT32_SUM)
+    # A float64 copy of a large table would cost more than the scatter, so this is worth a guard.
+    return rows > 4 * LONGEST_FLOAT32_SUM

@@ -24,6 +24,8 @@ from oarlock.ir.sizes import Shape, Size, active, ceil_div, numel
 ARENA, CONSTANTS, FIRST_INPUT = 0, 1, 2
 # Not in the list: the memory that a thread has to itself while it runs a `Chain`.
 LOCAL = -1
+# A running float32 total of more terms than this, or of an unknown number, is kept in float64.
+LONGEST_FLOAT32_SUM = 4096
 
 
 class Address(NamedTuple):

@@ -72,3 +72,14 @@ def test_a_scatter_of_many_wide_rows():
     index = np.arange(5000) % 3
     got = paddle.zeros([3, 1000]).index_add(paddle.to_tensor(index), 0, paddle.ones([5000, 1000]))
     assert got[:, -1].tolist() == np.bincount(index).tolist()
+
+
+@pytest.mark.parametrize("rows", [1, 2 * COUNT])
+@pytest.mark.parametrize("length", [COUNT, None])
+def test_a_converted_scatter_into_one_row(rows, length):
+    def add_up(x):
+        return paddle.zeros([rows, 2]).index_add(zeros(x.shape[0]), 0, x)
+
+    converted = paddle.jit.to_static(add_up, [paddle.static.InputSpec([length, 2])])
+    for count in (COUNT,) if length else (10, COUNT):
+        np.testing.assert_allclose(converted(paddle.to_tensor(TENTHS[:count]))[0], count / 10, 1e-6)
