@@ -6,7 +6,7 @@ import pytest
 import oarlock as paddle
 import oarlock.nn.functional as F
 from oarlock import distribution as d, nn
-from oarlock.eager.core import basic, generator
+from oarlock.eager.core import generator
 
 
 def ones():
@@ -44,10 +44,10 @@ SAMPLERS = {
 @pytest.mark.parametrize("bits", [0, -1])
 @pytest.mark.parametrize("name", SAMPLERS)
 def test_the_ends_of_the_grid_give_sane_draws(name, bits, monkeypatch):
-    def constant(shape, device=None, seed=0):
-        return basic.full(shape, bits, paddle.int64, device)
+    def constant(first, shape):
+        return paddle.full(shape, bits, paddle.int64)
 
-    monkeypatch.setattr(generator, "random_bits", constant)
+    monkeypatch.setattr(generator, "_bits_from", constant)
     sample, least, most = SAMPLERS[name]
     draws = sample().numpy()
     assert np.all((least <= draws) & (draws <= most)), draws
