@@ -66,7 +66,7 @@ def measure(engine, options):
         f"{engine:12} first {first:5.2f} s   run {1e3 * np.median(times):8.2f} ms   mean {size:.5g}"
     )
     if options.profile and engine == "oarlock":
-        from oarlock.executor.cpu import KernelProfile
+        from oarlock.executor.profiling import KernelProfile
 
         with KernelProfile() as profile:
             run(arrays)

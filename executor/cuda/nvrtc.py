@@ -52,14 +52,14 @@ def _cubin(source: str, options: tuple[str, ...]) -> bytes:
     source = prelude() + source
 
     def build() -> bytes:
-        schedule = nvrtc.createProgram(source, "kernel.cu", [], [])
+        program = nvrtc.createProgram(source, "kernel.cu", [], [])
         try:
-            nvrtc.compileProgram(schedule, list(options))
-            return nvrtc.getCUBIN(schedule)
+            nvrtc.compileProgram(program, list(options))
+            return nvrtc.getCUBIN(program)
         except nvrtc.NVRTCError as error:
-            log = nvrtc.getProgramLog(schedule)
+            log = nvrtc.getProgramLog(program)
             raise RuntimeError(f"NVRTC could not compile a generated kernel:\n{log}") from error
         finally:
-            nvrtc.destroyProgram(schedule)
+            nvrtc.destroyProgram(program)
 
     return disk_cache.cached(f"NVRTC {nvrtc.getVersion()} {options}\n{source}", build)

@@ -23,7 +23,7 @@ from oarlock.ir.graph import Node, Value
 from oarlock.ir.sizes import Dim, Shape, Size, active, ceil_div, numel
 
 
-class _Axis(NamedTuple):
+class ProductAxis(NamedTuple):
     """A loop of a contraction, and its stride in each view. Without one in the result, it sums."""
 
     size: Size
@@ -32,9 +32,15 @@ class _Axis(NamedTuple):
     result: Size | None = None
 
 
-def _contract(
-    block: Block, x: View, y: View, result: View, axes: Sequence[_Axis], is_piece: bool = False
+def contract(
+    block: Block,
+    x: View,
+    y: View,
+    result: View,
+    axes: Sequence[ProductAxis],
+    is_piece: bool = False,
 ) -> None:
+    """Write to `result` the sums of the products of `x` and `y`, over these loops."""
     x = x._replace(strides=tuple(axis.x for axis in axes))
     y = y._replace(strides=tuple(axis.y for axis in axes))
     result = result._replace(strides=tuple(axis.result or 0 for axis in axes))
@@ -70,10 +76,10 @@ def _matmul(block: Block, node: Node, x: View, y: View) -> View:
             y = prepared_weight(block, node.inputs[1], y)
         x, y = block.in_memory(x, widened(dtype)), block.in_memory(y, widened(dtype))
     x, y = x.broadcast(shape[:-2] + x.shape[-2:]), y.broadcast(shape[:-2] + y.shape[-2:])
-    axes = [_Axis(*each) for each in zip(shape[:-2], x.strides, y.strides, result.strides)]
-    axes.append(_Axis(shape[-2], x.strides[-2], 0, result.strides[-2]))
-    axes.append(_Axis(shape[-1], 0, y.strides[-1], result.strides[-1]))
-    _contract(block, x, y, result, [*axes, _Axis(depth, x.strides[-1], y.strides[-2])])
+    axes = [ProductAxis(*each) for each in zip(shape[:-2], x.strides, y.strides, result.strides)]
+    axes.append(ProductAxis(shape[-2], x.strides[-2], 0, result.strides[-2]))
+    axes.append(ProductAxis(shape[-1], 0, y.strides[-1], result.strides[-1]))
+    contract(block, x, y, result, [*axes, ProductAxis(depth, x.strides[-1], y.strides[-2])])
     return result
 
 
@@ -118,7 +124,7 @@ def _blas_operand(block: Block, view: View, batch: Shape) -> View:
     return View(block.copy(view).buffer, view.dtype, shape, (rows * columns, columns, 1))
 
 
-def _padded(block: Block, x: View, padding: Sequence[tuple[Size, Size]]) -> View:
+def zero_padded(block: Block, x: View, padding: Sequence[tuple[Size, Size]]) -> View:
     """Return `x` with zeros around it, channels last, in the dtype in which it is computed."""
     order, dtype = channels_last(len(x.shape)), widened(x.dtype)
     block.owned -= {x.source}  # So that the same view goes on meaning the same values.
@@ -150,7 +156,7 @@ def _patches(block: Block, node: Node, x: View, y: Shape, w: Shape) -> tuple[Vie
     copies_windows = estimate(y[0] * numel(y[2:]) * node.attributes["groups"]) <= estimate(w[0])
     key = (x, w, copies_windows, *geometry)
     if key not in block.prepared:
-        patches = _padded(block, x, geometry[0]).windows(
+        patches = zero_padded(block, x, geometry[0]).windows(
             (*x.shape[:2], *y[2:], *w[2:]), *geometry[1:]
         )
         if copies_windows:
@@ -186,7 +192,7 @@ def _conv(block: Block, node: Node, x: View, w: View) -> View:
         w = block.copy(w, order, patches.dtype)
     w = block.in_memory(w, patches.dtype)
     loops = _convolution_axes(node, patches, w, y)
-    _contract(block, patches, w, y, [_Axis(n, a, b, c or None) for n, a, b, c in loops])
+    contract(block, patches, w, y, [ProductAxis(n, a, b, c or None) for n, a, b, c in loops])
     return y
 
 
@@ -196,9 +202,9 @@ def _conv_weight_gradient(block: Block, node: Node, x: View, y: View) -> View:
     if not x.size or not y.size:
         return zeros(x.dtype, shape)
     patches, order = _patches(block, node, x, y.shape, shape)
-    w, y = block.new(x.dtype, shape, order), _padded(block, y, ())
+    w, y = block.new(x.dtype, shape, order), zero_padded(block, y, ())
     loops = _convolution_axes(node, patches, w, y)
-    _contract(block, patches, y, w, [_Axis(n, a, c, b or None) for n, a, b, c in loops])
+    contract(block, patches, y, w, [ProductAxis(n, a, c, b or None) for n, a, b, c in loops])
     return w
 
 
@@ -257,7 +263,7 @@ def _conv_input_gradient(block: Block, node: Node, y: View, w: View) -> View:
         high = max([0, *(n if isinstance(n, int) else _upper_bound(n) for n in excess)])
         padding.append((-min([0, *(phase.first for phase in met)]), high))
     x = block.new(y.dtype, shape, channels_last(len(shape)))
-    y = _padded(block, y, padding)
+    y = zero_padded(block, y, padding)
     # Reversed taps run the same way through memory as the outputs that they meet.
     rank = len(strides)
     ends = [size - 1 for size in w.shape[2:]]
@@ -275,17 +281,19 @@ def _conv_input_gradient(block: Block, node: Node, y: View, w: View) -> View:
             block.write(part, zeros(x.dtype, part.shape), is_piece=True)
             continue
         axes = [
-            _Axis(shape[0], y.strides[0], 0, x.strides[0]),
-            _Axis(groups, y.strides[1] * outputs, w.strides[0], x.strides[1] * inputs),
-            _Axis(inputs, 0, w.strides[2], x.strides[1]),
-            _Axis(outputs, y.strides[1], w.strides[1]),
+            ProductAxis(shape[0], y.strides[0], 0, x.strides[0]),
+            ProductAxis(groups, y.strides[1] * outputs, w.strides[0], x.strides[1] * inputs),
+            ProductAxis(inputs, 0, w.strides[2], x.strides[1]),
+            ProductAxis(outputs, y.strides[1], w.strides[1]),
         ]
         y_offset, w_offset = y.offset, w.offset
         for axis, (phase, (low, _), end) in enumerate(zip(chosen, padding, ends), 2):
             y_step, w_step = y.strides[axis], w.strides[axis + 1]
-            axes.append(_Axis(phase.inputs, y_step, 0, part.strides[axis]))
-            axes.append(_Axis(phase.taps, y_step * phase.output_step, w_step * phase.tap_step))
+            axes.append(ProductAxis(phase.inputs, y_step, 0, part.strides[axis]))
+            axes.append(
+                ProductAxis(phase.taps, y_step * phase.output_step, w_step * phase.tap_step)
+            )
             y_offset += (phase.first + low) * y_step
             w_offset += (end - phase.last_tap) * w_step
-        _contract(block, y._replace(offset=y_offset), w._replace(offset=w_offset), part, axes, True)
+        contract(block, y._replace(offset=y_offset), w._replace(offset=w_offset), part, axes, True)
     return x

@@ -15,7 +15,7 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from oarlock.executor.lowering.block import Block
-from oarlock.executor.lowering.contractions import _Axis, _contract, _padded
+from oarlock.executor.lowering.contractions import ProductAxis, contract, zero_padded
 from oarlock.executor.lowering.nests import Expression, load, store
 from oarlock.executor.lowering.rules import full
 from oarlock.executor.lowering.views import View
@@ -93,7 +93,9 @@ def _weight_gradient(block: Block, x: View, y: View, lows: Sequence[Size]) -> Vi
     grid = tuple(ceil_div(size, 2) for size in y.shape[2:])
     inputs = _transformed_inputs(block, x, lows, grid)
     given = block.new(float32, (16, y.shape[0], *grid, y.shape[1]))
-    whole = _padded(block, y, [(0, _spare(2 * count - n)) for count, n in zip(grid, y.shape[2:])])
+    whole = zero_padded(
+        block, y, [(0, _spare(2 * count - n)) for count, n in zip(grid, y.shape[2:])]
+    )
     _transform(block, [*zip(*_OF_PRODUCTS)], _tiles(whole, grid), _sixteen(given))
     sums = block.new(float32, (16, x.shape[1], y.shape[1]))
     _products(block, _as_rows(inputs).transpose((0, 2, 1)), _as_rows(given), sums)
@@ -112,7 +114,7 @@ def _transformed_inputs(block: Block, x: View, lows: Sequence[Size], grid: Shape
     axes = zip(lows, grid, x.shape[2:])
     padding = tuple((low, _spare(2 * count + 2 - low - size)) for low, count, size in axes)
     if (x, padding) not in block.prepared:
-        block.prepared[x, padding] = _padded(block, x, padding)
+        block.prepared[x, padding] = zero_padded(block, x, padding)
     result = block.new(float32, (16, x.shape[0], *grid, x.shape[1]))
     _transform(block, _OF_INPUTS, _tiles(block.prepared[x, padding], grid), _sixteen(result))
     return result
@@ -140,12 +142,12 @@ def _as_rows(view: View) -> View:
 
 def _products(block: Block, x: View, y: View, result: View) -> None:
     axes = [
-        _Axis(16, x.strides[0], y.strides[0], result.strides[0]),
-        _Axis(x.shape[1], x.strides[1], 0, result.strides[1]),
-        _Axis(y.shape[2], 0, y.strides[2], result.strides[2]),
-        _Axis(x.shape[2], x.strides[2], y.strides[1]),
+        ProductAxis(16, x.strides[0], y.strides[0], result.strides[0]),
+        ProductAxis(x.shape[1], x.strides[1], 0, result.strides[1]),
+        ProductAxis(y.shape[2], 0, y.strides[2], result.strides[2]),
+        ProductAxis(x.shape[2], x.strides[2], y.strides[1]),
     ]
-    _contract(block, x, y, result, axes)
+    contract(block, x, y, result, axes)
 
 
 def _transform(block: Block, factors: Transform, source: Entries, target: Entries) -> None:

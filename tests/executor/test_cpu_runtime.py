@@ -16,10 +16,11 @@ import random_graphs
 from guard_pages import compile_on_cpu
 from random_graphs import Builder
 
-from oarlock.executor.cpu import KernelProfile, compiled
+from oarlock.executor.cpu import compiled
 from oarlock.executor.cpu.threads import cpu_quota
 from oarlock.executor.devices import CPU
 from oarlock.executor.executable import Executable
+from oarlock.executor.profiling import KernelProfile
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.errors import SourceLine
 

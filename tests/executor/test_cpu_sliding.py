@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import oarlock as paddle
-from oarlock.executor.cpu import KernelProfile
 from oarlock.executor.cpu.sliding import slides
+from oarlock.executor.profiling import KernelProfile
 from oarlock.nn import functional as F
 from oarlock.static import InputSpec
 

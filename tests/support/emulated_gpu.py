@@ -20,7 +20,7 @@ import pytest
 import scipy.linalg
 from emulated_cudnn import FrontEnd
 
-from oarlock.executor.cuda import Gpu, compile_for_gpu
+from oarlock.executor.cuda import CompiledGraph, Gpu
 from oarlock.executor.cuda.blas import Operand
 from oarlock.executor.cuda.cudnn import Cudnn
 from oarlock.executor.cuda.libraries import Libraries
@@ -269,14 +269,14 @@ def with_host_arrays(run, device):
 
 def compiled_on(device):
     """Return a back end for `assert_same_results`."""
-    return lambda graph: with_host_arrays(compile_for_gpu(graph, device).bind(), device)
+    return lambda graph: with_host_arrays(CompiledGraph(graph, device).bind(), device)
 
 
 class OnHost:
     """Stands for the result of `compile_graph` on the CPU, and computes on a GPU."""
 
     def __init__(self, graph, device):
-        self._compiled, self._device = compile_for_gpu(graph, device), device
+        self._compiled, self._device = CompiledGraph(graph, device), device
 
     def bind(self, *sizes):
         return with_host_arrays(self._compiled.bind(*sizes), self._device)

@@ -11,7 +11,7 @@ from random_graphs import REAL_DTYPES, Builder
 
 import oarlock as paddle
 from oarlock.executor import executable
-from oarlock.executor.cuda import compile_for_gpu, launches, plans, target
+from oarlock.executor.cuda import CompiledGraph, launches, plans, target
 from oarlock.executor.cuda.driver import CudaError
 from oarlock.executor.devices import CPU
 from oarlock.ir import primitives as p
@@ -26,7 +26,7 @@ def lookup_step(gpu):
     checked = b.add(p.checked_index, index, size=4, wrap=True, error=IndexError, what="index")
     total = b.add(p.reduce_sum, b.add(p.gather, table, checked), axes=(0, 1), keepdim=False)
     updated = b.add(p.subtract, table, b.add(p.multiply, total, rate))
-    return compile_for_gpu(b.graph(total, updates={table: updated}), gpu).bind()
+    return CompiledGraph(b.graph(total, updates={table: updated}), gpu).bind()
 
 
 def test_each_call_has_arrays_of_its_own(gpu):
@@ -67,7 +67,7 @@ def test_a_step_is_one_cuda_graph_and_no_copy_back():
 def test_single_numbers_of_every_dtype_reach_the_host(gpu):
     b = Builder()
     x = b.input(np.float32(0))
-    run = compile_for_gpu(
+    run = CompiledGraph(
         b.graph(*(b.add(p.cast, x, dtype=each) for each in REAL_DTYPES)), gpu
     ).bind()
     for number in (-3, 0, 5):
@@ -93,7 +93,7 @@ def test_blas_follows_operands_that_move(gpu, monkeypatch):
     b = Builder()
     x, w = b.input(TABLE), b.input(TABLE[:3])
     twice = b.add(p.matmul, b.add(p.negative, b.add(p.matmul, x, w)), w)
-    run = compile_for_gpu(b.graph(b.add(p.absolute, twice)), gpu).bind()
+    run = CompiledGraph(b.graph(b.add(p.absolute, twice)), gpu).bind()
     weight, batches = gpu.put(TABLE[:3]), [gpu.put(TABLE + step) for step in range(6)]
     for step, batch in enumerate(batches):
         (found,) = run([batch, weight])
@@ -106,7 +106,7 @@ def test_ctrl_c_at_any_launch_leaves_all_updates_or_none(has_started):
     x, y = b.input(TABLE), b.input(TABLE)
     total = b.add(p.reduce_sum, b.add(p.add, x, x), axes=(0, 1), keepdim=False)
     updates = {x: b.add(p.add, x, x), y: b.add(p.add, y, total)}
-    run = compile_for_gpu(b.graph(updates=updates), gpu).bind()
+    run = CompiledGraph(b.graph(updates=updates), gpu).bind()
     start, outcomes = gpu.driver.start, set()
 
     def refuse(work):
