@@ -10,6 +10,7 @@ import platform
 import oarlock
 from oarlock.device import cuda
 from oarlock.executor import disk_cache
+from oarlock.executor.compiler import native_obstacle
 from oarlock.executor.cpu.machine import host
 from oarlock.executor.cpu.threads import thread_count
 from oarlock.executor.cuda.device import NoGpuError, count_gpus
@@ -28,6 +29,7 @@ def report() -> str:
         **{name: _version(name) for name in _PACKAGES},
         "cpu": f"{machine.cpu}, {8 * machine.vector_bytes}-bit vectors",
         "features": " ".join(name for name in features if name.startswith(_VECTOR_FEATURES)),
+        "compiler": f"none: {obstacle}" if (obstacle := native_obstacle()) else "native",
         "threads": str(thread_count()),
         "gpu": _gpus(),
         "cache": _cache(),

@@ -7,9 +7,10 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from oarlock.executor.compiler import Compiled, compile_graph
+from oarlock.executor.compiler import Compiled, can_compile, compile_graph
 from oarlock.executor.devices import CPU, Array, Device
 from oarlock.executor.interpreter import Interpreter, Receipt, Run
+from oarlock.executor.progress import notice
 from oarlock.executor.reference.table import debugging
 from oarlock.executor.staging import Stages
 from oarlock.ir.assumptions import Guard, as_test, assuming
@@ -88,7 +89,7 @@ class Executable:
             if self._may_run_once:
                 self._may_run_once = False
                 return self._interpreter(sizes)
-            variant = self._variant(sizes) if self._compiles else None
+            variant = self._variant(sizes) if self._compiles and can_compile(self.device) else None
             run = variant.bind(*values) if variant else self._interpreter(sizes)
         if len(self._bound) >= BINDINGS_KEPT:
             self._bound = dict(list(self._bound.items())[BINDINGS_KEPT // 4 :])
@@ -115,7 +116,7 @@ class Executable:
     def _compile(self, sizes: dict[str, int]) -> tuple[list[Guard], Compiled]:
         graph, known = generalise(self.graph, sizes)
         known.tuned_for.update(self._tuned_for)
-        with assuming(known):
+        with assuming(known), notice.compiling():
             compiled = compile_graph(graph, self.device, self._threads)
         return list(known.guards), compiled
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import numbers
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -84,7 +85,8 @@ class DataLoader:
     """Yields batches of tensors. With ``batch_size=None`` each sample is already a batch.
 
     With `num_workers`, processes make the batches ahead of time, in the same order. They start
-    anew for each pass. The arguments about buffers and memory are hints, and are not used.
+    anew for each pass. As in Paddle, macOS and Windows have none. The arguments about buffers and
+    memory are hints, and are not used.
     """
 
     def __init__(
@@ -123,6 +125,13 @@ class DataLoader:
         if batch_sampler is None and batch_size is not None and not self._is_stream:
             batch_sampler = BatchSampler(dataset, None, shuffle, batch_size, drop_last)
         self.dataset, self.batch_sampler, self.collate_fn = dataset, batch_sampler, collate_fn
+        if num_workers and not workers.CAN_FORK:
+            warnings.warn(
+                "A DataLoader has no worker processes on macOS or Windows, so this one makes its "
+                "batches in the main process. Pass num_workers=0 to silence this.",
+                stacklevel=2,
+            )
+            num_workers = 0
         self.batch_size, self.drop_last, self.num_workers = batch_size, drop_last, num_workers
         self._names = None if return_list or feed_list is None else [x.name for x in feed_list]
         self._place = places[0] if isinstance(places, (list, tuple)) else places

@@ -9,6 +9,7 @@ import queue
 import random
 import signal
 import socket
+import sys
 import threading
 import time
 import traceback
@@ -24,6 +25,8 @@ from oarlock.eager.core.modes import ModeContext, mode
 
 # What a stream gives in place of a batch once it has run out.
 END = StopIteration
+# Windows cannot fork, and macOS's own libraries, NumPy's BLAS among them, crash in a forked child.
+CAN_FORK = sys.platform not in ("win32", "darwin")
 _POLL_SECONDS = 0.2
 _STAND_INS = (ValueError, TypeError, KeyError, IndexError, OSError, AssertionError)
 
@@ -109,8 +112,7 @@ def _serve(
 class _Worker:
     def __init__(self, info: WorkerInfo, *functions: Callable[..., object] | None) -> None:
         # Forking lets a dataset hold lambdas, and spares the script a main guard.
-        can_fork = "fork" in multiprocessing.get_all_start_methods()
-        context: Any = multiprocessing.get_context("fork" if can_fork else "spawn")
+        context = multiprocessing.get_context("fork")
         self.number, self.tasks = info.id, context.Queue()
         # Not a queue, whose reader waits for ever for the rest of a dead worker's message.
         self._channel, far_end = socket.socketpair()

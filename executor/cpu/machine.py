@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import functools
-import os
-import threading
 import weakref
 from collections.abc import Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
 from oarlock.executor.disk_cache import cached
+from oarlock.executor.forking import fork_safe_lock
 
 if TYPE_CHECKING:
     from llvmlite.binding import LLJIT, PassBuilder, ResourceTracker, TargetMachine
 
 # A target machine is not safe to use from two threads at once.
-_compiling = threading.Lock()
-os.register_at_fork(
-    before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
-)
+_compiling = fork_safe_lock()
 
 
 class Machine(NamedTuple):
@@ -119,8 +115,10 @@ class Code:
         builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
         for name in names:
             builder.export_symbol(name)
-        # A shared linker would keep some kilobytes for each library that it ever had.
-        linker = llvm.create_lljit_compiler()
+        # A shared linker would keep some kilobytes for each library that it ever had. JITLink
+        # keeps code and constants in one mapping. The default linker maps them apart, and aborts
+        # the process if a crowded address space leaves gigabytes between them.
+        linker = llvm.create_lljit_compiler(use_jit_link=True)
         library = builder.link(linker, "kernels")
         self.addresses: dict[str, int] = {name: library[name] for name in names}
         # Not at exit, when other threads may still be running the code.

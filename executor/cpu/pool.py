@@ -33,6 +33,9 @@ def _pause(code: Function, machine: Machine, spins: Variable) -> None:
     """Wait a moment, and now and then let another process have the core."""
     if machine.is_x86:
         code.call("void", "llvm.x86.sse2.pause")
+    else:
+        # Arm's own hint takes no time, and a thread would use up its spins between two steps.
+        code.call("void", "llvm.aarch64.isb", code.constant("i32", 15))
     spins.set(spins.get() + 1)
     with code.when((spins.get() & (SPINS_BEFORE_YIELD - 1)).equals(0)):
         code.call("i32", "sched_yield")

@@ -7,13 +7,18 @@ import ctypes
 import functools
 import math
 import os
+import sys
 import threading
 from pathlib import Path
 
 from oarlock.executor.cpu.body import SCRATCH_BYTES, THREAD_BYTES
 from oarlock.executor.cpu.pool import CONDITION_WORD, MAILBOX_WORDS, MUTEX_WORD, Mailbox, Pool
 from oarlock.executor.cpu.runtime import runtime
+from oarlock.executor.forking import after_fork
 from oarlock.executor.mpi import ranks_on_this_host
+
+# The longest of any processor's: Apple's.
+CACHE_LINE = 128
 
 
 @functools.cache
@@ -25,12 +30,21 @@ def thread_count() -> int:
             raise ValueError(f"OARLOCK_NUM_THREADS is {setting!r}. Set it to a number, 1 to 1024.")
         return int(setting)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    installed = _performance_cores() or os.cpu_count() or 1
     # The ranks of an MPI job share the host's cores, unless the launcher has already divided them.
-    ranks, quota = (
-        ranks_on_this_host(),
-        cpu_quota(Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")),
-    )
-    return max(min(cores or 1, min(os.cpu_count() or 1, quota or 1024) // ranks), 1)
+    quota = cpu_quota(Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")) or installed
+    return max(min(cores or 1, min(installed, quota) // ranks_on_this_host()), 1)
+
+
+def _performance_cores() -> int:
+    """Return how many fast cores a Mac has, or else 0. Every step would wait for a slow one."""
+    count = ctypes.c_int32(0)
+    if sys.platform == "darwin":
+        size, name = ctypes.c_size_t(ctypes.sizeof(count)), b"hw.perflevel0.logicalcpu"
+        ctypes.CDLL(None).sysctlbyname(
+            name, ctypes.byref(count), ctypes.byref(size), None, ctypes.c_size_t(0)
+        )
+    return count.value
 
 
 def cpu_quota(mount: Path, membership: Path) -> int | None:
@@ -60,7 +74,7 @@ class ThreadPool:
         self.address = 0
         self.is_started = False
         self._starting = threading.Lock()
-        os.register_at_fork(after_in_child=self._forget_threads)
+        after_fork(self._forget_threads)
 
     def _forget_threads(self) -> None:
         self.is_started = False
@@ -77,10 +91,10 @@ class ThreadPool:
             pool_bytes = (threads + 1) * box_bytes
             if not self.address:
                 # From C, so that it is still there while Python shuts down.
-                memory = libc.malloc(pool_bytes + (threads - 1) * THREAD_BYTES + 64)
+                memory = libc.malloc(pool_bytes + (threads - 1) * THREAD_BYTES + CACHE_LINE)
                 if not memory:
                     raise MemoryError("There is no memory for the threads' scratch space.")
-                self.address = memory + -memory % 64
+                self.address = memory + -memory % CACHE_LINE
             ctypes.memset(self.address, 0, pool_bytes)
             started = 1
             for number in range(1, threads):

@@ -10,16 +10,15 @@ import functools
 import importlib.util
 import inspect
 import linecache
-import os
 import re
 import sys
-import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
+from oarlock.executor.forking import fork_safe_lock
 from oarlock.tracer.interpreter import prompts
 
 FunctionNode = ast.FunctionDef | ast.Lambda
@@ -27,10 +26,7 @@ ANNOTATIONS_FLAG = __future__.annotations.compiler_flag
 # A private name or ``super``, which mean something else outside their class.
 _DEPENDS_ON_CLASS = re.compile(r"\b(super|__\w+(?<!__))\b")
 # Two threads in `catch_warnings` at once could leave every warning ignored.
-_silencing = threading.Lock()
-os.register_at_fork(
-    before=_silencing.acquire, after_in_parent=_silencing.release, after_in_child=_silencing.release
-)
+_silencing = fork_safe_lock()
 
 
 def compile_function(
