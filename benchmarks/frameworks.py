@@ -73,9 +73,13 @@ class Framework:
 class Paddle(Framework):
     """PaddlePaddle, or Oarlock. The mode says what `to_static` converts."""
 
-    def __init__(self, package: str) -> None:
+    def __init__(self, package: str, device: str = "cpu") -> None:
         paddle = importlib.import_module(package)
+        self.select(paddle, device)
         super().__init__(paddle, paddle.nn.functional)
+
+    def select(self, core: Any, device: str) -> None:
+        core.set_device(device)
 
     def tensor(self, array: np.ndarray) -> Any:
         return self.core.to_tensor(array)
@@ -140,12 +144,15 @@ class Paddle(Framework):
 class Torch(Paddle):
     """PyTorch, whose convolution and pooling take the same arguments as Paddle's."""
 
-    def __init__(self, package: str) -> None:
-        super().__init__(package)
-        self.is_compiled = False
+    is_compiled = False
+
+    def select(self, core: Any, device: str) -> None:
+        self.is_on_gpu = device == "gpu"
+        if self.is_on_gpu:  # A default device slows every call, so the CPU does without.
+            core.set_default_device("cuda")
 
     def tensor(self, array: np.ndarray) -> Any:
-        return self.core.from_numpy(array)
+        return self.core.as_tensor(array)
 
     def linear(self, x: Any, matrix: Any, bias: Any) -> Any:
         return self.functional.linear(x, matrix.T, bias)
@@ -176,7 +183,8 @@ class Torch(Paddle):
             return model.loss(self, lambda name, *_: table[name], *batch)
 
         self.is_compiled = mode == "compile"
-        network = torch.compile(forward) if self.is_compiled else forward
+        style = "reduce-overhead" if self.is_on_gpu else "default"  # The first uses CUDA graphs.
+        network = torch.compile(forward, mode=style) if self.is_compiled else forward
         if not trains:
             return network
         kind = torch.optim.Adam if model.optimizer == "adam" else torch.optim.SGD
@@ -195,8 +203,9 @@ class Torch(Paddle):
 class Jax(Framework):
     """JAX, with the whole step under `jit` and its state donated."""
 
-    def __init__(self, package: str) -> None:
+    def __init__(self, package: str, device: str = "cpu") -> None:
         self.jax = importlib.import_module(package)
+        self.jax.config.update("jax_platforms", "cuda" if device == "gpu" else "cpu")
         super().__init__(self.jax.numpy, self.jax.nn)
 
     def gelu(self, x: Any) -> Any:

@@ -5,27 +5,38 @@ A model is a function ``(f, weight, *batch) -> loss``. ``weight(name, *shape)`` 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 Weight = Callable[..., Any]
+LENGTHS = np.random.default_rng(0).permutation(range(9, 81, 3)).tolist()
 
 
 class Model(NamedTuple):
-    """A loss, its optimizer (None: no training), and for each input its shape and class count."""
+    """A loss, its optimizer (None: no training), and for each input its shape and class count.
+
+    A size of None is a length that changes from one batch to the next.
+    """
 
     loss: Callable[..., Any]
     optimizer: str | None
-    inputs: list[tuple[tuple[int, ...], int]]
+    inputs: list[tuple[tuple[int | None, ...], int]]
+
+    @property
+    def batch_count(self) -> int:
+        """How many different batches make one pass."""
+        return len(LENGTHS) if any(None in shape for shape, _ in self.inputs) else 3
 
     def batch(self, seed: int) -> list[np.ndarray]:
         """Return normal numbers for each input without classes, and labels for the others."""
         random = np.random.default_rng(seed)
+        shapes = [[size or LENGTHS[seed] for size in shape] for shape, _ in self.inputs]
         return [
             random.integers(classes, size=shape) if classes else random.standard_normal(shape, "f4")
-            for shape, classes in self.inputs
+            for shape, (_, classes) in zip(shapes, self.inputs)
         ]
 
 
@@ -81,14 +92,26 @@ def block(f: Any, weight: Weight, name: str, x: Any, attend: Callable[..., Any])
     return x + dense(f, weight, name + "narrow", f.gelu(wide), width)
 
 
-def transformer(f: Any, weight: Weight, tokens: Any, following: Any) -> Any:
-    def attend(*parts: Any) -> Any:
-        return f.attention(*(part.reshape((*tokens.shape, 4, 32)) for part in parts), causal=True)
+def transformer(
+    f: Any, weight: Weight, tokens: Any, following: Any, *, width: int, layers: int, places: int
+) -> Any:
+    heads = max(width // 64, 4)
 
-    x = f.embedding(tokens, weight("tokens", 512, 128)) + weight("places", tokens.shape[1], 128)
-    for layer in range(2):
+    def attend(*parts: Any) -> Any:
+        shape = (*tokens.shape, heads, width // heads)
+        return f.attention(*(part.reshape(shape) for part in parts), causal=True)
+
+    x = f.embedding(tokens, weight("tokens", 512, width))
+    x = x + weight("places", places, width)[: tokens.shape[1]]
+    for layer in range(layers):
         x = block(f, weight, f"block{layer}.", x, attend)
-    return f.cross_entropy(dense(f, weight, "head", x, 512).reshape((-1, 512)), following)
+    scores = dense(f, weight, "head", x, 512)
+    return f.cross_entropy(scores.reshape((-1, 512)), following.reshape((-1,)))
+
+
+def language_model(batch: int, length: int | None, width: int, layers: int) -> Model:
+    loss = functools.partial(transformer, width=width, layers=layers, places=length or max(LENGTHS))
+    return Model(loss, "adam", [((batch, length), 512)] * 2)
 
 
 def decoder(f: Any, weight: Weight, token: Any, past_keys: Any, past_values: Any) -> Any:
@@ -135,8 +158,12 @@ MODELS = {
     "mlp": Model(perceptron, "adam", [((64, 784), 0), ((64,), 10)]),
     "lstm": Model(recurrent, "sgd", [((32, 16, 32), 0), ((16,), 10)]),
     "pinn": Model(poisson, "adam", [((1024, 1), 0)]),
-    "gpt": Model(transformer, "adam", [((8, 64), 512), ((512,), 512)]),
+    "gpt": language_model(8, 64, width=128, layers=2),
     "cnn": Model(convolutional, "sgd", [((32, 3, 32, 32), 0), ((32,), 10)]),
     "resnet18": Model(resnet18, "sgd", [((16, 3, 64, 64), 0), ((16,), 10)]),
+    "gpt-wide": language_model(8, 128, width=512, layers=4),
+    "gpt-long": language_model(1, 2048, width=256, layers=2),
+    "gpt-varying": language_model(8, None, width=128, layers=2),
+    "lstm-varying": Model(recurrent, "sgd", [((None, 16, 32), 0), ((16,), 10)]),
     "decode": Model(decoder, None, [((1, 1), 50257), *[((6, 1, 63, 12, 64), 0)] * 2]),
 }
