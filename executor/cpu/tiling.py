@@ -123,7 +123,9 @@ def _tile_choices(kernel: Kernel, machine: Machine, lanes: int) -> list[Tiling]:
             batch = [axis for axis in axes if axis != column and axis not in rows]
             for vectors in range(1, 5):
                 # Registers hold the sums, a row of the right operand, a scalar, and any product.
-                most = (machine.registers - vectors - 2 + machine.has_fma) // vectors
+                # For Arm, LLVM loads scalars ahead of time, and would spill sums to make room.
+                spare = 3 if not machine.is_x86 else 1 if machine.has_fma else 2
+                most = (machine.registers - vectors - spare) // vectors
                 choices += [
                     Tiling(left, right, column, rows, batch, lanes, height, vectors)
                     for height in range(1, min(most, 12) + 1)

@@ -4,11 +4,14 @@ import contextlib
 import functools
 import os
 import platform
+import re
 
+import llvmlite.binding as llvm
+import numpy as np
 import pytest
 from changing_graphs import check_changing_graph
 from guard_pages import GuardedGraph, compile_guarded
-from random_graphs import check_random_graph, random_graph
+from random_graphs import Builder, check_random_graph, random_graph
 
 from oarlock.executor import executable
 from oarlock.executor.cpu import CompiledGraph, costs, table, target
@@ -18,10 +21,12 @@ from oarlock.executor.cpu.runtime import runtime_source
 from oarlock.executor.cpu.writer import module_text
 from oarlock.executor.devices import CPU
 from oarlock.executor.lowering import chains, lower
+from oarlock.ir import primitives as p
 
 SSE = Machine("x86_64-unknown-linux-gnu", "x86-64", "+sse2")
 AVX512 = Machine("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx,+avx2,+fma,+avx512f")
-NEON = Machine("aarch64-unknown-linux-gnu", "generic", "+neon")
+NEON = Machine("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon")
+APPLE = Machine("arm64-apple-darwin23.0.0", "apple-m1", "")
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64")
 
 
@@ -81,18 +86,35 @@ def test_vectors_of_64_bytes(seed, all_kernels_are_large):
     check_random_graph(seed, functools.partial(compile_guarded, machine=WideHost(*host())))
 
 
-@pytest.mark.parametrize("machine", [AVX512, NEON], ids=["avx512", "neon"])
-def test_code_for_other_processors_compiles(machine):
-    import llvmlite.binding as llvm
-
+def code_for(machine, graph):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     try:
         llvm.Target.from_triple(machine.triple)
     except RuntimeError:
         pytest.skip("this build of LLVM lacks the target")
+    schedule = lower(graph, target.cpu_target(machine, 2))
+    functions = [each.function for each in table.render_schedule(schedule, machine, 2).values()]
+    return object_code(module_text([*functions, chain_function()]), machine)
+
+
+@pytest.mark.parametrize("machine", [AVX512, NEON, APPLE], ids=["avx512", "neon", "apple"])
+def test_code_for_other_processors_compiles(machine):
     for seed in range(6):
-        program = lower(random_graph(seed)[0], target.cpu_target(machine, 2))
-        functions = [each.function for each in table.render_schedule(program, machine, 2).values()]
-        assert object_code(module_text([*functions, chain_function()]), machine)
+        assert code_for(machine, random_graph(seed)[0])
     assert object_code(runtime_source(machine), machine, level=0)
+
+
+@pytest.mark.parametrize("machine", [NEON, APPLE], ids=["neon", "apple"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("rows", [72, 512])
+def test_an_arm_tile_keeps_its_sums_in_registers(machine, dtype, rows, monkeypatch):
+    monkeypatch.setattr(llvm.TargetMachine, "emit_object", llvm.TargetMachine.emit_assembly)
+    b = Builder()
+    x, y = (b.input(np.zeros(shape, dtype)) for shape in ((rows, 512), (512, 512)))
+    assembly = code_for(machine, b.graph(b.add(p.matmul, x, y)))
+    loops = re.findall(r"^(\.?LBB\w+):\n((?:\t.*\n)*?)\t.*\1$", assembly, re.MULTILINE)
+    tiles = [body for _, body in loops if "fmla" in body]
+    assert tiles
+    for body in tiles:
+        assert body.count("fmla") >= 16 and not re.search(r"\[sp|\tst", body), body
