@@ -37,8 +37,13 @@ NUMERICS_FLAGS = {
 }
 
 
+def is_flag_set(name: str) -> bool:
+    """Return whether the environment turns on one of Paddle's flags."""
+    return os.environ.get(name, "").lower() in ("1", "true")
+
+
 class _Settings:
-    numerics = Numerics(*(os.environ.get(n, "").lower() in ("1", "true") for n in NUMERICS_FLAGS))
+    numerics = Numerics(*map(is_flag_set, NUMERICS_FLAGS))
 
 
 settings = _Settings()
@@ -57,7 +62,7 @@ class Mark:
     def wait(self) -> None:
         """Wait until the work before it is done."""
 
-    def seconds_since(self, earlier: Any) -> float:
+    def seconds_since(self, earlier: Mark) -> float:
         """Wait for both, and return the time from another mark of the same device to this one."""
         return self._time - earlier._time
 

@@ -216,7 +216,7 @@ class World:
         channel.agree(f"{call} {arguments[1:]}, objects")
         return getattr(channel.communicator, call)(*arguments)
 
-    def send(self, message: Any, rank: int) -> Any:
+    def send(self, message: object, rank: int) -> Any:
         """Start to send an object, and return the request. None says that this process ends."""
         self._group(0)
         self._sending = [request for request in self._sending if not request.test()[0]]

@@ -77,7 +77,7 @@ def _primitive(name: str) -> primitives.Primitive:
 
 
 class _Pickler(pickle.Pickler):
-    def reducer_override(self, item: Any) -> Any:
+    def reducer_override(self, item: object) -> Any:
         if isinstance(item, primitives.Primitive):
             return _primitive, (item.name,)
         # Its hash is that of some text, and so differs from one process to the next.

@@ -80,7 +80,7 @@ class BlockChooser:
     local_bytes = 2**21
 
     def __init__(self, machine: Machine, threads: int) -> None:
-        self._machine, self.threads = machine, threads
+        self.threads = threads
         self._cycles = functools.cache(functools.partial(cycles, machine=machine))
         self._order = functools.cache(functools.partial(_order_of_terms, machine=machine))
         self._counts: dict[Kernel, frozenset[Size]] = {}

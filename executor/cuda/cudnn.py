@@ -9,6 +9,7 @@ from __future__ import annotations
 import importlib
 import threading
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any
 
 from oarlock.executor.cuda.driver import DEFAULT_STREAM, CudaError, LibraryCall
@@ -58,7 +59,7 @@ def takes(node: Node) -> bool:
     )
 
 
-def load_front_end() -> Any:
+def load_front_end() -> ModuleType:
     """Return the module ``cudnn``, or raise an error that says what is missing."""
     from cuda.pathfinder import load_nvidia_dynamic_lib
 
@@ -80,7 +81,7 @@ def load_front_end() -> Any:
 class Cudnn:
     """One GPU's cuDNN handle. Its context must be current."""
 
-    def __init__(self, front_end: Any, allocate: Callable[[int], GpuArray]) -> None:
+    def __init__(self, front_end: ModuleType, allocate: Callable[[int], GpuArray]) -> None:
         self._cudnn, self._allocate = front_end, allocate
         self._handle = front_end.create_handle()
         # Calls follow each other on one stream, so they share this.

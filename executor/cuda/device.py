@@ -6,6 +6,7 @@ import contextlib
 import functools
 import importlib
 from collections.abc import Iterator, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,8 @@ class _Event(Mark):
         with self._device.activate():
             self._device.driver.wait_for(self._event)
 
-    def seconds_since(self, earlier: Any) -> float:
+    def seconds_since(self, earlier: Mark) -> float:
+        assert isinstance(earlier, _Event)
         earlier.wait()
         self.wait()
         with self._device.activate():
@@ -94,7 +96,7 @@ class Gpu(Device):
         self.reports: dict[int, tuple[GpuArray, Report]] = {}
 
     @functools.cached_property
-    def scipy_linalg(self) -> Any:
+    def scipy_linalg(self) -> ModuleType:
         """CuPy's counterpart of ``scipy.linalg``."""
         return importlib.import_module("cupyx.scipy.linalg")
 

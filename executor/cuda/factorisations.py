@@ -28,7 +28,9 @@ def _solve(device: Gpu, a: GpuArray, b: GpuArray) -> GpuArray:
     return device.xp.linalg.solve(a, b)
 
 
-def _triangular_solve(device: Gpu, a: GpuArray, b: GpuArray, *, upper: bool, unit: bool) -> Any:
+def _triangular_solve(
+    device: Gpu, a: GpuArray, b: GpuArray, *, upper: bool, unit: bool
+) -> GpuArray:
     result = device.empty(b.shape, b.dtype)
     for index in np.ndindex(b.shape[:-2]):
         result[index] = device.scipy_linalg.solve_triangular(

@@ -8,7 +8,7 @@ import numpy as np
 
 from oarlock.executor.cuda.compiled import CompiledGraph
 from oarlock.executor.cuda.target import has_library
-from oarlock.executor.devices import CPU, settings
+from oarlock.executor.devices import CPU, Array, settings
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.assumptions import assuming
 from oarlock.ir.dtypes import DType
@@ -74,7 +74,7 @@ def compare(kind: Kind, device: Gpu) -> None:
         require_close(*pair, TOLERANCES["float16" if is_tf32 else kind.dtype.name])
 
 
-def require_close(found: Any, expected: Any, tolerance: float) -> None:
+def require_close(found: Array, expected: Array, tolerance: float) -> None:
     """Raise unless two arrays, on any devices, agree to this fraction of their norm."""
     got, want = (np.asarray(CPU.put(x)).astype(np.complex128) for x in (found, expected))
     error = np.linalg.norm(got - want) / np.linalg.norm(want)

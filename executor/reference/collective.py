@@ -27,7 +27,7 @@ class _Served:
     recent: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
 
-_served: dict[Any, _Served] = {}
+_served: dict[object, _Served] = {}
 
 
 @kernel(p.collective)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from oarlock.executor.devices import CPU, Array, Device
+from oarlock.executor.devices import CPU, Array, Device, is_flag_set
 from oarlock.ir.errors import NotFiniteError
 from oarlock.ir.graph import Attributes, TensorType
 from oarlock.ir.primitives import Primitive
@@ -28,7 +28,7 @@ _QUIET.run(np.seterr, all="ignore")
 
 class _Debugging:
     # While this is set, graphs are interpreted, and kernels bound from now on check their results.
-    check_nan_inf = False
+    check_nan_inf = is_flag_set("FLAGS_check_nan_inf")
     # While this is set, kernels bound from now on call it with their name and their start time.
     on_operation: Callable[[str, float], None] | None = None
 

@@ -143,3 +143,17 @@ def test_a_long_wait_is_explained_once_and_while_it_lasts(
     for function in (paddle.exp, paddle.sin):
         paddle.jit.to_static(function)(paddle.ones([3]))
     assert stream.getvalue().count("Oarlock is compiling") == lines
+
+
+def test_the_environment_turns_on_the_check_for_nan():
+    script = """
+        import os
+        os.environ["FLAGS_check_nan_inf"] = "1"
+        import oarlock as paddle
+
+        try:
+            paddle.log(-paddle.ones([2]))
+        except FloatingPointError:
+            print("raised")
+    """
+    assert run(script) == ["raised"]
