@@ -112,7 +112,7 @@ class Sequential(_List):
     def _of(self, items: list[Any]) -> Sequential:
         return Sequential(*items)
 
-    def __delitem__(self, index: int | slice) -> None:
+    def __delitem__(self, index: int | str | slice) -> None:
         # As in Paddle, the other layers keep their names.
         del self._items[self._key(index)]
 
@@ -123,7 +123,7 @@ class Sequential(_List):
 
 
 class _Dict(_Container):
-    def __init__(self, items: Iterable[Layer | Tensor | None] | None = None) -> None:
+    def __init__(self, items: Any = None) -> None:
         super().__init__()
         self.update(() if items is None else items)
 

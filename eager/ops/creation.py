@@ -37,6 +37,7 @@ __all__ = [
     "full", "full_like", "linspace", "logspace", "meshgrid", "ones", "ones_like", "to_tensor",
     "zeros", "zeros_like",
 ]  # fmt: skip
+_Real = float | np.integer[Any] | np.floating[Any] | Tensor
 to_tensor = conversion.to_tensor
 
 
@@ -153,9 +154,9 @@ def _all_integers(values: Sequence[object]) -> bool:
 
 
 def arange(
-    start: float | Tensor = 0,
-    end: float | Tensor | None = None,
-    step: float | Tensor = 1,
+    start: _Real = 0,
+    end: _Real | None = None,
+    step: _Real = 1,
     dtype: DTypeLike | None = None,
     *,
     device: PlaceLike = None,
@@ -200,7 +201,7 @@ def closed_range(
 
 
 def linspace(
-    start: float | Tensor,
+    start: SupportsFloat,
     stop: SupportsFloat,
     num: SupportsIndex,
     dtype: DTypeLike | None = None,
@@ -217,7 +218,7 @@ def linspace(
 
 
 def logspace(
-    start: float | Tensor,
+    start: SupportsFloat,
     stop: SupportsFloat,
     num: SupportsIndex,
     base: SupportsFloat = 10.0,

@@ -114,7 +114,7 @@ def multiplex(inputs: Sequence[Tensor], index: Tensor, name: str | None = None) 
 
 def repeat_interleave(
     x: Tensor,
-    repeats: SupportsIndex,
+    repeats: SupportsIndex | Tensor,
     axis: int | None = None,
     name: str | None = None,
     *,

@@ -83,7 +83,7 @@ class ResNet(Classifier):
 
     def __init__(
         self,
-        block: type[_Residual],
+        block: Callable[..., nn.Layer],
         depth: int = 50,
         width: int = 64,
         num_classes: int = 1000,
