@@ -69,7 +69,8 @@ def divisors(size: Size) -> list[Size]:
     """Return the expressions that are known to divide a size, 1 first and the size itself last."""
     terms = terms_of(size)
     scale = math.gcd(*terms.values())
-    small = [n for n in range(1, math.isqrt(scale) + 1) if scale % n == 0]
+    # The bound leaves some out only for sizes past 2**32, which would take a minute to search.
+    small = [n for n in range(1, min(math.isqrt(scale), 2**16) + 1) if scale % n == 0]
     found: list[Size] = [*sorted({*small, *(scale // n for n in small)})]
     factors = [*map(Dim.of, next(iter(terms)))] if len(terms) == 1 else [size // scale]
     # A factor that is negative for some sizes would make a count negative.
