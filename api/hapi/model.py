@@ -102,7 +102,7 @@ class Model:
         self.network, self.stop_training = network, False
         self._inputs = list(inputs.values()) if isinstance(inputs, dict) else listed(inputs)
         self._labels = listed(labels)
-        self._latest_inputs: list[tuple[list[Any], dtypes.DType]] = []
+        self._input_types: list[tuple[list[Any], dtypes.DType]] = []
         if distributed.get_world_size() > 1 and not isinstance(network, distributed.DataParallel):
             distributed.init_parallel_env()
             # Its hooks on the parameters do the work.
@@ -159,9 +159,16 @@ class Model:
         return [loss.detach() for loss in losses], [output.detach() for output in outputs]
 
     def _given(self, inputs: object) -> list[Tensor]:
-        """Return the network's inputs as tensors, and note their types for an export."""
+        """Return the network's inputs as tensors, and note their types for an export.
+
+        There the batch may have any size, and so may each axis that has changed.
+        """
         tensors = _tensors(inputs)
-        self._latest_inputs = [([None, *x.shape[1:]][: x.ndim], x.dtype) for x in tensors]
+        types = [([None, *x.shape[1:]][: x.ndim], x.dtype) for x in tensors]
+        for (shape, _), (earlier, _) in zip(types, self._input_types):
+            if len(shape) == len(earlier):
+                shape[:] = [size if size == old else None for size, old in zip(shape, earlier)]
+        self._input_types = types
         return tensors
 
     def _measured(self, losses: list[Tensor], outputs: list[Tensor], labels: list[Tensor]) -> Any:
@@ -356,7 +363,7 @@ class Model:
         if not training:
             from oarlock import jit, static
 
-            seen = [static.InputSpec(*each) for each in self._latest_inputs]
+            seen = [static.InputSpec(*each) for each in self._input_types]
             network = self.network
             inner = network._layers if isinstance(network, distributed.DataParallel) else network
             jit.save(inner, path, self._inputs or seen or None)

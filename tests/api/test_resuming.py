@@ -241,3 +241,13 @@ def test_a_model_in_bfloat16_reports_numbers_and_exports_after_fit(tmp_path):
     assert loss == pytest.approx(((wanted - y.numpy()) ** 2).mean(), rel=0.05)
     model.save(tmp_path / "served", training=False)
     assert_same(paddle.jit.load(tmp_path / "served")(x[:3]).numpy(), wanted[:3])
+
+
+def test_a_model_that_met_several_lengths_is_exported_for_any(tmp_path):
+    model = paddle.Model(paddle.nn.Linear(3, 2))
+    model.prepare()
+    for length in (4, 6, 6):
+        model.predict_batch([paddle.ones([2, length, 3])])
+    model.save(tmp_path / "served", training=False)
+    x = paddle.randn([5, 9, 3])
+    np.testing.assert_allclose(paddle.jit.load(tmp_path / "served")(x), model.network(x), atol=1e-6)
