@@ -133,7 +133,7 @@ if _typing.TYPE_CHECKING:
         vision as vision,
     )  # fmt: skip
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 dtype, bool = _dtypes.DType, _dtypes.bool_
 half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
