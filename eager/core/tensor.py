@@ -220,6 +220,8 @@ class Tensor(AddedMethods):
     def __array__(
         self, dtype: np.dtype[Any] | type | str | None = None, copy: bool | None = None
     ) -> np.ndarray:
+        if copy is False:
+            raise ValueError("A tensor gives NumPy a copy. To share memory, use np.from_dlpack().")
         return self.numpy() if dtype is None else self._on_host("NumPy").astype(dtype)
 
     def __len__(self) -> int:

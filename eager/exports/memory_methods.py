@@ -133,7 +133,7 @@ class DenseTensor:
         return list(self._tensor.shape)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return self._tensor.__array__(dtype)
+        return self._tensor.__array__(dtype, copy)
 
 
 @method

@@ -158,3 +158,8 @@ def test_an_impossible_size_is_refused_before_anything_is_compiled():
     f = paddle.jit.to_static(lambda x: paddle.zeros([2**40, 2**40]) + x, full_graph=True)
     with pytest.raises((MemoryError, ValueError)):
         f(paddle.ones([1]))
+
+
+def test_numpy_cannot_insist_on_sharing_a_tensors_memory():
+    with pytest.raises(ValueError, match="from_dlpack"):
+        np.asarray(paddle.ones([2]), copy=False)
