@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import numbers
 import warnings
@@ -85,8 +86,8 @@ class DataLoader:
     """Yields batches of tensors. With ``batch_size=None`` each sample is already a batch.
 
     With `num_workers`, processes make the batches ahead of time, in the same order. They start
-    anew for each pass. As in Paddle, macOS and Windows have none. The arguments about buffers and
-    memory are hints, and are not used.
+    anew for each pass, unless they are `persistent_workers`. As in Paddle, macOS and Windows have
+    none. The arguments about buffers and memory are hints, and are not used.
     """
 
     def __init__(
@@ -135,7 +136,9 @@ class DataLoader:
         self.batch_size, self.drop_last, self.num_workers = batch_size, drop_last, num_workers
         self._names = None if return_list or feed_list is None else [x.name for x in feed_list]
         self._place = places[0] if isinstance(places, (list, tuple)) else places
-        self._worker_settings = prefetch_factor, worker_init_fn, timeout
+        self._workers = workers.Workers(
+            prefetch_factor, worker_init_fn, timeout, persistent_workers
+        )
 
     def __len__(self) -> int:
         if self._is_stream:
@@ -143,16 +146,15 @@ class DataLoader:
         return len(self.dataset if self.batch_sampler is None else self.batch_sampler)
 
     def __iter__(self) -> Iterator[Any]:
-        fetch = _Fetcher(self)
         if self._is_stream:
             tasks: Iterator[Any] = itertools.repeat(None)
         else:
             tasks = iter(range(len(self)) if self.batch_sampler is None else self.batch_sampler)
         if self.num_workers:
-            batches = workers.in_workers(
-                fetch, tasks, self.dataset, self.num_workers, *self._worker_settings
-            )
+            new_fetch = functools.partial(_Fetcher, self)
+            batches = self._workers.batches(new_fetch, tasks, self.dataset, self.num_workers)
         else:
+            fetch = _Fetcher(self)
             # A generator, unlike map(), does not take a dataset's StopIteration for its own end.
             made = (fetch(task) for task in tasks)
             batches = itertools.takewhile(lambda batch: batch is not workers.END, made)

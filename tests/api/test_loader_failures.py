@@ -72,3 +72,42 @@ def test_a_worker_that_stops_in_the_middle_of_a_batch(sent, text):
     os.kill(worker.pid, sent)
     with pytest.raises(RuntimeError, match=text):
         list(batches)
+
+
+class Counting(paddle.io.Dataset):
+    """Gives each index with its process, the reads that it has seen, and a random number."""
+
+    reads = 0
+
+    def __len__(self):
+        return 6
+
+    def __getitem__(self, index):
+        self.reads += 1
+        return np.array([index, os.getpid(), self.reads, np.random.randint(10**9)])
+
+
+def test_persistent_workers_keep_their_state_and_draw_as_new_ones_do():
+    passes = {}
+    for persists in (False, True):
+        paddle.seed(1)
+        loader = paddle.io.DataLoader(Counting(), num_workers=2, persistent_workers=persists)
+        passes[persists] = [np.concatenate([*loader]).T.tolist() for _ in range(2)]
+    (first, second), (_, fresh) = passes[True], passes[False]
+    assert second[1] == first[1] and second[2] == [4, 4, 5, 5, 6, 6]
+    assert fresh[2] == [1, 1, 2, 2, 3, 3] and second[3] == fresh[3] != first[3]
+    del loader
+    for pid in second[1]:
+        with pytest.raises(ProcessLookupError):
+            os.kill(pid, 0)
+
+
+def test_persistent_workers_start_each_pass_from_its_beginning():
+    class Stream(paddle.io.IterableDataset):
+        def __iter__(self):
+            return (np.array([index, os.getpid()]) for index in range(5))
+
+    loader = paddle.io.DataLoader(Stream(), num_workers=1, persistent_workers=True)
+    _, pid = next(iter(loader))[0].tolist()
+    assert np.concatenate([*loader]).tolist() == [[index, pid] for index in range(5)]
+    assert [(int(a[0, 0]), int(b[0, 0])) for a, b in zip(loader, loader)] == [*zip(*[range(5)] * 2)]
