@@ -188,3 +188,24 @@ def test_a_spec_that_names_no_dtype_takes_any():
     assert f(paddle.arange(4)).tolist() == [0, 2]
     with pytest.raises(ValueError, match="asks for float32"):
         jit.to_static(lambda x: x, [InputSpec([None], "float32")])(paddle.arange(4))
+
+
+def unused_sum_in_an_arm(x, y):
+    if x.sum() > 0:
+        x + y
+    return x * 2
+
+
+def unused_sum_in_a_loop(x, y):
+    for _ in range(x.sum().astype("int64")):
+        x + y
+    return x * 2
+
+
+@pytest.mark.parametrize("function", [unused_sum_in_an_arm, unused_sum_in_a_loop])
+def test_sizes_that_do_not_fit_raise_where_the_result_is_unused(function):
+    converted = jit.to_static(function, full_graph=True)
+    for length in (2, 3, 4):
+        converted(paddle.ones([length]), paddle.ones([length]))
+    with pytest.raises(ValueError, match="do not broadcast"):
+        converted(paddle.ones([5]), paddle.ones([3]))

@@ -12,7 +12,7 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.devices import Array
 from oarlock.executor.executable import Executable
 from oarlock.executor.reference.table import debugging
-from oarlock.ir.graph import Graph, Value
+from oarlock.ir.graph import Graph, Node, Value
 from oarlock.ir.passes.dead_code import trimmed
 from oarlock.ir.sizes import is_known
 from oarlock.static.transforms.regions import Region
@@ -79,7 +79,7 @@ class Finisher:
 
         graph = Graph(trace.inputs, trace.scopes[0].nodes, escaping.outputs, updates)
         # Eagerly, a NaN is reported even if nothing uses it.
-        graph = graph if debugging.check_nan_inf else _without_dead_code(graph)
+        graph = graph if debugging.check_nan_inf else trimmed(graph, is_check=_may_raise)
         executable = Executable(graph, self._device, may_run_once=may_run_once)
         run = self._run(executable, gradient)
         for statement in (*defining, *self._chosen.statements(), *building, *self._effects, *calls):
@@ -252,20 +252,16 @@ class Finisher:
         return [*statements, f"{name}.bind({', '.join(sizes)})([{', '.join(arrays)}], receipt)"]
 
 
-def _without_dead_code(graph: Graph) -> Graph:
-    """Keep the nodes whose unknown sizes may not fit: eagerly they raise, used or not.
+def _may_raise(node: Node) -> bool:
+    """Return whether a node can fail, or has unknown sizes that may not fit.
 
-    The executor checks their sizes, and then drops them.
+    Eagerly it then raises, used or not. So the executor checks its sizes, and only then drops it.
     """
-    unchecked = [
-        node.outputs[0]
-        for node in graph.nodes
-        if not node.subgraphs
-        and not all(is_known(value.type.shape) for value in (*node.inputs, *node.outputs))
-        and (len(node.inputs) > 1 or node.primitive.family != "elementwise")
-    ]
-    kept = trimmed(Graph(graph.inputs, graph.nodes, [*graph.outputs, *unchecked], graph.updates))
-    return Graph(kept.inputs, kept.nodes, graph.outputs, graph.updates)
+    if node.subgraphs:
+        return any(_may_raise(inner) for graph in node.subgraphs for inner in graph.nodes)
+    always_fits = node.primitive.family == "elementwise" and len(node.inputs) <= 1
+    has_symbols = not all(is_known(value.type.shape) for value in (*node.inputs, *node.outputs))
+    return node.can_fail or has_symbols and not always_fits
 
 
 def _write_view(x: Tensor, array: Array) -> None:
