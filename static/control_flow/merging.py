@@ -299,6 +299,12 @@ class Merger:
             return a
         edge = Edge(None, 0, a.type)
         if self.recorder.choices is not None:
+            # Where nothing is written the tensor keeps its edge, but here it gets another.
+            if any(old and (old.retains or old.node is None and old.hooks) for old in edges):
+                return Unusable(
+                    "A tensor that retains its gradient, or came with a hook, is changed in place "
+                    "under a tensor's control. Change a clone()."
+                )
             old = edges[0]
             is_carried = id(a) in self._stand_ins and isinstance(old, ChosenEdge)
             start = getattr(old, "is_tracked", None) if is_carried else _Tracking(old)

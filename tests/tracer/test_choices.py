@@ -235,6 +235,57 @@ def test_an_older_tensor_that_was_chosen_gets_its_whole_gradient(convert):
     return [paddle.grad(chosen.sum() + other, chosen) for chosen, other in results]
 
 
+def add_if_positive(state, x):
+    if x.sum() > 0:
+        state.add_(x)
+    return state
+
+
+def test_a_second_derivative_passes_an_untaken_write_to_an_earlier_call():
+    def observe(convert):
+        square, update = convert(lambda x: x * x), convert(add_if_positive)
+        inputs = both_signs(tracked=True)
+        for x in inputs:
+            (slope,) = paddle.grad(update(square(x), x).sum(), x, create_graph=True)
+            (slope * slope).sum().backward()
+        return [x.grad for x in inputs]
+
+    assert_same(observe(paddle.jit.to_static), observe(lambda f: f))
+
+
+@captured
+def test_a_hook_on_a_chosen_result_follows_those_of_the_tensor_that_it_is(convert):
+    @convert
+    def f(x):
+        older = x * 2
+        older.register_hook(lambda gradient: gradient + 1)
+        return older if x.sum() > 0 else older * 3
+
+    def observe(x):
+        hooked, retained = f(x), f(x)
+        hooked.register_hook(lambda gradient: gradient * 5)
+        retained.retain_grads()
+        (hooked + retained).sum().backward()
+        return x.grad, retained.grad
+
+    return [observe(x) for x in both_signs(tracked=True)]
+
+
+@falls_back
+def test_an_untaken_write_leaves_a_retained_gradient_and_a_removable_hook():
+    def observe(f, x):
+        retained, hooked = x * x, x * x
+        retained.retain_grads()
+        first = hooked.register_hook(lambda gradient: gradient * 3)
+        f(hooked, x).register_hook(lambda gradient: gradient + 1)
+        first.remove()
+        (f(retained, x) + hooked).sum().backward()
+        return retained.grad, x.grad
+
+    functions = paddle.jit.to_static(add_if_positive), add_if_positive
+    assert_same(*([observe(f, x) for x in both_signs(tracked=True)] for f in functions))
+
+
 @captured
 def test_merged_objects_keep_their_class_items_and_attributes(convert):
     class Output(collections.OrderedDict):

@@ -14,6 +14,7 @@ from oarlock.eager.core.modes import ModeContext
 from oarlock.eager.core.tape import Edge, Gradient, TapeNode
 from oarlock.eager.core.tensor import Tensor
 from oarlock.static.transforms.regions import RegionNode
+from oarlock.tracer.replay.tape_node import SpentNode
 
 
 class FoldedEdge(Edge):
@@ -24,6 +25,8 @@ class FoldedEdge(Edge):
     def __setattr__(self, name: str, content: Any) -> None:
         if name in ("hooks", "retains") and content:
             self.will_collect(())
+            # The hooks that this brought here are older, and `retains` is a place among them.
+            content = self.hooks + content if name == "hooks" else len(self.hooks) + content
         object.__setattr__(self, name, content)
 
     def will_collect(self, roots: Sequence[Edge]) -> None:
@@ -35,9 +38,13 @@ class FoldedEdge(Edge):
                 inner = _unfolded(self.node).edges[self.index]
                 if inner is None or inner.node is None:
                     return
+                if not isinstance(inner.node, SpentNode):
+                    # An earlier call expands now, while it can still re-point its own result.
+                    inner.node.prepare((), True)
                 # Eagerly the two edges are one, so all that reaches the inner one comes here.
                 self.node, self.index = inner.node, inner.index
-                inner.node, inner.index = _Passage([self]), 0
+                self.hooks = inner.hooks + self.hooks
+                inner.node, inner.index, inner.hooks = _Passage([self]), 0, ()
 
 
 class _Passage(TapeNode):
