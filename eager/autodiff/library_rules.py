@@ -110,7 +110,12 @@ def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
     position = basic.iota(values.sizes[-1], x._device)
     is_diagonal = position == position[:, None]
     gaps = select(is_diagonal, 1, values[..., None, :] - values[..., None])
-    return select(is_diagonal, 0, x / gaps)
+    return select(is_diagonal, 0, _quotient(x, gaps))
+
+
+def _quotient(x: Tensor, y: Tensor) -> Tensor:
+    """Return ``x / y``, with 0 for 0 / 0: vectors that nothing depends on may be degenerate."""
+    return x / select((x == 0) & (y == 0), 1, y)
 
 
 def _or_zeros(grads: Sequence[Tensor | None], results: Sequence[Tensor]) -> list[Tensor]:
@@ -188,12 +193,12 @@ def _svd(
     column = s[..., None]
     inner = _over_gaps((left - adjoint(left)) * row + column * (adjoint(right) - right), s * s)
     if x.dtype.kind == "complex":
-        inner = inner + diag_embed(diagonal(left - adjoint(left), 0, -2, -1) / (2 * s))
+        inner = inner + diag_embed(_quotient(diagonal(left - adjoint(left), 0, -2, -1), 2 * s))
     result = result + _times(u, inner, vh)
     if x.sizes[-2] != size:
-        result = result + _times((of_u - _times(u, left)) / row, vh)
+        result = result + _times(_quotient(of_u - _times(u, left), row), vh)
     if x.sizes[-1] != size:
-        result = result + _times(u, (of_vh - _times(right, vh)) / column)
+        result = result + _times(u, _quotient(of_vh - _times(right, vh), column))
     return (result,)
 
 

@@ -51,3 +51,17 @@ def test_failures_are_explained():
         linalg.cholesky(paddle.to_tensor(-POSITIVE))
     with pytest.raises(ValueError, match="square"):
         linalg.det(paddle.to_tensor(X))
+
+
+@pytest.mark.parametrize("columns", [3, 4])
+def test_the_gradient_of_a_pseudo_inverse_with_singular_values_of_zero(columns):
+    matrix = np.zeros((3, columns))
+    matrix[0, 0] = 2
+    x = paddle.to_tensor(matrix, stop_gradient=False)
+    paddle.linalg.pinv(x).sum().backward()
+    # Along each of these the rank stays 1, so finite differences have a meaning.
+    for place in ((0, 0), (0, 1), (2, 0)):
+        step = np.zeros_like(matrix)
+        step[place] = 1e-6
+        above, below = (np.linalg.pinv(matrix + each).sum() for each in (step, -step))
+        assert float(x.grad[place]) == pytest.approx((above - below) / 2e-6)
