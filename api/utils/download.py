@@ -7,6 +7,7 @@ import os
 import shutil
 import tarfile
 import tempfile
+import urllib.error
 import urllib.parse
 import urllib.request
 import zipfile
@@ -72,6 +73,8 @@ def _fetch(url: str, path: Path, md5sum: str | None) -> None:
                 _copy(url, partial)
             except OSError as error:
                 problem = str(error)
+                if isinstance(error, urllib.error.HTTPError):  # It holds the open connection.
+                    error.close()
                 continue
             if md5sum is None or (found := md5file(partial)) == md5sum:
                 os.replace(partial, path)

@@ -136,7 +136,11 @@ class FunctionFrame(Expressions):
     def _FunctionDef(self, node: ast.FunctionDef) -> None:
         decorators = [self.value(decorator) for decorator in node.decorator_list]
         function = self._Lambda(node)
-        function.__annotations__ = self.trace.born(self._annotations(node))
+        annotations = self.trace.born(self._annotations(node))
+        if sys.version_info >= (3, 14):  # There `functools.wraps` copies this, and not the dict.
+            function.__annotate__ = lambda format: annotations
+        else:
+            function.__annotations__ = annotations
         for decorator in reversed(decorators):
             function = self.trace.call(decorator, (function,))
         self.store(node.name, function)
