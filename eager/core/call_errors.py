@@ -7,6 +7,7 @@ into is looked at afterwards.
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,10 @@ __tracer_trusts__ = True
 
 # What a wrong argument leads to.
 MISTAKES = (ValueError, TypeError, IndexError, AttributeError)
+# A shape rule's complaints about dtypes. Each starts with the name of a primitive or, once it has
+# passed through a function that another one calls, with the name of that function.
+_WRONG_KIND = re.compile(r"^\S+ (?:takes [a-z ]+, but got|does not support) (\w+)[a-z ]*\.", re.M)
+_MIXED_DTYPES = re.compile(r"^\S+(?= needs operands of one dtype)", re.M)
 
 
 class ArgumentError(ValueError, TypeError, AssertionError):
@@ -52,7 +57,18 @@ def explain_call(
                 f"{name} takes a Tensor as `{parameter}`, not {_describe(value)}. {remedy}"
             )
             break
-    return locate(error, user_line())
+    return _in_the_name_of(name, locate(error, user_line()))
+
+
+def _in_the_name_of(name: str, error: Exception) -> Exception:
+    """Make a complaint about dtypes name what the user called, and not one of its steps."""
+    # An error at another line comes from a call in the user's callback, and names that call.
+    is_this_call = getattr(error, "line", None) == user_line()
+    if is_this_call and len(error.args) == 1 and isinstance(error.args[0], str):
+        # The step's list of kinds is left out: another step may take fewer.
+        text = _WRONG_KIND.sub(rf"{name} does not support \1 tensors.", error.args[0])
+        error.args = (_MIXED_DTYPES.sub(name, text),)
+    return error
 
 
 def _is_mistaken_for_tensor(value: object, error: Exception) -> bool:
@@ -77,7 +93,7 @@ def explain_layer_call(
         cause = vars(error).setdefault("message_without_layer", error.args[0])
         given = " and ".join(_describe(x) for x in (*inputs, *kwargs.values()) if x is not None)
         error.args = (f"{cause}\n{name}({settings}) was called with {given}.",)
-    return error
+    return _in_the_name_of(name, error)
 
 
 def _describe(value: object) -> str:

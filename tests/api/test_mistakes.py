@@ -40,6 +40,11 @@ IN_CALLS = [
         TypeError,
         "Linear takes a Tensor as `input`, not this tuple.*pass one of them",
     ),
+    (lambda: paddle.trunc(rows() * 1j), TypeError, r"trunc.. does not support complex64.*astype"),
+    (lambda: rows().long().inverse(), TypeError, r"inverse.. does not support int64 tensors"),
+    (lambda: nn.GELU()(rows() * 1j), TypeError, "GELU does not support complex64 tensors"),
+    (lambda: nn.GRU(3, 5)(rows()[None].double()), ValueError, "GRU needs operands of one dtype"),
+    (lambda: F.linear(rows().double(), rows().T), ValueError, r"linear.. needs operands of one"),
     (lambda: paddle.concat(rows(), rows()), TypeError, r"one list, as in concat.\[a, b\]"),
 ]
 IN_SETTING_UP = [
