@@ -15,7 +15,7 @@ from oarlock.eager.core.storage import Storage
 from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.devices import Array, Device
 from oarlock.executor.reference.elementwise import as_scalar
-from oarlock.ir import primitives as p
+from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.dtypes import DType, float32, int64
 from oarlock.ir.graph import Attributes, TensorType
 from oarlock.ir.sizes import Dim, Shape, Size, numel, same_shape
@@ -69,6 +69,16 @@ def widen(x: Tensor) -> Tensor:
 def conj(x: Tensor) -> Tensor:
     """Return the complex conjugate: `x` itself if it is real."""
     return dispatch.apply(p.conj, x) if x._type.dtype.kind == "complex" else x
+
+
+def parts(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the real and the imaginary part of a complex tensor, as new tensors."""
+    return cast(x, dtypes.real_dtype(x.dtype)), dispatch.apply(p.imag, x)
+
+
+def from_parts(real: Tensor, imag: Tensor) -> Tensor:
+    """Return ``real + imag * 1j``, keeping the sign of each zero."""
+    return dispatch.apply(p.complex_, real, imag)
 
 
 def copy(x: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.nn_ops.arguments import along, is_channels_last, require_float
 from oarlock.eager.ops.arithmetic import select
 from oarlock.eager.ops.complex_numbers import real
+from oarlock.eager.ops.elementwise import sigmoid
 from oarlock.eager.ops.helpers import as_dtype_or
 from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DTypeLike
@@ -138,11 +139,15 @@ def silu(x: Tensor, inplace: bool = False, name: str | None = None) -> Tensor:
     return views.overwrite(x, swish(x)) if inplace else swish(x)
 
 
+def _real_part(x: Tensor) -> Tensor:
+    return real(x) if x.is_complex() else x
+
+
 @Composite(passes(2))
 @rounds_once
 def swish(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``x * sigmoid(x)``."""
-    return x * apply(p.sigmoid, x)
+    return x * sigmoid(x)
 
 
 @Composite(passes(2))
@@ -157,7 +162,7 @@ def mish(x: Tensor, name: str | None = None) -> Tensor:
 def softplus(x: Tensor, beta: float = 1, threshold: float = 20, name: str | None = None) -> Tensor:
     """Return ``log(1 + exp(beta * x)) / beta``, or `x` where ``beta * x > threshold``."""
     scaled = x * beta
-    is_linear = scaled > threshold
+    is_linear = _real_part(scaled) > threshold
     curved = apply(p.log1p, apply(p.exp, select(is_linear, 0, scaled))) / beta
     return select(is_linear, x, curved)
 
@@ -166,7 +171,7 @@ def softplus(x: Tensor, beta: float = 1, threshold: float = 20, name: str | None
 @rounds_once
 def log_sigmoid(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``log(sigmoid(x))``, without overflow."""
-    is_negative = (real(x) if x.is_complex() else x) < 0
+    is_negative = _real_part(x) < 0
     tail = apply(p.log1p, apply(p.exp, select(is_negative, x, -x)))
     return select(is_negative, x, 0) - tail
 
@@ -202,6 +207,8 @@ def hardsigmoid(
 @rounds_once
 def hardswish(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``x * relu6(x + 3) / 6``."""
+    if x.is_complex():
+        return select(real(x) <= -3, 0, select(real(x) >= 3, x, x * (x + 3) / 6))
     return x * relu6(x + 3) / 6
 
 

@@ -78,7 +78,14 @@ def _whole_division(primitive: Primitive, x: Operand, y: Operand) -> Tensor:
     dividend, divisor = operands.promote(x, y, at_least="int")
     if divisor.dtype.kind == "int" and not (type(y) is int and y % 256):
         divisor = basic.check(divisor, divisor != 0, ValueError, "Integer division by zero.")
+    if divisor.dtype.kind == "complex" and primitive is p.remainder:
+        nearest = basic.from_parts(*map(_round_half_away, basic.parts(dividend / divisor)))
+        return dividend - nearest * divisor
     return dispatch.apply(primitive, dividend, divisor)
+
+
+def _round_half_away(x: Tensor) -> Tensor:
+    return dispatch.apply(p.sign, x) * dispatch.apply(p.floor, abs(x) + 0.5)
 
 
 def floor_divide(x: Operand, y: Operand, name: str | None = None) -> Tensor:
@@ -87,7 +94,10 @@ def floor_divide(x: Operand, y: Operand, name: str | None = None) -> Tensor:
 
 
 def remainder(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """Return ``x % y``, which has the sign of `y` as in Python."""
+    """Return ``x % y``, which has the sign of `y` as in Python.
+
+    For complex numbers, it is what the nearest multiple of `y` by whole parts leaves.
+    """
     return _whole_division(p.remainder, x, y)
 
 

@@ -200,6 +200,8 @@ def frac(x: Tensor, name: str | None = None) -> Tensor:
 @rounds_once
 def round(x: Tensor, decimals: int = 0, name: str | None = None) -> Tensor:
     """Return each element rounded to `decimals` places. Ties go to even."""
+    if x.dtype.kind == "complex":
+        return basic.from_parts(*(round(part, decimals) for part in basic.parts(x)))
     if decimals == 0 or (x.dtype.kind == "int" and decimals > 0):
         return basic.copy(x) if x.dtype.kind == "int" else apply(p.rint, x)
     wide = basic.cast(x, dtypes.float64) if x.dtype.kind == "int" else x
@@ -298,7 +300,12 @@ def logaddexp(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
 @composite
 def sigmoid(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``1 / (1 + exp(-x))``."""
-    return apply(p.sigmoid, as_float(x))
+    x = as_float(x)
+    if x._type.dtype.kind != "complex":
+        return apply(p.sigmoid, x)
+    is_negative = basic.parts(x)[0] < 0
+    small = exp(select(is_negative, x, -x))
+    return select(is_negative, small, 1) / (1 + small)
 
 
 @in_float
