@@ -42,16 +42,24 @@ class ClipGradByNorm:
 
 
 class ClipGradByGlobalNorm:
-    """Scales all gradients down together if their joint norm exceeds `clip_norm`."""
+    """Scales all gradients down together if their joint norm exceeds `clip_norm`.
+
+    A NaN in one gradient spreads to all, unless `auto_skip_clip` leaves them as they are.
+    """
+
+    auto_skip_clip = False  # For pickles of release 0.1.
 
     def __init__(
         self, clip_norm: float, group_name: str = "default_group", auto_skip_clip: bool = False
     ) -> None:
         self.clip_norm, self.group_name = float(clip_norm), group_name
+        self.auto_skip_clip = auto_skip_clip
 
     def __call__(self, pairs: Pairs) -> Pairs:
         gradients = [g for x, g in pairs if _is_clipped(x, g)]
         if not gradients:
             return pairs
         scale = _scale_to_norm(gradients, self.clip_norm)
+        if self.auto_skip_clip:
+            scale = scale.masked_fill(scale.isnan(), 1)
         return [(x, g * scale if _is_clipped(x, g) else g) for x, g in pairs]

@@ -150,6 +150,7 @@ def test_groups_and_attrs_scale_the_rate_and_choose_the_penalty():
         (nn.ClipGradByValue(3.5), [3, 3.5, 3.5]),
         (nn.ClipGradByNorm(10), [3, 4, 10]),
         (nn.ClipGradByGlobalNorm(6.5), [1.5, 2, 6]),
+        (nn.ClipGradByGlobalNorm(6.5, auto_skip_clip=True), [1.5, 2, 6]),
         (lambda found: nn.utils.clip_grad_norm_(found, 6.5), [1.5, 2, 6]),
         (lambda found: nn.utils.clip_grad_norm_(found, 3, float("inf")), [0.75, 1, 3]),
         (lambda found: nn.utils.clip_grad_value_(found, 3.5), [3, 3.5, 3.5]),
@@ -168,6 +169,19 @@ def test_clipping(clip, wanted):
         weights = [new_weight([0.0, 0.0]), new_weight([0.0]), new_weight([0.0], need_clip=False)]
         version(*weights, optimizer.SGD(1.0, weights, grad_clip=None if is_function else clip))
         assert paddle.concat(weights).tolist() == pytest.approx([*wanted, 50])
+
+
+@pytest.mark.parametrize(("skips", "wanted"), [(False, np.nan), (True, -3)])
+def test_auto_skip_clip_keeps_a_nan_from_the_other_gradients(skips, wanted):
+    def step(a, b, method):
+        (a * np.nan + 3 * b).sum().backward()
+        method.step()
+
+    for version in versions(step):
+        weights = [new_weight([0.0]), new_weight([0.0])]
+        clip = nn.ClipGradByGlobalNorm(1.0, auto_skip_clip=skips)
+        version(*weights, optimizer.SGD(1.0, weights, grad_clip=clip))
+        np.testing.assert_equal(weights[1].item(), wanted)
 
 
 def test_a_parameter_of_an_untaken_branch_is_left_alone():
