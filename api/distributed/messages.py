@@ -1,4 +1,4 @@
-"""Sending a tensor from one rank to another. Those of a pair arrive in order. It runs eagerly."""
+"""Sending a tensor from one rank to another, eagerly. Those of one group arrive in order."""
 
 from __future__ import annotations
 
@@ -7,54 +7,68 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from oarlock.distributed.collectives import Task
 from oarlock.distributed.groups import Group, position_of
 from oarlock.eager.core.modes import forbid_tracing
 from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.mpi import world
 
-# For each rank, the tensors that wait for its next messages.
-_waiting: dict[int, deque[Tensor]] = defaultdict(deque)
+
+class _Channel(NamedTuple):
+    peer: int
+    group: int
 
 
-def _require_peer(rank: int, group: Group | None) -> None:
+# The tensors that wait for a channel's next messages, and the messages that wait for a tensor.
+_waiting: dict[_Channel, deque[Tensor]] = defaultdict(deque)
+_arrived: dict[_Channel, deque[np.ndarray]] = defaultdict(deque)
+
+
+def _channel(rank: int, group: Group | None) -> _Channel:
     forbid_tracing("Sending or receiving a tensor")
-    position_of(rank, group or Group(0))
+    group = group or Group(0)
+    position_of(rank, group)
     if rank == world.rank:
         raise ValueError(f"Rank {rank} cannot exchange a message with itself.")
+    return _Channel(rank, group.id)
 
 
-def _deliver(rank: int, tensor: Tensor, blocks: bool) -> bool:
-    """Receive from a rank until `tensor` is filled, and return whether it is."""
-    while any(x is tensor for x in _waiting[rank]):
-        if not (blocks or world.has_message(rank)):
+def _deliver(channel: _Channel, tensor: Tensor, blocks: bool) -> bool:
+    """Receive from a channel until `tensor` is filled, and return whether it is."""
+    while any(x is tensor for x in _waiting[channel]):
+        if _arrived[channel]:
+            _waiting[channel].popleft().set_value(_arrived[channel].popleft())
+        elif blocks or world.has_message(channel.peer):
+            group, values = world.receive(channel.peer)
+            _arrived[_Channel(channel.peer, group)].append(values)
+        else:
             return False
-        _waiting[rank].popleft().set_value(world.receive(rank))
     return True
 
 
 def isend(tensor: Tensor, dst: int, group: Group | None = None) -> Task:
     """Start to send the values of `tensor` to rank `dst`."""
-    _require_peer(dst, group)
-    request = world.send(tensor.numpy(), dst)
+    request = world.send((_channel(dst, group).group, tensor.numpy()), dst)
 
     def progress(blocks: bool) -> bool:
         if blocks:
             # The peer may itself be waiting for its message to be taken.
             while not request.test()[0]:
-                for rank, tensors in _waiting.items():
+                for channel, tensors in _waiting.items():
                     if tensors:
-                        _deliver(rank, tensors[-1], False)
+                        _deliver(channel, tensors[-1], False)
         return blocks or request.test()[0]
 
     return Task(progress)
 
 
 def irecv(tensor: Tensor, src: int, group: Group | None = None) -> Task:
-    """Have `tensor` take the next values that rank `src` sends, once its task is complete."""
-    _require_peer(src, group)
-    _waiting[src].append(tensor)
-    return Task(functools.partial(_deliver, src, tensor))
+    """Have `tensor` take the next values that `src` sends in `group`, once its task is done."""
+    channel = _channel(src, group)
+    _waiting[channel].append(tensor)
+    return Task(functools.partial(_deliver, channel, tensor))
 
 
 def _completed(task: Task, sync_op: bool) -> Task:
@@ -75,8 +89,8 @@ def recv(tensor: Tensor, src: int = 0, group: Group | None = None, sync_op: bool
 
 def wait(tensor: Tensor, group: Group | None = None, use_calc_stream: bool = True) -> None:
     """Return once `tensor` has the values that it was to receive."""
-    for rank in list(_waiting):
-        _deliver(rank, tensor, True)
+    for channel in list(_waiting):
+        _deliver(channel, tensor, True)
 
 
 class P2POp(NamedTuple):

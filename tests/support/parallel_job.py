@@ -156,6 +156,18 @@ def other_collectives(rank):
     for task in distributed.batch_isend_irecv([distributed.P2POp(*call) for call in calls]):
         assert task.wait() and task.is_completed()
     assert (got == (rank - 1) % 3).all()
+
+    # A message is received in the group that it was sent in, whatever came before it.
+    inner = distributed.new_group([0, 1])
+    if rank == 0:
+        distributed.isend(paddle.full([1], 1), 1)
+        distributed.isend(paddle.full([1], 2), 1, inner)
+    elif rank == 1:
+        first, second = paddle.zeros([1]), paddle.zeros([1])
+        distributed.recv(first, 0, inner)
+        distributed.recv(second, 0)
+        assert (first.item(), second.item()) == (2, 1)
+
     if rank == 0:
         distributed.send(mine + 7, 1)
         distributed.isend(mine, 2)  # Never received.
