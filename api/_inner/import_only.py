@@ -21,7 +21,6 @@ NAMES: dict[str, str] = {
     "distributed.checkpoint.utils": "flatten_state_dict",
     "distributed.communication.group": "_get_global_group",
     "distributed.communication.reduce": "_get_reduce_op",
-    "distributed.parallel": "sync_params_buffers",
     _FLEET: "Fleet",
     f"{_FLEET}.layers.mpu.mp_layers": """ColumnParallelLinear RowParallelLinear
         VocabParallelEmbedding""",

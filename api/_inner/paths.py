@@ -35,6 +35,7 @@ HOMES: dict[str, str] = {
     ),
     "distributed.fleet.utils.log_util": "_inner.helpers:logger",
     "distributed.communication.stream": "distributed.stream",
+    "distributed.parallel": "distributed distributed.data_parallel:sync_params_buffers",
     "distributed.parallel.parallel_helper": "_inner.helpers:_is_parallel_ctx_initialized",
     "framework": _FRAMEWORK,
     "framework.core": _CORE,
@@ -76,7 +77,7 @@ SHADOWED = (
 _FILES = {
     "amp": "grad_scaler",
     "autograd": "py_layer",
-    "distributed": """collective communication communication.group communication.reduce parallel""",
+    "distributed": "collective communication communication.group communication.reduce",
     "distribution": """bernoulli beta binomial categorical cauchy chi2 continuous_bernoulli
         dirichlet distribution exponential exponential_family gamma geometric gumbel independent kl
         laplace lkj_cholesky lognormal multinomial multivariate_normal normal poisson student_t

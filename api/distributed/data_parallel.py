@@ -19,10 +19,28 @@ from oarlock.static.collectives import GradientAverage
 _labels: dict[int, Iterator[int]] = {}
 
 
-def sync_params_buffers(model: Layer, comm_group: Group | None = None, src_rank: int = 0) -> None:
-    """Give every rank the parameters and buffers that `model` has on rank `src_rank`."""
-    for tensor in (*model.parameters(), *model.buffers()):
-        broadcast(tensor, src_rank, comm_group)
+def sync_params_buffers(
+    model: Layer,
+    comm_group: Group | None = None,
+    src_rank: int = 0,
+    is_model_parallel: bool = False,
+    fuse_params: bool = True,
+    is_moe_sharding_parallel: bool = False,
+) -> None:
+    """Give every rank the parameters and buffers that `model` has on rank `src_rank`.
+
+    One that is marked `no_sync` keeps its values, as with `is_model_parallel` does one that is
+    marked `is_distributed`. `fuse_params` is a hint.
+    """
+    if is_moe_sharding_parallel:
+        raise NotImplementedError("There is no sharding. Leave out is_moe_sharding_parallel.")
+    for tensor in _replicated([*model.parameters(), *model.buffers()]):
+        if not (is_model_parallel and getattr(tensor, "is_distributed", False)):
+            broadcast(tensor, src_rank, comm_group)
+
+
+def _replicated(tensors: Sequence[Tensor]) -> list[Tensor]:
+    return [x for x in tensors if not getattr(x, "no_sync", False)]
 
 
 def fused_allreduce_gradients(parameter_list: Sequence[Tensor], hcg: Any = None) -> None:
@@ -70,7 +88,7 @@ class DataParallel(Layer):
         super().__init__()
         self._layers, self.group = layers, group or Group(0)
         self._megabytes = min(last_comm_buffer_size, comm_buffer_size), comm_buffer_size
-        self._averager = _Averager([*layers.parameters()], self._megabytes, self.group)
+        self._averager = _Averager(_replicated(layers.parameters()), self._megabytes, self.group)
         if self.group.nranks > 1:
             sync_params_buffers(layers, self.group, self.group.ranks[0])
         self._averager.attach_all()

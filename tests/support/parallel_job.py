@@ -186,6 +186,19 @@ def replicas(rank):
     wrapped.apply_collective_grads()
     assert wrapped.parameters()[0].grad.item() == 40032
 
+    from oarlock.distributed.parallel import sync_params_buffers
+
+    net = nn.Sequential(*(nn.Linear(1, 1, nn.initializer.Constant(rank), False) for _ in range(3)))
+    net[1].weight.no_sync = net[2].weight.is_distributed = True
+    sync_params_buffers(net, src_rank=1, is_model_parallel=True)
+    assert [x.item() for x in net.parameters()] == [1, rank, rank]
+    with pytest.raises(NotImplementedError, match="is_moe_sharding_parallel"):
+        sync_params_buffers(net, is_moe_sharding_parallel=True)
+    paddle.DataParallel(net)
+    assert [x.item() for x in net.parameters()] == [1, rank, 0]
+    (sum(net.parameters()) * rank).sum().backward()
+    assert [x.grad.item() for x in net.parameters()] == [0.5, rank, 0.5]
+
     # The last layer's bucket leaves before the first layer has its gradient.
     events, exchange = [], world.exchange
     world.exchange = lambda x, kind, route: events.append(kind) or exchange(x, kind, route)
