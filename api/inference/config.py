@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import os
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from oarlock.executor.cpu.threads import thread_count
 from oarlock.ir.files.access import FilePath
@@ -55,6 +55,26 @@ _REFUSED = {
     "enable_mkldnn_int8 enable_onednn_int8": "Oarlock has no int8 kernels. Use a float model.",
     "enable_profile": "Run the predictor under a profiler.Profiler instead.",
 }
+
+
+class Settings(NamedTuple):
+    """What a `Config` says at one time, less its hints. No `threads` means all."""
+
+    model: str
+    params: str
+    buffers: tuple[bytes, bytes] | None
+    device: str
+    precision: PrecisionType
+    threads: int
+
+    @classmethod
+    def of(cls, config: Config) -> Settings:
+        """Return the settings that `config` has now."""
+        device = f"gpu:{config.gpu_device_id()}" if config.use_gpu() else "cpu"
+        precision = config._precisions["gpu" if config.use_gpu() else "cpu"]
+        return cls(
+            config._model, config._params, config._buffers, device, precision, config._threads
+        )
 
 
 class Config:
@@ -182,11 +202,11 @@ class Config:
 
     def summary(self) -> str:
         """Return the settings that have an effect, as text."""
-        device = "cpu" if self._gpu is None else "gpu"
+        settings = Settings.of(self)
         return (
             f"model: {'in memory' if self._buffers else self._model}\n"
-            f"device: {device if self._gpu is None else f'gpu:{self._gpu}'}\n"
-            f"precision: {self._precisions[device].name}\n"
+            f"device: {settings.device}\n"
+            f"precision: {settings.precision.name}\n"
             f"threads: {self.cpu_math_library_num_threads()}"
         )
 

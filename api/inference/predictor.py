@@ -16,7 +16,7 @@ from oarlock._translation.loading import Axes, load_export, read_export
 from oarlock.eager.core import dispatch, places
 from oarlock.eager.core.modes import forbid_tracing
 from oarlock.executor.devices import Array
-from oarlock.inference.config import Config, PrecisionType
+from oarlock.inference.config import Config, PrecisionType, Settings
 from oarlock.inference.frozen import FrozenModel
 from oarlock.inference.handles import Tensor
 from oarlock.ir import dtypes
@@ -30,28 +30,27 @@ _DTYPES = {PrecisionType.Half: dtypes.float16, PrecisionType.Bfloat16: dtypes.bf
 class _Loaded:
     """The model of a predictor and of its clones."""
 
-    def __init__(self, config: Config) -> None:
-        if not config._model and not config._buffers:
+    def __init__(self, settings: Settings) -> None:
+        if not settings.model and not settings.buffers:
             raise ValueError("The Config names no model. Give it the files, or call set_model().")
-        self._config, self._lock = Config(config), threading.Lock()
-        self._file = "" if config._buffers else os.path.abspath(models.find_model(config._model))
-        self._params = config._params and os.path.abspath(config._params)
+        self._settings, self._lock = settings, threading.Lock()
+        self._file = "" if settings.buffers else os.path.abspath(models.find_model(settings.model))
+        self._params = settings.params and os.path.abspath(settings.params)
         self._is_paddles = not self._file or exports.is_program(self._file)
         self._free: set[tuple[int, int]] = set()
         self.model = self._load(self._free)
 
     def _load(self, free: Axes) -> FrozenModel:
-        config = self._config
-        device = places.as_device(f"gpu:{config._gpu}" if config.use_gpu() else "cpu")
-        if config._buffers:
-            program, weights = map(io.BytesIO, config._buffers)
+        settings = self._settings
+        device = places.as_device(settings.device)
+        if settings.buffers:
+            program, weights = map(io.BytesIO, settings.buffers)
             saved = read_export(program, weights, "the model in memory", free)
         elif self._is_paddles:
             saved = load_export(self._file, self._params, free)
         else:
             saved = models.read_model(self._file)
-        precision = _DTYPES.get(config._precisions["gpu" if config.use_gpu() else "cpu"])
-        return FrozenModel(saved, device, precision, config._threads)
+        return FrozenModel(saved, device, _DTYPES.get(settings.precision), settings.threads)
 
     def fitting(self, arrays: Sequence[Array]) -> FrozenModel:
         """Return the model for these inputs. Paddle takes other sizes than its export declares."""
@@ -74,7 +73,7 @@ class Predictor:
 
     def __init__(self, config: Config) -> None:
         forbid_tracing("Creating a predictor")
-        self._loaded = _Loaded(config)
+        self._loaded = _Loaded(Settings.of(config))
         self._make_handles()
 
     def _make_handles(self) -> None:
