@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 from oarlock.eager.core import basic, generator, operands, recorder, views
@@ -19,6 +17,7 @@ from oarlock.eager.ops.arithmetic import select
 from oarlock.eager.ops.complex_numbers import real
 from oarlock.eager.ops.elementwise import sigmoid
 from oarlock.eager.ops.helpers import as_dtype_or
+from oarlock.eager.ops.in_place import keeping_shape
 from oarlock.ir import primitives as p
 from oarlock.ir.dtypes import DTypeLike
 from oarlock.ir.sizes import differ
@@ -309,22 +308,12 @@ def gumbel_softmax(
     return basic.cast(chosen, soft.dtype) + (soft - soft.detach())
 
 
-def _in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    @functools.wraps(function)
-    def overwrite(x: Tensor, *args: object, **kwargs: object) -> Tensor:
-        return views.overwrite(x, basic.cast(function(x, *args, **kwargs), x.dtype))
-
-    overwrite.__name__ = overwrite.__qualname__ = f"{function.__name__}_"
-    overwrite.__doc__ = f"Like `{function.__name__}`, but writes the result to `x`."
-    return overwrite
-
-
-elu_ = _in_place(elu)
-hardtanh_ = _in_place(hardtanh)
-leaky_relu_ = _in_place(leaky_relu)
-relu_ = _in_place(relu)
-softmax_ = _in_place(softmax)
-thresholded_relu_ = _in_place(thresholded_relu)
+elu_ = keeping_shape(elu)
+hardtanh_ = keeping_shape(hardtanh)
+leaky_relu_ = keeping_shape(leaky_relu)
+relu_ = keeping_shape(relu)
+softmax_ = keeping_shape(softmax)
+thresholded_relu_ = keeping_shape(thresholded_relu)
 logsigmoid = log_sigmoid
 
 
