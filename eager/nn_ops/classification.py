@@ -133,6 +133,8 @@ def cross_entropy(
     if not soft_label and not (label_smoothing and label.dtype.kind == "float"):
         options = ignore_index, reduction, axis, label_smoothing
         return _hard_loss(scores, log_total, label, weight, *options)
+    if soft_label and ignore_index != -100:
+        raise ValueError("ignore_index is for class numbers. With soft_label, leave it out.")
     if shapes_differ(label.sizes, input.sizes):
         raise ValueError(
             f"Soft labels must have the input's shape {show_shape(input.sizes)}, "
@@ -164,7 +166,8 @@ def softmax_with_cross_entropy(
     axis: int = -1,
 ) -> Any:
     """Return each sample's `cross_entropy`, keeping `axis`; with `return_softmax`, that too."""
-    loss = cross_entropy(logits, label, None, ignore_index, "none", soft_label, axis)
+    ignored = -100 if soft_label else ignore_index  # As in Paddle, this one takes both.
+    loss = cross_entropy(logits, label, None, ignored, "none", soft_label, axis)
     loss = loss if loss.ndim == logits.ndim else loss.unsqueeze(axis)
     return (loss, softmax(logits, axis)) if return_softmax else loss
 
@@ -352,6 +355,12 @@ def adaptive_log_softmax_with_loss(
     require_rank(label, input.ndim - 1)
     if differ(head_weight.sizes[1], cutoffs[0] + len(tail_weights)):
         raise ValueError(f"The head needs {cutoffs[0]} outputs, and one more for each tail.")
+    for (_, output), start, end in zip(tail_weights[:-1], cutoffs, cutoffs[1:]):
+        if differ(output.sizes[-1], end - start):
+            raise ValueError(
+                f"The tail between the cutoffs {start} and {end} needs {end - start} outputs, "
+                f"but its weight has {output.sizes[-1]}."
+            )
     scores = adaptive_log_probabilities(input, head_weight, tail_weights, head_bias)
     axis = scores.ndim - 1
     picked = select(_is_class(scores, _hard_labels(scores, label, axis), axis), scores, 0).sum(axis)

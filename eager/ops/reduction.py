@@ -177,6 +177,8 @@ def var(
     correction: float = 1,
 ) -> Tensor:
     """Return the variance: the sum of squared deviations over the count less `correction`."""
+    if unbiased is not None and correction not in (1, unbiased):
+        raise ValueError(f"unbiased={unbiased} contradicts correction={correction}. Give only one.")
     axes = as_axes(axis, x.ndim)
     deviation = x - mean(x, axes, True)
     deviation = abs(deviation) if x.dtype.kind == "complex" else deviation

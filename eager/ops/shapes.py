@@ -200,6 +200,8 @@ def transpose(
     dim1: int | None = None,
 ) -> Tensor:
     """Return a view with the axes in the order `perm`. Given two axes instead, swap them."""
+    if perm is not None and (dim0 is not None or dim1 is not None):
+        raise ValueError("Give perm, or dim0 and dim1, but not both.")
     if isinstance(name, int):
         dim0, dim1 = perm, name
     elif perm is not None:

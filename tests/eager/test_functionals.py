@@ -138,3 +138,12 @@ def test_embedding_options():
 def test_a_mistake_names_its_line_and_its_cause(mistake, message):
     with pytest.raises(ValueError, match=rf"(?s)test_functionals.py:\d+.*{message}"):
         mistake(*as_tensors([X, IMAGES, LABELS]))
+
+
+def test_the_cutoffs_of_an_adaptive_softmax_must_be_those_of_its_tails():
+    tails = [[paddle.ones([4, 2]), paddle.ones([2, classes])] for classes in (3, 2)]
+    given = paddle.ones([1, 4]), paddle.to_tensor([4]), paddle.ones([4, 4]), tails
+    loss = F.adaptive_log_softmax_with_loss(*given, [2, 5, 7])[1]
+    assert loss.item() == pytest.approx(np.log(4 * 3))
+    with pytest.raises(ValueError, match="cutoffs 2 and 4 needs 2 outputs, but its weight has 3"):
+        F.adaptive_log_softmax_with_loss(*given, [2, 4, 7])

@@ -174,3 +174,17 @@ def test_the_mode_of_a_converted_function_leaves_its_results_alone():
     for switch in (f.eval, f.train):
         switch()
         assert paddle.grad(f(x), x)[0].tolist() == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda x: paddle.var(x, unbiased=True, correction=0), "contradicts correction=0"),
+        (lambda x: paddle.std(x, unbiased=False, correction=2), "contradicts correction=2"),
+        (lambda x: paddle.transpose(x, [0, 1], dim0=0, dim1=1), "not both"),
+        (lambda x: F.cross_entropy(x, x, ignore_index=1, soft_label=True), "ignore_index"),
+    ],
+)
+def test_an_argument_that_another_would_cancel_is_refused(call, words):
+    with pytest.raises(ValueError, match=words):
+        call(tensor(2, 3))
