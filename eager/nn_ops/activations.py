@@ -139,14 +139,14 @@ def silu(x: Tensor, inplace: bool = False, name: str | None = None) -> Tensor:
 
 
 def _real_part(x: Tensor) -> Tensor:
-    return real(x) if x.is_complex() else x
+    return real(x) if x._type.dtype.kind == "complex" else x
 
 
 @Composite(passes(2))
 @rounds_once
 def swish(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``x * sigmoid(x)``."""
-    return x * sigmoid(x)
+    return x * (sigmoid(x) if x._type.dtype.kind == "complex" else apply(p.sigmoid, x))
 
 
 @Composite(passes(2))
@@ -206,7 +206,7 @@ def hardsigmoid(
 @rounds_once
 def hardswish(x: Tensor, name: str | None = None) -> Tensor:
     """Return ``x * relu6(x + 3) / 6``."""
-    if x.is_complex():
+    if x._type.dtype.kind == "complex":
         return select(real(x) <= -3, 0, select(real(x) >= 3, x, x * (x + 3) / 6))
     return x * relu6(x + 3) / 6
 
