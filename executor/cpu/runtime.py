@@ -74,9 +74,12 @@ def _walk(share: Function) -> Function:
                 callback = code.call(
                     "ptr", "PyList_GetItem", frame.get(Frame.CALLBACKS, "ptr"), count
                 )
+                # Python 3.10 exports no call with one argument, and variadic ones differ on a Mac.
+                args = code.call("ptr", "PyTuple_New", code.integer(1))
                 address = code.call("ptr", "PyLong_FromVoidPtr", bases)
-                result = code.call("ptr", "PyObject_CallOneArg", callback, address)
-                code.call("void", "Py_DecRef", address)
+                code.call("i32", "PyTuple_SetItem", args, code.integer(0), address)
+                result = code.call("ptr", "PyObject_CallObject", callback, args)
+                code.call("void", "Py_DecRef", args)
                 code.call("void", "Py_DecRef", result)
                 code.call("ptr", "PyEval_SaveThread")
                 leave_when(result.equals(0), Status.RAISED)

@@ -117,7 +117,7 @@ case("polygamma", lambda x: scipy.special.polygamma(2, x), UNIT, 2)
 case("gammainc", lambda a, x: scipy.special.gammainc(a, x), DIVISOR, UNIT)
 case("gammaincc", lambda a, x: scipy.special.gammaincc(a, x), DIVISOR, UNIT)
 case("add", lambda x, y: x + 2 * y, X, Y, alpha=2)
-case("divide", lambda x, y: np.trunc(x / y).astype("l"), INT, DIVISOR, rounding_mode="trunc")
+case("divide", lambda x, y: np.trunc(x / y).astype("i8"), INT, DIVISOR, rounding_mode="trunc")
 case("add_n", np.add, [X, Y])
 case("scale", lambda x: (x + 1) * 3, X, 3, 1, False)
 case("increment", lambda: np.float32([3]), lambda paddle: paddle.ones([1]), 2)
@@ -133,7 +133,7 @@ case("rsqrt", lambda x: x**-0.5, UNIT)
 case("stanh", lambda x: 3 * np.tanh(2 * x), X, 2, 3)
 case(
     "bitwise_right_shift",
-    lambda x, y: (x.view("L") >> y.view("L")).view("l"),
+    lambda x, y: (x.view("u8") >> y.view("L")).view("i8"),
     INT,
     DIVISOR - 1,
     False,
