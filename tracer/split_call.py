@@ -14,6 +14,7 @@ from oarlock.eager.core.modes import forbid_tracing
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers.layer import Layer
 from oarlock.ir.errors import is_own_module
+from oarlock.static.control_flow.structures import builtin_base
 from oarlock.tracer.interpreter import calls
 from oarlock.tracer.interpreter.definitions import Definition, definition_of
 from oarlock.tracer.splits import rewriting
@@ -163,7 +164,7 @@ def _holds_tensors(item: object, depth: int = 3) -> Iterator[bool]:
     if issubclass(type(item), (Tensor, Layer)):
         yield True
     elif issubclass(type(item), (list, tuple, dict)) and depth:
-        base = trust.builtin_base(item)  # A subclass may count how often it is read.
+        base = builtin_base(item)  # A subclass may count how often it is read.
         parts = dict.values(item) if isinstance(item, dict) else base.__iter__(item)
         for part in itertools.islice(parts, 16):
             yield from _holds_tensors(part, depth - 1)

@@ -6,8 +6,6 @@ A `cond` merges its two arms; a `while` merges the state before a trip with the 
 from __future__ import annotations
 
 import math
-import types
-from collections import OrderedDict, defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -25,6 +23,7 @@ from oarlock.ir.errors import is_own_module
 from oarlock.ir.graph import TensorType, Value, symbols_in
 from oarlock.ir.sizes import Dim, Size, is_decidable, lone_call, same
 from oarlock.static.control_flow import choosing
+from oarlock.static.control_flow.structures import contents_of, is_container, rebuild
 from oarlock.static.recording import choices
 from oarlock.static.recording.choices import Choice, ChosenEdge
 from oarlock.static.recording.recorder import GraphRecorder, RecordingScope, Unusable
@@ -36,9 +35,6 @@ _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, TensorType)
 
 # The numbers that a graph's number can stand for. Any other would lose its type.
 _NUMBERS = {bool: "bool", int: "int", float: "float"}
-# The types, written in C, that hold nothing but their items and their attributes.
-_CONTAINERS = (tuple, list, dict, OrderedDict, defaultdict, types.SimpleNamespace, object)
-_IMMUTABLE_TYPE_FLAG = 1 << 8
 
 
 class Partial(NamedTuple):
@@ -139,7 +135,7 @@ class Merger:
 
     def _alike(self, a: Any, b: Any) -> Any:
         """Merge two things of one sort, of which one may be `_ANY`; or return MISSING."""
-        model = b if a is _ANY else a
+        template = b if a is _ANY else a
         given = [side for side in (a, b) if side is not _ANY]
         kinds = set(map(_kind, given))
         if kinds != {None}:
@@ -149,27 +145,29 @@ class Merger:
                 self._tensors[id(a), id(b)] = self._tensor(a, b)
             return self._tensors[id(a), id(b)]
         if all(isinstance(side, Value) for side in given):
-            return self._leaf(a, b, model.type).value
-        if any(type(side) is not type(model) for side in given):
+            return self._leaf(a, b, template.type).value
+        if any(type(side) is not type(template) for side in given):
             return MISSING
-        if isinstance(model, Handle):
+        if isinstance(template, Handle):
             return self._handle(a, b)
-        if isinstance(model, HeldGradient):
+        if isinstance(template, HeldGradient):
             return self._gradient(a, b)
-        if _is_container(model) and (isinstance(model, (tuple, list, dict)) or self._is_new(model)):
-            return self._container(a, b, model)
-        return model if len(given) == 1 else MISSING
+        if is_container(template) and (
+            isinstance(template, (tuple, list, dict)) or self._is_new(template)
+        ):
+            return self._container(a, b, template)
+        return template if len(given) == 1 else MISSING
 
     def _child(self, a: Any, b: Any) -> Any:
         if a is not _ANY and b is not _ANY:
             return self.merge(a, b)
-        model = b if a is _ANY else a
-        if isinstance(model, Partial):
-            return model._replace(value=self._fill(a, b, 0), holds=self._fill(a, b, 1))
+        template = b if a is _ANY else a
+        if isinstance(template, Partial):
+            return template._replace(value=self._fill(a, b, 0), holds=self._fill(a, b, 1))
         # What does not come from the graph needs no counterpart.
-        is_constant = isinstance(model, (*_PLAIN, Unusable)) or model is MISSING
-        merged = model if is_constant else self._alike(a, b)
-        if merged is not model:
+        is_constant = isinstance(template, (*_PLAIN, Unusable)) or template is MISSING
+        merged = template if is_constant else self._alike(a, b)
+        if merged is not template:
             self.made[id(merged)] = merged
         return merged
 
@@ -335,16 +333,16 @@ class Merger:
     def _is_new(self, item: Any) -> bool:
         return id(item) in self._stand_ins or any(scope.made(item) for scope in self._scopes)
 
-    def _container(self, a: Any, b: Any, model: Any) -> Any:
+    def _container(self, a: Any, b: Any, template: Any) -> Any:
         if (id(a), id(b)) in self._containers and not self._is_loop:
             return self._containers[id(a), id(b)]
         given = [side for side in (a, b) if side is not _ANY]
         if any(map(self.recorder.is_outside, given)):
-            return model if len(given) == 1 else _unlike(a, b)
-        keys = _parts(model)[0]
-        if not all(_same(_parts(side)[0], keys) for side in given):
+            return template if len(given) == 1 else _unlike(a, b)
+        keys = contents_of(template)[0]
+        if not all(_same(contents_of(side)[0], keys) for side in given):
             return _unlike(a, b)
-        columns = [[_ANY] * len(keys) if x is _ANY else _parts(x)[1] for x in (a, b)]
+        columns = [[_ANY] * len(keys) if x is _ANY else contents_of(x)[1] for x in (a, b)]
         children = [self._child(*pair) for pair in zip(*columns)]
         for child in children:
             if isinstance(child, Unusable):
@@ -352,7 +350,7 @@ class Merger:
         # Code outside the tracer may read a container, and would not understand these.
         if self.recorder.is_program and any(isinstance(child, Partial) for child in children):
             return _unlike(a, b)
-        merged = self._containers[id(a), id(b)] = _rebuild(model, keys, children)
+        merged = self._containers[id(a), id(b)] = rebuild(template, keys, children)
         self.recorder.born(merged)
         self.recorder.born(getattr(merged, "__dict__", None))
         seen = [side for pair in self._containers for side in pair]
@@ -360,7 +358,7 @@ class Merger:
             seen.count(id(side)) == 1 and any(scope.made(side) for scope in self._scopes)
             for side in given
         )
-        if not is_private and not isinstance(model, tuple):
+        if not is_private and not isinstance(template, tuple):
             frozen = self.recorder.frozen
             groups = [frozen.setdefault(id(side), (side,)) for side in given]
             frozen[id(merged)] = (merged, *(item for group in groups for item in group))
@@ -443,7 +441,7 @@ def _same(a: Any, b: Any) -> bool:
         return np.array(a).tobytes() == np.array(b).tobytes()
     if type(a) in _PLAIN:
         return bool(a == b)
-    return isinstance(a, tuple) and _is_container(a) and len(a) == len(b) and all(map(_same, a, b))
+    return isinstance(a, tuple) and is_container(a) and len(a) == len(b) and all(map(_same, a, b))
 
 
 def _history(item: Any) -> Edge | None:
@@ -489,44 +487,3 @@ def _unlike(a: Any, b: Any) -> Unusable:
         f"Depending on a tensor, a value is {_describe(a)} or {_describe(b)}, and a graph needs "
         "one structure and dtype. Make both alike, or decide outside the graph."
     )
-
-
-def _base(item: Any) -> Any:
-    """Return the nearest class of `item` that is written in C."""
-    return next(cls for cls in type(item).__mro__ if cls.__flags__ & _IMMUTABLE_TYPE_FLAG)
-
-
-def _is_container(item: Any) -> bool:
-    """Return whether `_parts` gives all that there is to `item`."""
-    has_more = any(
-        vars(cls).get("__slots__") or "__del__" in vars(cls) for cls in type(item).__mro__
-    )
-    return _base(item) in _CONTAINERS and type(item) is not object and not has_more
-
-
-def _parts(item: Any) -> tuple[tuple[Any, ...], list[Any]]:
-    """Return the keys and the contents of the items and attributes, running no user's code."""
-    base = _base(item)
-    items = base.items(item) if isinstance(item, dict) else ()
-    items = enumerate(base.__iter__(item)) if isinstance(item, (tuple, list)) else items
-    parts = [((False, key), content) for key, content in items]
-    parts += [((True, key), content) for key, content in getattr(item, "__dict__", {}).items()]
-    if base is defaultdict:
-        parts.append(((True, None), item.default_factory))
-    return tuple(key for key, _ in parts), [content for _, content in parts]
-
-
-def _rebuild(model: Any, keys: Sequence[Any], children: list[Any]) -> Any:
-    base = _base(model)
-    items = {key: child for (is_attribute, key), child in zip(keys, children) if not is_attribute}
-    merged = base.__new__(type(model), *([items.values()] if base is tuple else []))
-    if base is list:
-        list.extend(merged, items.values())
-    for (is_attribute, key), child in zip(keys, children):
-        if is_attribute and key is None:
-            merged.default_factory = child
-        elif is_attribute:
-            vars(merged)[key] = child
-        elif isinstance(merged, dict):
-            base.__setitem__(merged, key, child)
-    return merged

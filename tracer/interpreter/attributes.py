@@ -15,6 +15,7 @@ from oarlock.eager.core.marks import is_trusted
 from oarlock.eager.core.modes import ModeContext
 from oarlock.eager.core.tensor import Tensor
 from oarlock.ir.errors import is_own_module
+from oarlock.static.control_flow.structures import is_builtin_type
 from oarlock.static.recording.slots import MISSING
 from oarlock.tracer.interpreter import (
     direct_calls,
@@ -55,7 +56,7 @@ def type_of(item: Any) -> type:
 
 def guard_bases(trace: Trace, cls: type) -> None:
     """Guard that a class of the user's keeps its bases."""
-    if not trust.is_builtin_type(cls) and trust.is_users_module(str(cls.__module__)):
+    if not is_builtin_type(cls) and trust.is_users_module(str(cls.__module__)):
         name, order = trace.script.constant(cls), trace.script.constant(cls.__mro__)
         trace.script.require(f"{name}.__mro__ is {order}", f"the bases of {cls.__name__}")
 
@@ -65,7 +66,7 @@ def lookup(trace: Trace, cls: type, name: str, after: type | None = None) -> Any
     order = cls.__mro__
     guard_bases(trace, cls)
     for base in order[order.index(after) + 1 :] if after else order:
-        if trust.is_builtin_type(base):
+        if is_builtin_type(base):
             found = vars(base).get(name, MISSING)
         else:
             found = trace.side_effects.get(base, name, CLASS_ATTRIBUTES, is_attribute=True)
@@ -79,7 +80,7 @@ def user_method(trace: Trace, item: Any, name: str) -> Any:
     cls = type_of(item)
     # Programs replace the operators of `Tensor`, though not its way of finding attributes.
     is_fixed = is_trusted(cls) and (not isinstance(item, Tensor) or name in _ATTRIBUTE_HOOKS)
-    if trust.is_builtin_type(cls) or is_fixed:
+    if is_builtin_type(cls) or is_fixed:
         return None
     found = lookup(trace, cls, name)
     # As in ``__getattr__ = dict.get``, a native method may serve under another name.
@@ -192,7 +193,7 @@ def _find_attribute(trace: Trace, item: Any, name: str) -> Any:
     if in_class is not MISSING:
         return _bind(trace, in_class, item, cls)
     reader = next(base for base in cls.__mro__ if "__getattribute__" in vars(base))
-    if trust.is_builtin_type(reader) and not isinstance(item, (dict, *trust.SEQUENCES)):
+    if is_builtin_type(reader) and not isinstance(item, (dict, *trust.SEQUENCES)):
         # Such as a weak proxy, which finds attributes in a way of its own.
         if reader not in _ORDINARY and hasattr(item, name):
             raise trace.refusal(f"The attributes of {trust.describe(item)} cannot be guarded.")
@@ -293,7 +294,7 @@ def store_attribute(trace: Trace, item: Any, name: str, content: Any) -> None:
     if isinstance(in_class, property):
         function = _accessor(trace, in_class.fset if given else in_class.fdel, item)
         trace.call(function, (item, *given))
-    elif isinstance(in_class, types.MemberDescriptorType) and not trust.is_builtin_type(
+    elif isinstance(in_class, types.MemberDescriptorType) and not is_builtin_type(
         in_class.__objclass__
     ):
         trace.side_effects.set(item, trace.guards.constant(in_class, name), MEMBERS, content)

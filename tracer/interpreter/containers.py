@@ -11,6 +11,7 @@ import numpy as np
 
 from oarlock.eager.core import numbers
 from oarlock.eager.core.tensor import Tensor
+from oarlock.static.control_flow.structures import builtin_base
 from oarlock.static.recording.slots import MISSING
 from oarlock.tracer.interpreter import attributes, direct_calls, growing_lists, later, polyfills
 from oarlock.tracer.state import trust
@@ -115,7 +116,7 @@ def call_method(
         hooks = direct_calls.COMPARERS
         hooks = (*hooks, "__repr__") if name == "__repr__" else hooks
         own, args = direct_calls.plain(trace, (own, args), hooks)
-    base = type(own) if isinstance(own, numbers.Size) else trust.builtin_base(own)
+    base = type(own) if isinstance(own, numbers.Size) else builtin_base(own)
     result = direct_calls.faithfully(getattr(base, name), own, *args, **kwargs)
     if result is own and name in MUTATORS:
         return owner
@@ -141,7 +142,7 @@ def _dict_method(
         owner.default_factory, args = args[0], args[1:]
     name = "update" if name == "__init__" else name
     if name in ("copy", "__copy__", "__or__", "__ror__") and type(owner) not in TYPES:
-        if trust.builtin_base(owner) is not dict or name == "__or__":
+        if builtin_base(owner) is not dict or name == "__or__":
             raise trace.refusal(f"{name}() makes another {type(owner).__name__}, in code in C.")
     if model := getattr(polyfills, f"dict_{name.strip('_')}", None):
         # `OrderedDict` calls what a subclass overrides, and `dict` does not.
@@ -157,15 +158,15 @@ def _dict_method(
         return trace.side_effects.entries(known).length()
     own = trace.side_effects.contents(owner)
     if name in ("copy", "__copy__"):
-        copy = trust.builtin_base(owner)()
-        copy.update(trust.builtin_base(own).items(own))
+        copy = builtin_base(owner)()
+        copy.update(builtin_base(own).items(own))
         if isinstance(owner, defaultdict):
             copy.default_factory = attributes.get_attribute(trace, owner, "default_factory")
         return trace.born(copy)
     if name not in _STRUCTURAL:
         own, args = direct_calls.plain(trace, (own, args), ("__eq__", "__hash__", "__repr__"))
     return trace.born(
-        direct_calls.faithfully(getattr(trust.builtin_base(own), name), own, *args, **kwargs)
+        direct_calls.faithfully(getattr(builtin_base(own), name), own, *args, **kwargs)
     )
 
 

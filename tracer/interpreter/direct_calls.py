@@ -21,6 +21,7 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.ir import dtypes
 from oarlock.ir.errors import TraceError
 from oarlock.static.control_flow.branching import settled
+from oarlock.static.control_flow.structures import builtin_base
 from oarlock.tracer.interpreter import later_in_graph
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.input_numbers import InputNumber, example_of
@@ -62,7 +63,7 @@ def require_stock(trace: Trace, container: Any, use: str, *methods: str) -> None
     if name := trust.overridden(container, (*trust.READERS, *methods)):
         raise trace.refusal(
             f"{use} is given {trust.describe(container)}, whose {name} it may or may not call.",
-            f"Make it a plain {trust.builtin_base(container).__name__} first.",
+            f"Make it a plain {builtin_base(container).__name__} first.",
         )
 
 
@@ -77,8 +78,8 @@ def rebuilt(trace: Trace, item: Any, convert: Callable[[Any], Any]) -> Any:
         return tuple.__new__(type(item), [convert(x) for x in item])
     own = trace.side_effects.contents(item)
     if isinstance(own, dict):
-        return trust.builtin_base(own)({convert(k): convert(v) for k, v in dict.items(own)})
-    base = type(own) if isinstance(own, numbers.Size) else trust.builtin_base(own)
+        return builtin_base(own)({convert(k): convert(v) for k, v in dict.items(own)})
+    base = type(own) if isinstance(own, numbers.Size) else builtin_base(own)
     items = [convert(x) for x in base.__iter__(own)]
     return deque(items, own.maxlen) if base is deque else base(items)
 
@@ -132,7 +133,7 @@ def plain(trace: Trace, item: Any, hooks: tuple[str, ...] = _INSPECTORS) -> Any:
         is_safe = is_safe or isinstance(item, Tensor)
     else:
         trace.require_identity(item, "A dict, a set or a comparison")
-        is_safe = trust.builtin_base(item) is object or isinstance(item, types.FunctionType)
+        is_safe = builtin_base(item) is object or isinstance(item, types.FunctionType)
     if not is_safe and not (isinstance(item, BaseException) and known is None):
         raise trace.refusal(
             f"A built-in looks into {trust.describe(item)}, which cannot be guarded."

@@ -12,6 +12,7 @@ from oarlock.eager.core import basic, numbers
 from oarlock.eager.core.numbers import GraphNumber, LateNumber
 from oarlock.eager.core.tensor import Tensor
 from oarlock.static.control_flow.branching import as_condition
+from oarlock.static.control_flow.structures import builtin_base
 from oarlock.static.recording.slots import MISSING
 from oarlock.tracer.interpreter import (
     attributes,
@@ -199,7 +200,7 @@ def identical(trace: Trace, left: Any, right: Any) -> Any:
                 return binary(trace, "eq", number, other)
             if attributes.type_of(number) is attributes.type_of(other):
                 raise trace.needs_data(NEEDS_VALUE)
-    if left is not right and trust.builtin_base(left) is trust.builtin_base(right):
+    if left is not right and builtin_base(left) is builtin_base(right):
         for side in (left, right) if isinstance(left, Tensor) is isinstance(right, Tensor) else ():
             trace.require_identity(side, "`is`")
     if trace.is_outside(left) and trace.is_outside(right):

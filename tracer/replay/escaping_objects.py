@@ -15,6 +15,7 @@ from oarlock.eager.core.marks import is_trusted
 from oarlock.eager.core.tape import MaybeGradient
 from oarlock.eager.core.tensor import Tensor
 from oarlock.static.control_flow.branching import settled
+from oarlock.static.control_flow.structures import builtin_base, is_builtin_type
 from oarlock.static.recording.slots import MISSING
 from oarlock.tracer.interpreter import containers, direct_calls
 from oarlock.tracer.replay.escaping_tensors import EscapingTensors
@@ -109,7 +110,7 @@ class EscapingObjects:
         return f"{cls}({self._all([item.func, *item.args])}**{self.express(item.keywords)})"
 
     def _mutable(self, item: Any) -> str:
-        script, base = self._script, trust.builtin_base(item)
+        script, base = self._script, builtin_base(item)
         maker = script.constant(base)
         self._require_one_name(item)
         if isinstance(item, Tensor):
@@ -160,7 +161,7 @@ class EscapingObjects:
         elif isinstance(item, trust.SEQUENCES):
             limit = f", {item.maxlen}" if isinstance(item, deque) else ""
             script.do(f"{maker}.__init__({name}, [{self._all(base.__iter__(item))}]{limit})")
-        classes = [cls for cls in type(item).__mro__ if not trust.is_builtin_type(cls)]
+        classes = [cls for cls in type(item).__mro__ if not is_builtin_type(cls)]
         for member in (member for cls in classes for member in vars(cls).values()):
             is_slot = isinstance(member, types.MemberDescriptorType)
             if is_slot and (content := MEMBERS.get(item, member)) is not MISSING:

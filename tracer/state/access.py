@@ -6,8 +6,8 @@ import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from oarlock.static.control_flow.structures import builtin_base
 from oarlock.static.recording.slots import MISSING, Slot
-from oarlock.tracer.state import trust
 
 
 def cell_content(cell: types.CellType, key: object = None) -> Any:
@@ -45,7 +45,7 @@ def _set_class_attribute(cls: type, name: str, content: Any) -> None:
 
 
 def _set_item(mapping: Any, key: Any, content: Any) -> None:
-    base = trust.builtin_base(mapping)
+    base = builtin_base(mapping)
     if content is MISSING:
         base.pop(mapping, key, None)
     else:
@@ -86,11 +86,11 @@ class ContentSlot(Slot):
     def get(self) -> Any:
         if isinstance(self.owner, dict):
             return dict(dict.items(self.owner))
-        items = trust.builtin_base(self.owner).__iter__(self.owner)
+        items = builtin_base(self.owner).__iter__(self.owner)
         return frozenset(items) if isinstance(self.owner, set) else tuple(items)
 
     def set(self, content: Any) -> None:
-        owner, base = self.owner, trust.builtin_base(self.owner)
+        owner, base = self.owner, builtin_base(self.owner)
         base.clear(owner)
         if isinstance(owner, dict):
             for key, item in content.items():

@@ -13,6 +13,7 @@ import numpy as np
 
 from oarlock.eager.core import numbers
 from oarlock.eager.core.tensor import Tensor
+from oarlock.static.control_flow.structures import is_builtin_type
 from oarlock.static.recording.slots import MISSING
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.input_numbers import InputNumber
@@ -167,7 +168,7 @@ class Guards:
         expression, path, length = f"len({known.variable})", f"len({known.path})", len(known.real)
         if self._trace.policy.has_changed(path, length):
             return self.read(expression, length, path)
-        is_empty = not length and trust.is_builtin_type(type(known.real))
+        is_empty = not length and is_builtin_type(type(known.real))
         self._script.require(
             f"not {known.variable}" if is_empty else f"{expression} == {length}", path
         )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from oarlock.eager.core.tensor import Tensor
 from oarlock.static.control_flow.branching import settled
 from oarlock.static.control_flow.merging import Partial
+from oarlock.static.control_flow.structures import builtin_base
 from oarlock.static.recording.slots import MISSING, Slot, Variable
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.access import CELL, CLASS_ATTRIBUTES, ITEMS, Access
@@ -137,7 +138,7 @@ class MappingOverlay:
     def whole(self) -> dict[Any, Any]:
         """Return a dict of the trace's own that mirrors all the entries."""
         known = self._known
-        base = trust.builtin_base(known.real)
+        base = builtin_base(known.real)
         if known.real:
             listing = f"tuple({self._trace.script.constant(base.keys)}({known.variable}))"
             variable = self._trace.script.fetch(listing, known.path)

@@ -15,6 +15,7 @@ from oarlock.eager.core.marks import is_trusted
 from oarlock.eager.core.places import Place
 from oarlock.ir.dtypes import DType
 from oarlock.ir.errors import TraceError, is_own_module
+from oarlock.static.control_flow.structures import is_builtin_type
 from oarlock.tracer.state.later_values import Later
 
 # Immutable, and equal only to what behaves the same.
@@ -47,8 +48,6 @@ READERS = ("__iter__", "__len__", "__getitem__")
 WRITERS = ("__setitem__", "__delitem__")
 DICT_VIEWS: tuple[Any, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 
-_IMMUTABLE_TYPE_FLAG = 1 << 8
-
 
 def is_value(item: Any) -> bool:
     """Return whether `item` is a constant that equality guards well."""
@@ -57,16 +56,6 @@ def is_value(item: Any) -> bool:
     return issubclass(type(item), VALUES) and (
         is_builtin_type(type(item)) or is_trusted(type(item))
     )
-
-
-def is_builtin_type(cls: type) -> bool:
-    """Return whether nobody can change the attributes of `cls`."""
-    return bool(cls.__flags__ & _IMMUTABLE_TYPE_FLAG)
-
-
-def builtin_base(item: Any) -> Any:
-    """Return the nearest class of `item` that is written in C."""
-    return next(cls for cls in type(item).__mro__ if is_builtin_type(cls))
 
 
 def is_own(item: Any) -> bool:
