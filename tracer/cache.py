@@ -12,11 +12,16 @@ from oarlock.ir.assumptions import assuming
 from oarlock.ir.errors import TraceError, user_line
 from oarlock.tracer.interpreter import calls
 from oarlock.tracer.replay.finishing import Capture, Finisher
-from oarlock.tracer.state import trust
+from oarlock.tracer.state.exceptions import (
+    Interrupted,
+    NeedsExactViews,
+    NeedsValue,
+    Raised,
+    RunEagerly,
+)
 from oarlock.tracer.state.policy import Policy
 from oarlock.tracer.state.script import Replay
-from oarlock.tracer.state.stops import NeedsValue, Stop
-from oarlock.tracer.state.tensor_inputs import NeedsExactViews
+from oarlock.tracer.state.stops import Stop
 from oarlock.tracer.state.trace import Args, Kwargs, Trace
 
 MOST_TRACES = 32
@@ -140,12 +145,12 @@ class TraceCache:
             stop = trace.stops.of(error)
             refusal = (
                 (TraceError if isinstance(error, NeedsValue) else type(error))(*error.args)
-                if hasattr(error, "line") or isinstance(error, trust.RunEagerly)
+                if hasattr(error, "line") or isinstance(error, RunEagerly)
                 else trace.refusal(str(error))
             )
         except Exception as error:
             stop = trace.stops.of(error)
-            raised = error.error if isinstance(error, trust.Raised) else error
+            raised = error.error if isinstance(error, Raised) else error
             refusal = Interrupted(*trace.refusal(f"The trace ended at {_shown(raised)}").args)
         return Entry(script.compile_refusal(), cause, None, refusal, stop=stop)
 
@@ -155,10 +160,6 @@ def _shown(error: BaseException) -> str:
         return f"{type(error).__name__}: {error}"
     except NeedsValue:  # Its message shows a tensor.
         return type(error).__name__
-
-
-class Interrupted(TraceError):
-    """An exception ended the trace. If it is the user's, the eager call raises it again."""
 
 
 def _read_call(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> tuple[Any, Args, Kwargs]:

@@ -34,6 +34,9 @@ from oarlock.static.input_spec import InputSpec
 from oarlock.static.transforms.regions import Region
 from oarlock.tracer.interpreter import calls
 from oarlock.tracer.state import trust
+from oarlock.tracer.state.exceptions import (
+    Raised,
+)
 from oarlock.tracer.state.guards import Source
 from oarlock.tracer.state.input_numbers import InputNumber
 from oarlock.tracer.state.later_values import Later
@@ -237,7 +240,7 @@ class _ExportTrace(Trace):
                 assuming(self.sizes),
             ):
                 self._follow(target, arguments)
-        except trust.Raised as raised:
+        except Raised as raised:
             raise locate(raised.error, self.line()) from None
         except TraceError as error:
             raise locate(error, self.line()) from None

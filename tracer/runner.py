@@ -13,9 +13,13 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers.layer import Layer
 from oarlock.ir.errors import TraceError, locate, user_line
 from oarlock.static.input_spec import InputSpec, specified
-from oarlock.tracer.cache import MOST_TRACES, Entry, Interrupted, TraceCache
+from oarlock.tracer.cache import MOST_TRACES, Entry, TraceCache
 from oarlock.tracer.split_call import Callees, SplitCall, splittable, unwrapped
 from oarlock.tracer.state import signals, trust
+from oarlock.tracer.state.exceptions import (
+    Interrupted,
+    RunEagerly,
+)
 from oarlock.tracer.state.script import Miss
 from oarlock.tracer.state.stops import Stop
 from oarlock.tracer.state.trace import Args, Kwargs
@@ -151,7 +155,7 @@ class Runner:
         if self.full_graph and not isinstance(refusal, Interrupted):
             raise type(refusal)(f"{refusal}\n{self._remedy}")
         driver, args, kwargs = self._split(entry.stop, function, args, kwargs)
-        if not self._has_warned and not isinstance(refusal, trust.RunEagerly):
+        if not self._has_warned and not isinstance(refusal, RunEagerly):
             is_split = any(self.splits.values())
             self._warn("is split, and a part runs eagerly" if is_split else "runs eagerly", refusal)
         return driver(*args, **kwargs)

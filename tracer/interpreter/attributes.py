@@ -27,9 +27,11 @@ from oarlock.tracer.interpreter import (
 )
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.access import CLASS_ATTRIBUTES, ITEMS, MEMBERS
+from oarlock.tracer.state.exceptions import (
+    Raised,
+)
 from oarlock.tracer.state.later_values import Later
 from oarlock.tracer.state.trace import Trace
-from oarlock.tracer.state.trust import Raised
 
 _METHODS = (
     lookups.CACHE,

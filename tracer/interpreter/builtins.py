@@ -39,10 +39,12 @@ from oarlock.tracer.interpreter import (
     pure_calls,
 )
 from oarlock.tracer.state import trust
+from oarlock.tracer.state.exceptions import (
+    Raised,
+)
 from oarlock.tracer.state.input_numbers import InputNumber
 from oarlock.tracer.state.later_values import Later, needs_run
 from oarlock.tracer.state.trace import Trace
-from oarlock.tracer.state.trust import Raised
 
 Handler = Callable[..., Any]
 # By the id of the built-in: ``handler(trace, *args, **kwargs)``.

@@ -34,6 +34,9 @@ from oarlock.tracer.interpreter import (
 from oarlock.tracer.interpreter.definitions import definition_of
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.access import ITEMS
+from oarlock.tracer.state.exceptions import (
+    RunEagerly,
+)
 from oarlock.tracer.state.later_values import NEEDS_VALUE, Later
 from oarlock.tracer.state.trace import Args, Kwargs, Trace
 
@@ -127,9 +130,7 @@ def _follow(trace: Trace, function: types.FunctionType, args: Args, kwargs: Kwar
             for position, (name, cell) in enumerate(zip(code.co_freevars, cells))
         ]
     if code in EAGER_CODE and not trace.policy.wants_whole:
-        raise trust.RunEagerly(
-            *trace.refusal(f"{function.__qualname__}() is marked not_to_static.").args
-        )
+        raise RunEagerly(*trace.refusal(f"{function.__qualname__}() is marked not_to_static.").args)
     arguments = _bind_arguments(trace, function, args, kwargs)
     definition = definition_of(function)
     if definition is None:

@@ -16,9 +16,11 @@ from oarlock.static.recording.slots import MISSING
 from oarlock.tracer.interpreter import attributes, direct_calls, growing_lists, later, polyfills
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.access import ITEMS
+from oarlock.tracer.state.exceptions import (
+    Raised,
+)
 from oarlock.tracer.state.later_values import Later
 from oarlock.tracer.state.trace import Trace
-from oarlock.tracer.state.trust import Raised
 
 TYPES = (tuple, frozenset, dict, OrderedDict, defaultdict, *trust.SEQUENCES)
 

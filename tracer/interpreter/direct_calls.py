@@ -24,10 +24,12 @@ from oarlock.static.control_flow.branching import settled
 from oarlock.static.control_flow.structures import builtin_base
 from oarlock.tracer.interpreter import later_in_graph
 from oarlock.tracer.state import trust
+from oarlock.tracer.state.exceptions import (
+    Raised,
+)
 from oarlock.tracer.state.input_numbers import InputNumber, example_of
 from oarlock.tracer.state.later_values import NEEDS_VALUE, Later
 from oarlock.tracer.state.trace import Trace
-from oarlock.tracer.state.trust import Raised
 
 _DTYPE_NAMES = frozenset(dtype.name for dtype in dtypes.ALL)
 # What built-ins may call on an object that they are given.

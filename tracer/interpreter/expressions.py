@@ -18,7 +18,9 @@ from oarlock.tracer.interpreter.frames import Variables, choose
 from oarlock.tracer.interpreter.operators import Truth
 from oarlock.tracer.interpreter.sources import FunctionNode
 from oarlock.tracer.state import trust
-from oarlock.tracer.state.trust import Raised
+from oarlock.tracer.state.exceptions import (
+    Raised,
+)
 
 OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod"},

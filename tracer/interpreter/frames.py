@@ -17,8 +17,10 @@ from oarlock.static.recording.recorder import variable_slot
 from oarlock.static.recording.slots import MISSING, Slot
 from oarlock.tracer.interpreter.definitions import Definition
 from oarlock.tracer.state.access import CELL, ITEMS
+from oarlock.tracer.state.exceptions import (
+    Raised,
+)
 from oarlock.tracer.state.trace import Trace
-from oarlock.tracer.state.trust import Raised
 
 # Statements run as generators, so that a traced generator can be suspended in the middle of one.
 Execution = Generator[Any, Any, Any]

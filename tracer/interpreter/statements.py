@@ -19,8 +19,10 @@ from oarlock.tracer.interpreter.definitions import Definition
 from oarlock.tracer.interpreter.expressions import OPERATORS, Expressions
 from oarlock.tracer.interpreter.frames import Execution, Exits, choose, yield_error
 from oarlock.tracer.interpreter.loops import LoopRun
+from oarlock.tracer.state.exceptions import (
+    Raised,
+)
 from oarlock.tracer.state.trace import Trace
-from oarlock.tracer.state.trust import Raised
 
 
 class FunctionFrame(Expressions):

@@ -18,7 +18,10 @@ from oarlock.ir.graph import TensorType, Value, symbols_in
 from oarlock.ir.sizes import Dim, Size, is_known
 from oarlock.ir.specialise import Sizes, substitute, substitute_attributes
 from oarlock.tracer.replay.tape_node import SpentNode
-from oarlock.tracer.state.tensor_inputs import NeedsExactViews, OutsideEdge
+from oarlock.tracer.state.exceptions import (
+    NeedsExactViews,
+)
+from oarlock.tracer.state.tensor_inputs import OutsideEdge
 from oarlock.tracer.state.trace import Trace
 
 _SPENT = SpentNode([])

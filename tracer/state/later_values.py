@@ -16,8 +16,10 @@ from typing import TYPE_CHECKING, Any
 
 from oarlock.eager.core.numbers import LateNumber
 from oarlock.eager.core.tensor import Tensor
+from oarlock.tracer.state.exceptions import (
+    NeedsValue,
+)
 from oarlock.tracer.state.input_numbers import InputNumber
-from oarlock.tracer.state.stops import NeedsValue
 
 if TYPE_CHECKING:
     from oarlock.tracer.state.trace import Trace

@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
-from oarlock.ir.errors import TraceError
+from oarlock.tracer.state.exceptions import (
+    NeedsValue,
+)
 
 
 class Stop(NamedTuple):
@@ -15,10 +17,6 @@ class Stop(NamedTuple):
     expression: ast.expr | None = None
     # Whether all that it lacked was a value that exists once the lines before it have run.
     needs_value: bool = False
-
-
-class NeedsValue(TraceError):
-    """Python needs a value that only a run of the graph gives."""
 
 
 class Stops:

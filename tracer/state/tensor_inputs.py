@@ -21,6 +21,9 @@ from oarlock.ir.graph import TensorType, Value
 from oarlock.ir.sizes import Shape, Size, is_known, shapes_differ
 from oarlock.static.recording.recorder import RecordedStorage
 from oarlock.static.recording.slots import HandleSlot
+from oarlock.tracer.state.exceptions import (
+    NeedsExactViews,
+)
 from oarlock.tracer.state.guards import Source
 from oarlock.tracer.state.input_numbers import InputNumber
 from oarlock.tracer.state.input_sizes import Symbol
@@ -31,10 +34,6 @@ if TYPE_CHECKING:
 
 # A tensor function may read this many integers of a tensor, if they take this few values.
 _MOST_PINNED_INTEGERS, _MOST_PINNED_VALUES = 8, 4
-
-
-class NeedsExactViews(Exception):
-    """Outside views of one storage were taken for separate tensors, and one is written to."""
 
 
 @dataclass

@@ -20,6 +20,10 @@ from oarlock.static.control_flow.scanning import scan_in_graph
 from oarlock.static.recording.choices import Choices
 from oarlock.static.recording.recorder import GraphRecorder, RecordingScope
 from oarlock.tracer.state.earlier_calls import EarlierCalls
+from oarlock.tracer.state.exceptions import (
+    NeedsValue,
+    Raised,
+)
 from oarlock.tracer.state.guards import Guards
 from oarlock.tracer.state.input_numbers import InputNumber
 from oarlock.tracer.state.input_sizes import InputSizes
@@ -28,9 +32,9 @@ from oarlock.tracer.state.policy import Policy
 from oarlock.tracer.state.rows import align_lists
 from oarlock.tracer.state.script import Script
 from oarlock.tracer.state.side_effects import SideEffects
-from oarlock.tracer.state.stops import NeedsValue, Stops
+from oarlock.tracer.state.stops import Stops
 from oarlock.tracer.state.tensor_inputs import TensorInputs
-from oarlock.tracer.state.trust import Identity, Raised
+from oarlock.tracer.state.trust import Identity
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]

@@ -14,7 +14,7 @@ import numpy as np
 from oarlock.eager.core.marks import is_trusted
 from oarlock.eager.core.places import Place
 from oarlock.ir.dtypes import DType
-from oarlock.ir.errors import TraceError, is_own_module
+from oarlock.ir.errors import is_own_module
 from oarlock.static.control_flow.structures import is_builtin_type
 from oarlock.tracer.state.later_values import Later
 
@@ -92,17 +92,6 @@ def describe(item: Any) -> str:
     return f"a {type(item).__name__}"
 
 
-class Raised(Exception):
-    """An exception that the eager function would raise here too, so that its `try` may catch it.
-
-    Any other exception may be an artefact of tracing, and ends the trace.
-    """
-
-    def __init__(self, error: BaseException) -> None:
-        super().__init__(error)
-        self.error = error
-
-
 class Identity:
     """The ``id`` of an object that the trace made. Each call has another, so it is no number."""
 
@@ -110,10 +99,6 @@ class Identity:
 
     def __init__(self, item: object) -> None:
         self._item = item  # Kept alive, so that no other object takes its id.
-
-
-class RunEagerly(TraceError):
-    """The trace met a function marked `not_to_static`: what the user asked for, and no fault."""
 
 
 class Converted:
