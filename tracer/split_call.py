@@ -15,7 +15,6 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers.layer import Layer
 from oarlock.ir.errors import is_own_module
 from oarlock.static.control_flow.structures import builtin_base
-from oarlock.tracer.interpreter import calls
 from oarlock.tracer.interpreter.definitions import Definition, definition_of
 from oarlock.tracer.splits import rewriting
 from oarlock.tracer.state import trust
@@ -55,7 +54,7 @@ def unwrapped(function: Any, args: Args, kwargs: Kwargs) -> tuple[Any, Args, Kwa
 
 def splittable(function: Any) -> Definition | None:
     """Return the definition of a plain function, if that can be split."""
-    if not trust.is_user_function(function) or function.__code__ in calls.EAGER_CODE:
+    if not trust.is_user_function(function) or function.__code__ in trust.EAGER_CODE:
         return None
     # One of ours that says it cannot be traced, such as `save`, has nothing worth compiling.
     if forbid_tracing.__name__ in function.__code__.co_names and trust.is_own(function):
@@ -134,7 +133,7 @@ def _may_be_converted(function: types.FunctionType) -> bool:
     code, module = function.__code__, function.__globals__.get("__name__", "")
     is_plain = not code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE)
     is_ours = trust.is_users_module(module) or is_own_module(module)
-    return is_plain and is_ours and code not in calls.EAGER_CODE
+    return is_plain and is_ours and code not in trust.EAGER_CODE
 
 
 _users_of_oarlock: weakref.WeakKeyDictionary[types.CodeType, bool] = weakref.WeakKeyDictionary()

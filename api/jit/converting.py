@@ -11,9 +11,9 @@ from oarlock.eager.layers.layer import Layer
 from oarlock.ir.errors import TraceError
 from oarlock.ir.graph import Graph
 from oarlock.tracer.explain import report
-from oarlock.tracer.interpreter import calls
 from oarlock.tracer.layer_forward import convert_layer
 from oarlock.tracer.runner import switch
+from oarlock.tracer.state import trust
 from oarlock.tracer.static_function import StaticFunction
 
 _Layer = TypeVar("_Layer", bound=Layer)
@@ -106,7 +106,7 @@ def not_to_static(func: Any = None) -> Any:
     """
     if func is None:
         return not_to_static
-    calls.EAGER_CODE.add(inspect.unwrap(getattr(func, "__func__", func)).__code__)
+    trust.EAGER_CODE.add(inspect.unwrap(getattr(func, "__func__", func)).__code__)
     return func
 
 

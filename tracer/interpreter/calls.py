@@ -1,8 +1,7 @@
-"""Calls: following Python functions, and deciding what to do with everything else."""
+"""Calls: deciding what to do for each sort of callable, and for the methods written in C."""
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 import functools
 import inspect
@@ -15,33 +14,25 @@ import numpy as np
 
 from oarlock.eager.core.marks import is_trusted
 from oarlock.eager.layers.layer import Layer
-from oarlock.ir.errors import is_own_module
 from oarlock.static.recording.slots import MISSING
 from oarlock.tracer.interpreter import (
     attributes,
     builtins,
     containers,
     direct_calls,
+    functions,
     growing_lists,
     later,
+    library_calls,
     lookups,
     output,
     polyfills,
     pure_calls,
-    sources,
-    statements,
 )
-from oarlock.tracer.interpreter.definitions import definition_of
 from oarlock.tracer.state import trust
-from oarlock.tracer.state.access import ITEMS
-from oarlock.tracer.state.exceptions import (
-    RunEagerly,
-)
 from oarlock.tracer.state.later_values import NEEDS_VALUE, Later
 from oarlock.tracer.state.trace import Args, Kwargs, Trace
 
-# The code of the functions marked `not_to_static`.
-EAGER_CODE: set[types.CodeType] = set()
 _ARRAY_MUTATORS = ("fill", "sort", "partition", "put", "resize", "setflags", "tofile", "dump")
 _PROXY_METHODS = "get keys values items copy __getitem__ __contains__ __len__ __iter__".split()
 
@@ -56,7 +47,7 @@ def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs | None = None) 
             return call(trace, function.__func__, (owner, *args), kwargs)
         finally:
             trace.layer = outer
-    if isinstance(function, direct_calls.Followed):
+    if isinstance(function, library_calls.TracedCallback):
         return call(trace, function.function, args, kwargs)
     if handler := builtins.HANDLERS.get(id(function)):
         if isinstance(function, types.FunctionType) and trace.is_outside(function):
@@ -64,14 +55,14 @@ def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs | None = None) 
         return handler(trace, *args, **kwargs)
     if builtins.is_pure(function) and "out" not in kwargs:
         if isinstance(function, np.ufunc) and len(args) > function.nin:
-            raise unknown_call(trace, function)
+            raise _unknown_call(trace, function)
         return pure_calls.call(trace, function, args, kwargs)
     if is_trusted(function):
         if (result := growing_lists.call_library(trace, function, args, kwargs)) is not MISSING:
             return result
-        return direct_calls.call_library(trace, function, args, kwargs)
+        return library_calls.call_library(trace, function, args, kwargs)
     if isinstance(function, types.FunctionType):
-        return _follow(trace, function, args, kwargs)
+        return functions.follow(trace, function, args, kwargs)
     if isinstance(function, lookups.CACHE):
         return lookups.call(function, trace, *args, **kwargs)
     if isinstance(function, trust.Converted):
@@ -96,10 +87,10 @@ def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs | None = None) 
         return call(trace, type(function).__call__, (function, *args), kwargs)
     if not callable(function):
         raise TypeError(f"{trust.describe(function)} is not callable.")
-    raise unknown_call(trace, function)
+    raise _unknown_call(trace, function)
 
 
-def unknown_call(trace: Trace, function: Any) -> Exception:
+def _unknown_call(trace: Trace, function: Any) -> Exception:
     """Return the error for a call that can be neither followed nor trusted."""
     name = trust.describe(function)
     return trace.refusal(
@@ -114,113 +105,6 @@ def _call_partial(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> An
         attributes.get_attribute(trace, function, name) for name in ("func", "args", "keywords")
     )
     return call(trace, target, (*given, *args), {**trace.side_effects.contents(named), **kwargs})
-
-
-def _follow(trace: Trace, function: types.FunctionType, args: Args, kwargs: Kwargs) -> Any:
-    code, known, script = function.__code__, trace.guards.find(function), trace.script
-    module = function.__globals__.get("__name__", "")
-    cells: Any = function.__closure__ or ()
-    if known is not None:
-        if not (known.is_constant and is_own_module(module)):
-            same = f"{known.variable}.__code__ is {script.constant(code)}"
-            same += f" and {known.variable}.__globals__ is {script.constant(function.__globals__)}"
-            script.require(same, known.path)
-        cells = [
-            trace.guards.read(f"{known.variable}.__closure__[{position}]", cell, name)
-            for position, (name, cell) in enumerate(zip(code.co_freevars, cells))
-        ]
-    if code in EAGER_CODE and not trace.policy.wants_whole:
-        raise RunEagerly(*trace.refusal(f"{function.__qualname__}() is marked not_to_static.").args)
-    arguments = _bind_arguments(trace, function, args, kwargs)
-    definition = definition_of(function)
-    if definition is None:
-        return _call_generated(trace, function, arguments)
-    namespace = trace.guards.constant(function.__globals__, "")
-    frame = statements.FunctionFrame(
-        trace, definition, namespace, dict(zip(code.co_freevars, cells))
-    )
-    return frame.start(arguments)
-
-
-def _bind_arguments(
-    trace: Trace, function: types.FunctionType, args: Args, kwargs: Kwargs
-) -> Kwargs:
-    code = function.__code__
-    count, named = code.co_argcount, code.co_argcount + code.co_kwonlyargcount
-    names, extras = code.co_varnames[:named], iter(code.co_varnames[named:])
-    bound = dict(zip(names[:count], args))
-    unknown = {
-        key: item for key, item in kwargs.items() if key not in names[code.co_posonlyargcount :]
-    }
-    is_repeated = any(key in bound for key in kwargs if key not in unknown)
-    bound.update((key, item) for key, item in kwargs.items() if key not in unknown)
-    for position, name in enumerate(names):
-        if name not in bound:
-            bound[name] = _default(trace, function, position - count if position < count else name)
-    extra = args[count:]
-    is_wrong = is_repeated or any(item is MISSING for item in bound.values())
-    if code.co_flags & inspect.CO_VARARGS:
-        bound[next(extras)], extra = args[count:], ()
-    if code.co_flags & inspect.CO_VARKEYWORDS:
-        bound[next(extras)], unknown = trace.born(unknown), {}
-    if is_wrong or extra or unknown:
-        # Python raises before the function's first line, in its own words.
-        direct_calls.faithfully(function, *args, **kwargs)
-    return bound
-
-
-def _default(trace: Trace, function: types.FunctionType, key: int | str) -> Any:
-    field = "__kwdefaults__" if isinstance(key, str) else "__defaults__"
-    real, known = getattr(function, field), trace.guards.find(function)
-    if isinstance(key, str):
-        if known is not None:
-            real = trace.guards.read(f"{known.variable}.{field}", real, f"{known.path}.{field}")
-        return MISSING if real is None else trace.side_effects.get(real, key, ITEMS)
-    if real is None or len(real) < -key:
-        return MISSING
-    if known is None or (
-        known.is_constant and trust.is_own(function) and trust.is_value(real[key])
-    ):
-        return real[key]
-    return trace.guards.read(
-        f"{known.variable}.{field}[{key}]", real[key], f"a default of {known.path}"
-    )
-
-
-def _call_generated(trace: Trace, function: types.FunctionType, arguments: Kwargs) -> Any:
-    """Do what the constructor does that `namedtuple` or `dataclass` wrote with no source."""
-    first, *rest = [*arguments.values(), None]
-    if function.__code__.co_filename == "<string>":
-        if (
-            function.__name__ == "__new__"
-            and issubclass(first, tuple)
-            and hasattr(first, "_fields")
-        ):
-            return tuple.__new__(first, rest[:-1])
-        owners = [cls for cls in type(first).__mro__ if vars(cls).get("__init__") is function]
-        if owners and dataclasses.is_dataclass(owners[0]):
-            return _initialise_dataclass(trace, owners[0], first, arguments)
-    raise trace.refusal(*sources.why_missing(function))
-
-
-def _initialise_dataclass(trace: Trace, cls: Any, instance: Any, arguments: Kwargs) -> None:
-    fields = {field.name: field for field in dataclasses.fields(cls)}
-    is_frozen = cls.__dataclass_params__.frozen
-    store = attributes.store_attribute if is_frozen else attributes.set_attribute
-    for name, field in fields.items():
-        content = arguments.get(name, MISSING)
-        is_omitted = content is MISSING or type(content).__module__ == dataclasses.__name__
-        if is_omitted and field.default_factory is not dataclasses.MISSING:
-            factory = field.default_factory
-            content = call(
-                trace, trace.guards.read(trace.script.constant(factory), factory, name), ()
-            )
-        if content is not MISSING:
-            store(trace, instance, name, content)
-    if method := attributes.user_method(trace, instance, "__post_init__"):
-        call(
-            trace, method, tuple(item for name, item in arguments.items() if name not in fields)[1:]
-        )
 
 
 def _construct(trace: Trace, cls: type, args: Args, kwargs: Kwargs) -> Any:
@@ -245,7 +129,7 @@ def _allocate(trace: Trace, base: Any, cls: type, args: Args) -> Any:
     elif base in (object, types.SimpleNamespace, dict, *trust.SEQUENCES) or issubclass(base, dict):
         instance = base.__new__(cls)
     else:
-        raise unknown_call(trace, cls)
+        raise _unknown_call(trace, cls)
     trace.born(getattr(instance, "__dict__", None))
     return trace.born(instance)
 
@@ -264,7 +148,7 @@ def _bound_native(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> An
         or isinstance(owner, (type, types.ModuleType))
         or not hasattr(type(owner), name)
     ):
-        raise unknown_call(trace, function)
+        raise _unknown_call(trace, function)
     return _native_method(trace, getattr(type(owner), name), owner, args, kwargs)
 
 
@@ -312,7 +196,7 @@ def _native_method(trace: Trace, method: Any, owner: Any, args: Args, kwargs: Kw
     is_plain = isinstance(owner, (np.ndarray, enum.Enum, *trust.DICT_VIEWS))
     if is_plain or is_union or trust.is_value(owner):
         return pure_calls.call(trace, method, (owner, *args), kwargs)
-    raise unknown_call(trace, method)
+    raise _unknown_call(trace, method)
 
 
 def _later_method(trace: Trace, method: Any, owner: Later, args: Args, kwargs: Kwargs) -> Any:

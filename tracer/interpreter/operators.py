@@ -20,6 +20,7 @@ from oarlock.tracer.interpreter import (
     direct_calls,
     earlier,
     later,
+    library_calls,
     polyfills,
     pure_calls,
 )
@@ -114,7 +115,7 @@ def binary(trace: Trace, name: str, left: Any, right: Any, *, in_place: bool = F
     if issubclass(attributes.type_of(left), (str, bytes)) and name == "mod":
         return pure_calls.call(trace, function, sides, {})
     if any(isinstance(side, Tensor) for side in sides) and not _is_custom(trace, name, left, right):
-        return function(*direct_calls.for_library(trace, sides, True))
+        return function(*library_calls.for_library(trace, sides, True))
     if any(isinstance(side, Later) for side in sides) and not _is_custom(trace, name, left, right):
         return _with_later(trace, name, function, sides)
     if all(trust.is_value(x) or isinstance(x, (np.ndarray, LateNumber)) for x in sides):

@@ -17,7 +17,7 @@ from oarlock.eager.core.tensor import Tensor
 from oarlock.static.control_flow.branching import settled
 from oarlock.static.control_flow.structures import builtin_base, is_builtin_type
 from oarlock.static.recording.slots import MISSING
-from oarlock.tracer.interpreter import containers, direct_calls
+from oarlock.tracer.interpreter import containers, library_calls
 from oarlock.tracer.replay.escaping_tensors import EscapingTensors
 from oarlock.tracer.replay.recipes import Recipes
 from oarlock.tracer.state import trust
@@ -57,7 +57,7 @@ class EscapingObjects:
             return self._built[id(item)][0]
         if known := self._trace.guards.find(item):
             return known.variable
-        if isinstance(item, direct_calls.Followed):
+        if isinstance(item, library_calls.TracedCallback):
             return self.express(item.function)
         if isinstance(item, InputNumber):
             return item.variable

@@ -48,6 +48,9 @@ READERS = ("__iter__", "__len__", "__getitem__")
 WRITERS = ("__setitem__", "__delitem__")
 DICT_VIEWS: tuple[Any, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 
+# The code of the functions marked `not_to_static`.
+EAGER_CODE: set[types.CodeType] = set()
+
 
 def is_value(item: Any) -> bool:
     """Return whether `item` is a constant that equality guards well."""
