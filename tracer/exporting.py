@@ -59,9 +59,9 @@ def capture_model(
     converted = getattr(function, "__func__", function)
     if input_spec is None and isinstance(converted, StaticFunction):
         input_spec = converted._input_spec or None
-        if input_spec is None and (input_spec := converted._runner.latest_specs):
+        if input_spec is None and (input_spec := converted._runner.seen_specs.latest):
             # The latest call's batch size is seldom the only one meant; but a model may need it.
-            changing = converted._runner.changing_specs or input_spec
+            changing = converted._runner.seen_specs.widened or input_spec
             for specs in ([*map(_for_any_batch, changing)], changing):
                 with contextlib.suppress(Exception):
                     model = _capture(target, specs, for_training, input_spec)

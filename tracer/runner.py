@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from oarlock.eager.core.modes import mode
-from oarlock.eager.core.tensor import Tensor
-from oarlock.eager.layers.layer import Layer
 from oarlock.ir.errors import TraceError, locate, user_line
-from oarlock.static.input_spec import InputSpec, specified
 from oarlock.tracer.cache import MOST_TRACES, Entry, TraceCache
+from oarlock.tracer.specs import SeenSpecs, open_axes
 from oarlock.tracer.split_call import Callees, SplitCall, splittable, unwrapped
-from oarlock.tracer.state import signals, trust
+from oarlock.tracer.state import signals
 from oarlock.tracer.state.exceptions import (
     Interrupted,
     RunEagerly,
@@ -61,10 +58,7 @@ class Runner:
         # By the function's code and the place. None means that it cannot be split.
         self.splits: dict[tuple[Any, Stop | None], SplitCall | None] = {}
         self.callees = Callees(self._new_part)
-        # What the arguments of the latest trace were like, for an export that is given no specs.
-        self.latest_specs: list[Any] | None = None
-        # The same, with -1 for each size that has differed between traces.
-        self.changing_specs: list[Any] | None = None
+        self.seen_specs = SeenSpecs()
         self.input_spec: Sequence[Any] = ()
         self._has_warned = is_automatic
         self._new_in_a_row = 0  # How many of the latest calls each needed a trace.
@@ -95,17 +89,14 @@ class Runner:
             return function(*args, **kwargs)
         if cache.is_hopeless and not self.full_graph:
             return self._run_refused(cache.entries[0], function, args, kwargs)
-        self.latest_specs = _specs_of(args, kwargs)
-        if specs := self.latest_specs:
-            earlier = self.changing_specs if len(self.changing_specs or ()) == len(specs) else None
-            self.changing_specs = list(map(_widened, earlier or specs, specs))
+        self.seen_specs.note(args, kwargs)
         with signals.relayed():
             entry = cache.trace(
                 function,
                 args,
                 kwargs,
                 cause,
-                self._open_axes(function, args, kwargs),
+                open_axes(self.input_spec, function, args, kwargs),
                 self.full_graph,
                 self._restless(cause),
             )
@@ -131,17 +122,6 @@ class Runner:
         if self.full_graph or self._new_in_a_row <= most:
             return None
         return cause if all(entry.cause == cause for entry in self.cache.history[-2:]) else None
-
-    def _open_axes(self, function: Any, args: Args, kwargs: Kwargs) -> dict[int, list[int]]:
-        """Return the axes that `input_spec` leaves open, by the id of each argument."""
-        pairs = (
-            specified(self.input_spec, spec_arguments(function, args, kwargs))
-            if self.input_spec
-            else ()
-        )
-        return {
-            id(x): [i for i, size in enumerate(spec.shape) if size == -1] for spec, x, _ in pairs
-        }
 
     def _run_refused(self, entry: Entry, function: Any, args: Args, kwargs: Kwargs) -> Any:
         refusal = entry.refusal
@@ -201,24 +181,3 @@ def _new_part(ancestors: tuple[Any, ...], name: str, identity: Any) -> Runner | 
     if identity is not None and identity in ancestors:
         return None
     return Runner(name, full_graph=False, is_automatic=True, ancestors=(*ancestors, identity))
-
-
-def spec_arguments(function: Any, args: Args, kwargs: Kwargs) -> Args:
-    """Return the arguments of a call as `input_spec` lists them."""
-    if kwargs:
-        args = inspect.signature(function).bind(*args, **kwargs).args
-    return args[1:] if args and isinstance(args[0], Layer) else args
-
-
-def _widened(old: Any, new: Any) -> Any:
-    if not (isinstance(old, InputSpec) and isinstance(new, InputSpec)):
-        return new
-    shape = [a if a == b else -1 for a, b in zip(old.shape, new.shape)]
-    return InputSpec(shape, new.dtype) if len(old.shape) == len(new.shape) else new
-
-
-def _specs_of(args: Args, kwargs: Kwargs) -> list[Any] | None:
-    args = args[1:] if args and isinstance(args[0], Layer) else args
-    if kwargs or not all(isinstance(item, Tensor) or trust.is_value(item) for item in args):
-        return None
-    return [InputSpec(x.shape, x.dtype) if isinstance(x, Tensor) else x for x in args]

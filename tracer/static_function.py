@@ -13,7 +13,8 @@ from oarlock.eager.core.modes import mode
 from oarlock.ir.graph import Graph
 from oarlock.static.input_spec import require_fit
 from oarlock.tracer.replay.finishing import Capture
-from oarlock.tracer.runner import Runner, spec_arguments, switch
+from oarlock.tracer.runner import Runner, switch
+from oarlock.tracer.specs import spec_arguments
 from oarlock.tracer.state import trust
 from oarlock.tracer.tracebacks import hide_tracer
 
