@@ -255,12 +255,12 @@ class _ExportTrace(Trace):
         self._results = map_leaves(self._result, result, before=_plain_container)
         self._values = [self.visible(self.read(x), self._device) for x in self._outputs]
         edges = [handles.history(x) for x in self._outputs]
-        if Region(Graph([], [], []), edges, 0, self._device).survey()[1]:
+        if Region(Graph([], [], []), edges, 0, self._device).saved().user_objects:
             self.losses.append(_CUSTOM_GRADIENTS)
         for x, value in zip(tensors, self._arguments):
             if handles.storage(x).data is not value:
                 self.losses.append(f"The exported model does not change {value.name} in place.")
-        if self.side_effects.replay(lambda item: "None") or any(self.journal):
+        if self.has_python_effects():
             self.losses.append(
                 "The call prints, or changes Python objects such as attributes, and the exported "
                 "model will not. To keep state between calls, write to a buffer in place."

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 from oarlock.eager.core import handles, tape
 from oarlock.eager.core.composites import Order
 from oarlock.eager.core.modes import ModeContext
-from oarlock.eager.core.recorder import Step
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.core.trees import leaves, with_leaves
 from oarlock.eager.core.view_steps import inverse_order
@@ -26,17 +25,11 @@ from oarlock.ir.dtypes import DType
 from oarlock.ir.graph import Graph, Node, TensorType, Value
 from oarlock.ir.shape_rules import make_node
 from oarlock.ir.sizes import Dim, numbered
-from oarlock.static.control_flow.scanning import scan_in_graph
-from oarlock.static.recording.recorder import GraphRecorder
+from oarlock.static.control_flow.scanning import ScanRecorder
 from oarlock.static.transforms.regions import Region
 from oarlock.static.transforms.vjp import vjp
 
 __tracer_trusts__ = True
-
-
-class _LoopRecorder(GraphRecorder):
-    def scan(self, step: Step, state: Any, sequences: Any, reverse: bool) -> tuple[Any, Any] | None:
-        return scan_in_graph(self, step, state, sequences, reverse)
 
 
 class Operand(NamedTuple):
@@ -83,7 +76,7 @@ class CompositeGraphs:
         symbols = map(Dim.numbered, range(len(sizes)))
         shapes = [tuple(next(symbols) if n < 0 else n for n in x.shape) for x in operands]
         inputs = [Value(TensorType(shape, x.dtype)) for shape, x in zip(shapes, operands)]
-        recorder = _LoopRecorder()
+        recorder = ScanRecorder()
         tensors = [recorder.new_tensor(recorder.add_input(value), device) for value in inputs]
         for x, operand in zip(tensors, operands):
             x.stop_gradient = not operand.is_tracked
@@ -160,7 +153,7 @@ def _following(order: Order, rank: int) -> Order:
 
 def record_body(formula: Callable[..., Any], operands: Sequence[Tensor]) -> tuple[Graph, Any]:
     """Return the graph of a formula on these types, and its result with numbers for tensors."""
-    recorder, device = _LoopRecorder(), handles.device(operands[0])
+    recorder, device = ScanRecorder(), handles.device(operands[0])
     inputs = [recorder.add_input(Value(handles.type_of(x))) for x in operands]
     with ModeContext("recorder", recorder), ModeContext("kept_names", frozenset()):
         found = formula(*(recorder.new_tensor(value, device) for value in inputs))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from oarlock.eager.autodiff.backward import gradient_value, propagate
-from oarlock.eager.core import basic, handles, tape
+from oarlock.eager.core import handles, tape
 from oarlock.eager.core.modes import ModeContext, mode
 from oarlock.eager.core.tape import Edge
 from oarlock.eager.core.tensor import Tensor
@@ -41,7 +41,9 @@ class ForwardLoop(tape.TapeNode):
     def gradients(self, needed: Sequence[bool]) -> list[Tensor | None]:
         """Return the results that are needed."""
         return [
-            self._zeros(source.type, Edge(self, index, self._type(source.type))) if wanted else None
+            self._node.carrier(source.type, Edge(self, index, self._type(source.type)))
+            if wanted
+            else None
             for index, (source, wanted) in enumerate(zip(self._sources, needed))
         ]
 
@@ -57,8 +59,8 @@ class ForwardLoop(tape.TapeNode):
             return [handles.holding(x, self._type(v.type), node.device) for x, v in pairs]
 
         def links(edges: Sequence[Edge | None]) -> list[Tensor]:
-            # For higher derivatives: tensors whose only purpose is to carry these edges along.
-            return [*map(self._zeros, types[:carried], edges)] if mode.grad_enabled else []
+            # Only higher derivatives need the histories of the carried values.
+            return [*map(self._node.carrier, types[:carried], edges)] if mode.grad_enabled else []
 
         def trip(walk: Any) -> Any:
             values, earlier, tangents = walk
@@ -73,7 +75,7 @@ class ForwardLoop(tape.TapeNode):
             values = holding([known[value] for value in body.graph.outputs])
             return values, links(ends), self._push(ends, gates, given)
 
-        first = [grads[i] if i in grads else self._zeros(types[i]) for i in range(carried)]
+        first = [grads[i] if i in grads else self._node.carrier(types[i]) for i in range(carried)]
         walk = holding(operands), links(node.edges), first
         return [*self._loop(lambda walk: walk[0][0], trip, walk)[2], *[None] * len(node.edges)]
 
@@ -84,23 +86,18 @@ class ForwardLoop(tape.TapeNode):
         types = [self._type(source.type) for source in self._sources[: len(ends)]]
         seeds, older = [Edge(None, 0, type) for type in types], Older(tape.next_serial())
         with ModeContext("grad_enabled", True), ModeContext("is_transposed", True):
-            back = through_gates(ends, [*map(self._zeros, types, seeds)], gates)
+            back = through_gates(ends, [*map(self._node.carrier, types, seeds)], gates)
         starts = [handles.history(gradient_value(back[e])) if e in back else None for e in gates]
         roots = [(e, x) for e, x in zip(starts, tangents) if e is not None and x is not None]
         options = {"create_graph": mode.grad_enabled, "retain_graph": True}
         found = propagate(roots, set(seeds), boundary=older, **options)
         return [
-            gradient_value(found[seed]) if seed in found else self._zeros(seed.type)
+            gradient_value(found[seed]) if seed in found else self._node.carrier(seed.type)
             for seed in seeds
         ]
 
     def _type(self, type: TensorType) -> TensorType:
         return substitute(type, self._node.sizes)
-
-    def _zeros(self, type: TensorType, edge: Edge | None = None) -> Tensor:
-        type, device = self._type(type), self._node.device
-        data = handles.read(basic.full(type.shape, 0, type.dtype, device))
-        return handles.holding(data, type, device, edge)
 
     def release(self, results: Container[int]) -> None:
         pass

@@ -155,13 +155,8 @@ class _WhileNode(RegionNode):
             return ForwardLoop(self, sources, ends, loop).gradients(needed)
 
         def with_history(edges: Sequence[Edge | None]) -> list[Tensor]:
-            # For higher derivatives: tensors whose only purpose is to carry these edges along.
-            kinds = edge_types[:carried] if mode.grad_enabled else []
-            zeros = [basic.full(shape, 0, dtype, device) for shape, dtype in kinds]
-            return [
-                handles.holding(handles.read(x), handles.type_of(x), device, edge)
-                for x, edge in zip(zeros, edges)
-            ]
+            # Only higher derivatives need the histories of the checkpoints.
+            return [*map(self.carrier, edge_types[:carried], edges)] if mode.grad_enabled else []
 
         def arguments(state: Sequence[Tensor]) -> tuple[list[Data], dict[Edge, Edge | None]]:
             edges = [handles.history(x) for x in state[size:]] or [None] * carried

@@ -80,7 +80,7 @@ def record_scan(
     # The stacked starts are results too, which gives higher derivatives their way back.
     ends = [*body.edges(body.ends), *(edge for _, edge in body.extras), *body.edges(body.starts)]
     region = Region(graph, ends, body.scope.first_serial, device)
-    residuals = [] if found else choose_residuals(graph, region.survey()[0])
+    residuals = [] if found else choose_residuals(graph, region.saved().values)
     offered = [*starts, *residuals] if any(ends) else []
 
     operands = [*body.values(body.initial), *given, *captured]
@@ -147,6 +147,13 @@ def scan_in_graph(
     )
 
 
+class ScanRecorder(GraphRecorder):
+    """A recorder that keeps a recurrence as one node, where others unroll it."""
+
+    def scan(self, step: Step, state: Any, sequences: Any, reverse: bool) -> tuple[Any, Any] | None:
+        return scan_in_graph(self, step, state, sequences, reverse)
+
+
 def scan_anywhere(step: Step, state: Any, sequences: Any, reverse: bool) -> tuple[Any, Any]:
     """Do `ops.scanning.scan`, under any recorder or none. A recorded loop may have no trips."""
     recorder, walk = graph_recorder(), (step, state, sequences, reverse)
@@ -192,7 +199,7 @@ class _ScanNode(RegionNode):
             handles.holding(data, self._type(value.type), self.device)
             for data, value in zip(self.kept, values)
         ]
-        # For higher derivatives: tensors whose only purpose is to carry these edges along.
+        # Only higher derivatives need the histories of the starts and of the rows.
         first = len(body.edges) - tracked
         histories: list[Edge | None] = [
             Edge(self, first + i, self._type(e.type)) for i, e in enumerate(self._starts)
@@ -201,7 +208,7 @@ class _ScanNode(RegionNode):
             [*histories, *self.edges[tracked : tracked + count]] if mode.grad_enabled else []
         )
         inner = [*self._starts, *self._rows]
-        linked = {i: self._link(edge) for i, edge in enumerate(histories) if edge}
+        linked = {i: self.carrier(edge.type, edge) for i, edge in enumerate(histories) if edge}
         given = {index: grad for index, grad in grads.items() if index >= tracked}
         sources = [*self._starts, *self._captured]
         types = [substitute(edge.type, self.sizes) for edge in sources]
@@ -261,7 +268,8 @@ class _ScanNode(RegionNode):
         first = carried + len(self._residuals)
         arrays: list[Any] = [*self.kept[:carried], *self.kept[first : first + count]]
         sequences = [
-            self._link(edge) if edge else None for edge in self.edges[tracked : tracked + count]
+            self.carrier(edge.type, edge) if edge else None
+            for edge in self.edges[tracked : tracked + count]
         ]
         edges, trips = list(self.edges[:tracked]), {}
         with ModeContext("grad_enabled", True):
@@ -275,7 +283,9 @@ class _ScanNode(RegionNode):
             for position, end in enumerate(body.edges[tracked:]):
                 column = [trips[trip][position] for trip in range(length)]
                 parts = (
-                    [self._link(e) if e else self._zeros(end.type) for e in column] if end else []
+                    [self.carrier(e.type, e) if e else self._zeros(end.type) for e in column]
+                    if end
+                    else []
                 )
                 edges.append(handles.history(stack(parts)) if parts else None)
         return edges
@@ -285,6 +295,3 @@ class _ScanNode(RegionNode):
 
     def _zeros(self, type: TensorType) -> Tensor:
         return basic.full(substitute(type.shape, self.sizes), 0, type.dtype, self.device)
-
-    def _link(self, edge: Edge) -> Tensor:
-        return handles.holding(handles.read(self._zeros(edge.type)), edge.type, self.device, edge)

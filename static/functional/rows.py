@@ -8,7 +8,6 @@ from typing import Any, TypeVar, cast
 
 from oarlock.eager.core import handles, tape, views
 from oarlock.eager.core.modes import ModeContext, mode
-from oarlock.eager.core.recorder import Step
 from oarlock.eager.core.storage import Data, Storage
 from oarlock.eager.core.tape import Edge
 from oarlock.eager.core.tensor import Tensor
@@ -19,11 +18,11 @@ from oarlock.ir.assumptions import assuming
 from oarlock.ir.errors import TraceError, locate
 from oarlock.ir.graph import Graph, TensorType, Value
 from oarlock.ir.passes import eliminate_dead_code
-from oarlock.static.control_flow.scanning import scan_in_graph
+from oarlock.static.control_flow.scanning import ScanRecorder
 from oarlock.static.functional import control_rules  # noqa: F401
 from oarlock.static.functional.batcher import Batcher
 from oarlock.static.functional.rules import Totals
-from oarlock.static.recording.recorder import GraphRecorder, RecordingScope, graph_recorder
+from oarlock.static.recording.recorder import RecordingScope, graph_recorder
 from oarlock.static.recording.slots import EdgeSlot, HandleSlot
 from oarlock.static.transforms.regions import captured_values
 
@@ -33,7 +32,7 @@ _T = TypeVar("_T")
 _USE_GRAD = "Use func.grad, or go backward from the result of vmap."
 
 
-class _EagerRecorder(GraphRecorder):
+class _EagerRecorder(ScanRecorder):
     """Records in eager mode. The arrays that the function meets become inputs."""
 
     def __init__(self) -> None:
@@ -62,9 +61,6 @@ class _EagerRecorder(GraphRecorder):
     def create_state(self, initial: Callable[[], Tensor], name: str) -> Tensor:
         with ModeContext("recorder", None):
             return initial()
-
-    def scan(self, step: Step, state: Any, sequences: Any, reverse: bool) -> tuple[Any, Any] | None:
-        return scan_in_graph(self, step, state, sequences, reverse)
 
 
 class _Row(tape.TapeNode):

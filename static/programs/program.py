@@ -12,7 +12,7 @@ import numpy as np
 
 from oarlock.eager.core import handles, numbers, places
 from oarlock.eager.core.modes import defaults, forbid_tracing, mode
-from oarlock.eager.core.recorder import Recorder, Step
+from oarlock.eager.core.recorder import Recorder
 from oarlock.eager.core.storage import Data, Storage
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers.parameter import Parameter
@@ -25,9 +25,9 @@ from oarlock.ir.passes.dead_code import trimmed
 from oarlock.ir.sizes import Dim
 from oarlock.ir.specialise import specialise
 from oarlock.static.control_flow.branching import FLAG, branch
-from oarlock.static.control_flow.scanning import scan_in_graph
+from oarlock.static.control_flow.scanning import ScanRecorder
 from oarlock.static.programs.scope import Scope, global_scope
-from oarlock.static.recording.recorder import GraphRecorder, RecordedStorage, RecordingScope
+from oarlock.static.recording.recorder import RecordedStorage, RecordingScope
 
 __tracer_trusts__ = True
 
@@ -146,7 +146,7 @@ class Program:
         return str(self.graph())
 
 
-class ProgramRecorder(GraphRecorder):
+class ProgramRecorder(ScanRecorder):
     """The content of a `Program`."""
 
     is_program = True
@@ -254,9 +254,6 @@ class ProgramRecorder(GraphRecorder):
         state.variable = handles.new(Tensor, StateStorage(state, handles.device(first)), state.type)
         state.variable.name, state.variable.persistable = name, True
         return state.variable
-
-    def scan(self, step: Step, state: Any, sequences: Any, reverse: bool) -> tuple[Any, Any] | None:
-        return scan_in_graph(self, step, state, sequences, reverse)
 
     def host_number(self, read: Callable[[], float]) -> numbers.GraphNumber:
         value = self.add_input(HostNumber(TensorType((), dtypes.float64), "host number", read))

@@ -7,17 +7,18 @@ tape. So `detach`, `no_grad`, hooks and `PyLayer` mean there just what they mean
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from oarlock.eager.autodiff import backward
-from oarlock.eager.core import basic, tape
+from oarlock.eager.core import basic, handles, tape
 from oarlock.eager.core.modes import mode
 from oarlock.eager.core.storage import Data
 from oarlock.eager.core.tape import Edge, Gradient, Translation
+from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.devices import Device
 from oarlock.executor.executable import Executable
 from oarlock.ir import dtypes, primitives as p
-from oarlock.ir.graph import Graph, Node, Value
+from oarlock.ir.graph import Graph, Node, TensorType, Value
 from oarlock.ir.passes import eliminate_dead_code
 from oarlock.ir.shape_rules import make_node
 from oarlock.ir.sizes import Size, same_shape
@@ -43,6 +44,13 @@ class Older:
         return edge.node is None or edge.node.serial < self._serial
 
 
+class Saved(NamedTuple):
+    """What a stretch of the tape holds."""
+
+    values: list[Value]
+    user_objects: list[object]  # Hooks, and the contexts of `PyLayer`s.
+
+
 class Region:
     """A graph, and the tape from `edges` back to the `sources` that lie outside it."""
 
@@ -59,8 +67,8 @@ class Region:
         self._executable: Executable | None = None
         self._wanted: list[Value] = []
 
-    def survey(self) -> tuple[list[Value], list[Any]]:
-        """Return the values that the tape keeps, and the objects of user code that it holds."""
+    def saved(self) -> Saved:
+        """Return what the tape holds for its backward pass."""
         values: list[Value] = []
         objects: list[Any] = [hook for edge in self.inner_edges for hook in edge.hooks]
 
@@ -74,7 +82,7 @@ class Region:
         for node in self.tape:
             node.translate(Translation(collect(values), lambda edge: edge, {}, collect(objects)))
         # Under eager `vmap`, the tape also keeps arrays from outside.
-        return list(dict.fromkeys(v for v in values if isinstance(v, Value))), objects
+        return Saved(list(dict.fromkeys(v for v in values if isinstance(v, Value))), objects)
 
     def run(
         self, inputs: Sequence[Data], sizes: Sizes, residuals: Mapping[Value, Data] = {}
@@ -99,7 +107,9 @@ class Region:
             size for node in self.graph.nodes for size in node.attributes.get("new_sizes", ())
         ]
         if self._executable is None:
-            self._wanted = [v for v in (*self.survey()[0], *self.graph.outputs) if v not in known]
+            self._wanted = [
+                v for v in (*self.saved().values, *self.graph.outputs) if v not in known
+            ]
             readers = [
                 make_node(p.full, (), {"shape": (), "value": size, "dtype": dtypes.int64})
                 for size in symbols
@@ -215,9 +225,15 @@ class RegionNode(tape.TapeNode):
         tape.TapeNode.__init__(copy, [translation.edge(edge) for edge in self.edges])
         copy.kept = [translation.data(data) for data in self.kept]
         copy.sizes = {**translation.sizes, **self.sizes}
-        inner = [item for region in self.regions for item in region.survey()[1]]
+        inner = [item for region in self.regions for item in region.saved().user_objects]
         copy._objects = {id(item): translation.python(self.python(item)) for item in inner}
         return copy
+
+    def carrier(self, type: TensorType, edge: Edge | None = None) -> Tensor:
+        """Return zeros with this history. A loop carries tensors, so an edge travels in one."""
+        type = substitute(type, self.sizes)
+        zeros = basic.full(type.shape, 0, type.dtype, self.device)
+        return handles.holding(handles.read(zeros), type, self.device, edge)
 
     def python(self, item: Any) -> Any:
         """Return the counterpart, in this run, of an object of user code on a region's tape."""

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.eager.core.modes import defaults
 from oarlock.static.recording.slots import MISSING
 from oarlock.tracer.interpreter import direct_calls, later_in_graph, probing
 from oarlock.tracer.state import trust
@@ -151,4 +150,4 @@ def as_index(trace: Trace, index: Any) -> Any:
         return index
     if not array.dtype.isnative or not trace.guards.is_changing(array):
         return index
-    return trace.tensors.array_input(known, trace.device or defaults.device)
+    return trace.tensors.array_input(known, trace.working_device)

@@ -8,7 +8,7 @@ import numpy as np
 
 from oarlock.eager.core import conversion, numbers
 from oarlock.eager.core.marks import is_trusted
-from oarlock.eager.core.modes import ModeContext, defaults
+from oarlock.eager.core.modes import ModeContext
 from oarlock.eager.core.recorder import call_user_code
 from oarlock.eager.core.tensor import Tensor
 from oarlock.ir import dtypes
@@ -104,7 +104,7 @@ def for_library(trace: Trace, item: Any, takes_inputs: bool) -> Any:
     known = trace.guards.find(item)
     if isinstance(item, np.ndarray) and known is not None:
         if takes_inputs and item.dtype.isnative and item.dtype.name in _DTYPE_NAMES:
-            return trace.tensors.array_input(known, trace.device or defaults.device)
+            return trace.tensors.array_input(known, trace.working_device)
         return trace.guards.array_copy(known)
     copy = rebuilt(trace, item, lambda part: for_library(trace, part, takes_inputs))
     if copy is not None:

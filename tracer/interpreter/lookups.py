@@ -72,7 +72,7 @@ def _require_pure(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> No
         with ModeContext("recorder", trial), assuming(trial.sizes):
             callee, given, named = trial.guards.read("call", (function, args, kwargs), "the cache")
             trial.call(callee, given, dict(trial.side_effects.contents(named)))
-            effects = trial.side_effects.replay(lambda item: "None") or any(trial.journal)
+            effects = trial.has_python_effects()
     except RecursionError:
         raise
     except Exception as error:

@@ -8,9 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from oarlock.eager.core import basic, numbers, operands
-from oarlock.eager.core.modes import defaults
 from oarlock.eager.core.tensor import Tensor
-from oarlock.executor.devices import Device
 from oarlock.ir import dtypes
 from oarlock.ir.errors import TraceError
 from oarlock.ir.sizes import Size, is_decidable, size_max
@@ -167,7 +165,7 @@ class LoopRun:
             return False
         # As a Python int, the counter would add guards for the first trip alone.
         first = self._counter.get()
-        done = numbers.number_as_tensor(first, dtypes.int64, self._device)
+        done = numbers.number_as_tensor(first, dtypes.int64, self._trace.working_device)
         self._trace.write(self._counter, numbers.GraphNumber(done))
         if self._record(done < self._length, may_decline=not is_last, may_grow=is_last):
             return True
@@ -184,7 +182,7 @@ class LoopRun:
             count = size_max(count, 0)
         elif count < 0:
             count = 0
-        places = basic.iota(count, self._device) + first
+        places = basic.iota(count, self._trace.working_device) + first
 
         def trip(rows: Sequence[Tensor]) -> list[Tensor]:
             trace.write(self._counter, numbers.GraphNumber(rows[0]))
@@ -232,10 +230,6 @@ class LoopRun:
             trace.loops.pop()
             appends.finish() if is_recorded or keeps_rows else appends.undo()
 
-    @property
-    def _device(self) -> Device:
-        return self._trace.device or defaults.device
-
     def _peeled(self) -> Execution:
         """Follow the first trip on its own, because it changes the type of a variable."""
         yield from self._trip()
@@ -255,7 +249,7 @@ class LoopRun:
         exits.fork()
 
     def _condition(self, decision: Any) -> Tensor:
-        return as_condition(decision, self._device)
+        return as_condition(decision, self._trace.working_device)
 
     def _record(
         self, test: Tensor, *, may_decline: bool, may_grow: bool, keeps_rows: bool = False

@@ -19,7 +19,7 @@ from oarlock.ir.graph import Value, symbols_in
 from oarlock.static.recording import choices
 from oarlock.static.recording.choices import Choice, ChosenEdge
 from oarlock.static.recording.recorder import RecordedStorage, origins
-from oarlock.tracer.replay.escaping_tensors import EscapingTensors
+from oarlock.tracer.replay.escaping_tensors import EscapingTensors, step_symbols
 from oarlock.tracer.replay.unfolding import FoldedEdge
 from oarlock.tracer.state.trace import Trace
 
@@ -138,7 +138,7 @@ class ChosenTensors:
             return False
         # A loop's placeholder, and a view of a size that an arm finds, exist only inside.
         is_visible = all(map(self._trace.is_visible, [storage.data, *picks(steps_of(x))]))
-        return is_visible and not _symbols(x) - self._outer_symbols()
+        return is_visible and not step_symbols(steps_of(x)) - self._outer_symbols()
 
     def _outer_symbols(self) -> set[str]:
         found = (node.new_symbols for node in self._trace.scopes[0].nodes)
@@ -164,7 +164,7 @@ class ChosenTensors:
         """In the runs that `cases` describe, let `source` stand for the merged tensor."""
         action, view = f"{name} = {source}", handles.of(tensor).view
         if not self._trace.choices.of(tensor):
-            if _symbols(tensor) or picks(steps_of(tensor)):
+            if step_symbols(steps_of(tensor)) or picks(steps_of(tensor)):
                 return self._rule_out(cases)
             is_linked = view is not None and view.base is not None
             layout = self._script.constant(steps_of(tensor)), str(is_linked)
@@ -202,10 +202,6 @@ class ChosenTensors:
         for choice, number in cases:
             differs = (choice.chosen != number) | differs
         basic.check(differs.tensor, differs.tensor, RuntimeError, "Two results share memory.")
-
-
-def _symbols(x: Tensor) -> frozenset[str]:
-    return symbols_in(tuple((*step.attributes.values(), step.source) for step in steps_of(x)))
 
 
 def _share_memory(x: Tensor, source: Tensor, steps: ViewSteps, is_linked: bool) -> None:

@@ -139,11 +139,16 @@ class EscapingTensors:
                 return script.constant(item)
             shape = "".join(f"{self._size(size)}, " for size in item.shape)
             return script.call(TensorType, f"({shape})", script.constant(item.dtype))
-        symbols = symbols_in(tuple((*step.attributes.values(), step.source) for step in item))
+        symbols = step_symbols(item)
         steps = script.constant(item)
         if positions := [f"{self.output(value)}.item()" for value in picks(item)]:
             steps = script.call(with_picks, steps, *positions)
         return script.call(_with_sizes, steps, self.sizes(sorted(symbols))) if symbols else steps
+
+
+def step_symbols(steps: ViewSteps) -> frozenset[str]:
+    """Return the symbols that the steps of a view use."""
+    return symbols_in(tuple((*step.attributes.values(), step.source) for step in steps))
 
 
 def _with_sizes(steps: ViewSteps, sizes: Sizes) -> ViewSteps:

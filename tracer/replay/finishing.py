@@ -147,7 +147,7 @@ class Finisher:
                         self._effects.append(f"{name}.{field} = {content}")
                 described.add(edge)
             live = self._not_spent([edge for edge in escaping.edges if edge.node is not None])
-            for item in self._tape_behind(live).survey()[1]:
+            for item in self._tape_behind(live).saved().user_objects:
                 self._user_code[id(item)] = self._express(item)
                 # Kept alive, so that its id stays its own.
                 self._script.constant(item)
@@ -168,7 +168,7 @@ class Finisher:
 
     def _region(self, live: list[Edge]) -> Region:
         region = self._tape_behind(live)
-        kept = Graph(self._trace.inputs, self._trace.scopes[0].nodes, region.survey()[0])
+        kept = Graph(self._trace.inputs, self._trace.scopes[0].nodes, region.saved().values)
         needed = trimmed(kept, keep_checks=False)
         region.graph = Graph(needed.inputs, needed.nodes, [])
         # The hooks of leaves run in the order in which gradients first reach them.

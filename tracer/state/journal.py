@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oarlock.eager.core import handles, numbers
-from oarlock.eager.core.modes import defaults
 from oarlock.ir.graph import Value, symbols_in
 from oarlock.static.control_flow.branching import settled
 from oarlock.static.control_flow.merging import Partial
@@ -57,7 +56,7 @@ class Journal:
     def _value(self, part: Any) -> Value:
         if isinstance(part, Snapshot):
             return handles.value(part.tensor)
-        device = self._trace.device or defaults.device
+        device = self._trace.working_device
         return handles.value(part.as_tensor(numbers.PYTHON_DTYPES[part.kind], device))
 
     def __iter__(self) -> Iterator[Call]:

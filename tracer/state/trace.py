@@ -6,9 +6,9 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
+from oarlock.eager.core.modes import defaults
 from oarlock.eager.core.numbers import LateNumber
 from oarlock.eager.core.operands import as_size
-from oarlock.eager.core.recorder import Step
 from oarlock.eager.core.storage import Data, Storage
 from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.devices import Device
@@ -16,9 +16,9 @@ from oarlock.ir.errors import SourceLine, TraceError, locate
 from oarlock.ir.graph import Attributes, Value
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.sizes import Dim
-from oarlock.static.control_flow.scanning import scan_in_graph
+from oarlock.static.control_flow.scanning import ScanRecorder
 from oarlock.static.recording.choices import Choices
-from oarlock.static.recording.recorder import GraphRecorder, RecordingScope
+from oarlock.static.recording.recorder import RecordingScope
 from oarlock.tracer.state.earlier_calls import EarlierCalls
 from oarlock.tracer.state.exceptions import (
     NeedsValue,
@@ -49,7 +49,7 @@ _LOOP_ON_A_TENSOR = "Loop over range(to_tensor(count)), which is not unrolled."
 _MAY_BE_UNKNOWN = frozenset(["shape", "starts", "size", "value"])
 
 
-class Trace(GraphRecorder):
+class Trace(ScanRecorder):
     """A graph, the guards under which it is right, and the side effects of the call."""
 
     # Whether the graph is all that will be kept, so that nothing can be left to Python.
@@ -90,6 +90,15 @@ class Trace(GraphRecorder):
         self.loops: list[Any] = []
         self.has_rolled = False
         self._node_count = self._trip_count = 0
+
+    @property
+    def working_device(self) -> Device:
+        """The device of the graph; before its first node, the default one."""
+        return self.device or defaults.device
+
+    def has_python_effects(self) -> bool:
+        """Return whether the call writes to outside objects, or has calls in its journal."""
+        return bool(self.side_effects.replay(lambda item: "None")) or any(self.journal)
 
     def count_trip(self, *, to_come: int = 0) -> None:
         """Note a trip of a Python loop, after which at least `to_come` more will follow."""
@@ -159,9 +168,6 @@ class Trace(GraphRecorder):
         if not self.sizes.knows(size):
             return None
         return InputNumber(self, self.sizes.example(size), size, self.sizes.path(size))
-
-    def scan(self, step: Step, state: Any, sequences: Any, reverse: bool) -> tuple[Any, Any] | None:
-        return scan_in_graph(self, step, state, sequences, reverse)
 
     def adopt(self, operand: Data, device: Device | None) -> Value:
         raise self.refusal("A tensor is used that came by a way that the tracer cannot guard.")
