@@ -22,10 +22,10 @@ class Cost(enum.IntEnum):
     FREE = 0  # No arithmetic at all.
     TRIVIAL = 1  # Less than a load from the cache.
     CHEAP = 2  # Less than a trip through main memory.
-    DEAR = 3
+    EXPENSIVE = 3
 
 
-FREE, TRIVIAL, CHEAP, DEAR = Cost
+FREE, TRIVIAL, CHEAP, EXPENSIVE = Cost
 
 
 class Primitive:
@@ -40,7 +40,7 @@ class Primitive:
         *,
         subgraphs: str = "",
         kinds: str = "",
-        cost: Cost = DEAR,
+        cost: Cost = EXPENSIVE,
         can_fail: bool = False,
     ) -> None:
         self.name, self.family, self.cost = name, family, cost
@@ -59,11 +59,11 @@ class Primitive:
         return self.name
 
 
-def _unary(name: str, kinds: str, cost: Cost = DEAR) -> Primitive:
+def _unary(name: str, kinds: str, cost: Cost = EXPENSIVE) -> Primitive:
     return Primitive(name, "elementwise", kinds=kinds, cost=cost)
 
 
-def _binary(name: str, kinds: str, cost: Cost = DEAR) -> Primitive:
+def _binary(name: str, kinds: str, cost: Cost = EXPENSIVE) -> Primitive:
     return Primitive(name, "elementwise", "x y", kinds=kinds, cost=cost)
 
 

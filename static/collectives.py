@@ -95,7 +95,7 @@ class GradientAverage(FinalWork):
     def finish(self) -> None:
         self.advance(())
         for label, (bucket, shares) in enumerate(zip(self._buckets, self._started)):
-            _share_out(exchange(shares, "finish", self._first_label + label, self._group), bucket)
+            _store_means(exchange(shares, "finish", self._first_label + label, self._group), bucket)
 
 
 def _buckets(parameters: Sequence[Tensor], first_bytes: int, bytes: int) -> Iterator[list[Tensor]]:
@@ -123,7 +123,7 @@ def _flat_gradients(bucket: list[Tensor]) -> Tensor:
     return dispatch.apply(p.concat, *parts, axis=0)
 
 
-def _share_out(means: Tensor, bucket: list[Tensor]) -> None:
+def _store_means(means: Tensor, bucket: list[Tensor]) -> None:
     start = 0
     for x in bucket:
         count, (gradient, present) = int(numel(x.sizes)), parameter_state.gradient_of(x)

@@ -26,7 +26,7 @@ from oarlock.tracer.state.trace import Args, Kwargs, Trace
 
 MOST_TRACES = 32
 # A function that was never captured is not traced again after failing this often.
-_MOST_FRUITLESS_TRACES = 4
+_MOST_FAILED_TRACES = 4
 
 
 class Entry(NamedTuple):
@@ -56,12 +56,10 @@ class TraceCache:
         return len(self.history) >= MOST_TRACES
 
     @property
-    def is_hopeless(self) -> bool:
+    def has_given_up(self) -> bool:
         """Whether tracing has failed often, and has never worked."""
         history = self.history
-        return len(history) >= _MOST_FRUITLESS_TRACES and not any(
-            entry.capture for entry in history
-        )
+        return len(history) >= _MOST_FAILED_TRACES and not any(entry.capture for entry in history)
 
     def add(self, entry: Entry) -> None:
         """Keep an entry. Other threads may be going through the old list."""
@@ -80,14 +78,14 @@ class TraceCache:
         cause: str | None,
         declared_axes: Mapping[int, Collection[int]],
         wants_whole: bool,
-        restless: str | None,
+        volatile: str | None,
     ) -> Entry:
         """Trace one call, which changes nothing outside the trace.
 
         What cannot be captured for every size may be for one, so a refusal is followed by attempts
         that leave less open.
         """
-        policy = Policy(self._seen, declared_axes, wants_whole=wants_whole, restless=restless)
+        policy = Policy(self._seen, declared_axes, wants_whole=wants_whole, volatile=volatile)
         pins: dict[str, object] = {}
         general = None
         while True:

@@ -29,7 +29,7 @@ from oarlock.ir.primitives import Primitive
 from oarlock.ir.sizes import Dim
 from oarlock.ir.specialise import Sizes, match_sizes
 from oarlock.static.control_flow.branching import settled
-from oarlock.static.control_flow.replaying import filled
+from oarlock.static.control_flow.replaying import fill_slot
 from oarlock.static.input_spec import InputSpec
 from oarlock.static.transforms.regions import Region
 from oarlock.tracer.interpreter import calls
@@ -98,9 +98,11 @@ def _capture(
     finally:
         for each, was_training in flags:
             each.training = was_training
-    for loss in sorted({loss for trace in traces[: 1 + for_training] for loss in trace.losses}):
-        if for_training or loss is not _CUSTOM_GRADIENTS:
-            warnings.warn(loss, stacklevel=4)
+    for omission in sorted(
+        {omission for trace in traces[: 1 + for_training] for omission in trace.omissions}
+    ):
+        if for_training or omission is not _CUSTOM_GRADIENTS:
+            warnings.warn(omission, stacklevel=4)
     weights = _gather_weights(layer, traces)
     computations = [trace.computation(weights) for trace in traces]
     return SavedModel(
@@ -229,7 +231,7 @@ class _ExportTrace(Trace):
         self.tensors = _FixedInputs(self)
         self.user_line, self._likely = user_line(), likely
         # What the call does that the graph does not, as warnings.
-        self.losses: list[str] = []
+        self.omissions: list[str] = []
         self._arguments, self._outputs = inputs, list[Tensor]()
         self._device = next((handles.device(x) for x in layer.parameters()), defaults.device)
         outer_device, defaults.device = defaults.device, self._device
@@ -249,19 +251,19 @@ class _ExportTrace(Trace):
 
     def _follow(self, target: Any, arguments: list[Any]) -> None:
         tensors = [self._argument(value) for value in self._arguments]
-        args = map_leaves(functools.partial(filled, tensors), arguments)
+        args = map_leaves(functools.partial(fill_slot, tensors), arguments)
         function = self.guards.read("function", target, "self")
         result = self.call(function, tuple(args))
         self._results = map_leaves(self._result, result, before=_plain_container)
         self._values = [self.visible(self.read(x), self._device) for x in self._outputs]
         edges = [handles.history(x) for x in self._outputs]
         if Region(Graph([], [], []), edges, 0, self._device).saved().user_objects:
-            self.losses.append(_CUSTOM_GRADIENTS)
+            self.omissions.append(_CUSTOM_GRADIENTS)
         for x, value in zip(tensors, self._arguments):
             if handles.storage(x).data is not value:
-                self.losses.append(f"The exported model does not change {value.name} in place.")
+                self.omissions.append(f"The exported model does not change {value.name} in place.")
         if self.has_python_effects():
-            self.losses.append(
+            self.omissions.append(
                 "The call prints, or changes Python objects such as attributes, and the exported "
                 "model will not. To keep state between calls, write to a buffer in place."
             )

@@ -87,7 +87,7 @@ class Runner:
             if self._ancestors[-1:] == (None,):  # The layers of a piece may still be captured.
                 function, args, kwargs = self._split(None, function, args, kwargs)
             return function(*args, **kwargs)
-        if cache.is_hopeless and not self.full_graph:
+        if cache.has_given_up and not self.full_graph:
             return self._run_refused(cache.entries[0], function, args, kwargs)
         self.seen_specs.note(args, kwargs)
         with signals.relayed():
@@ -98,7 +98,7 @@ class Runner:
                 cause,
                 open_axes(self.input_spec, function, args, kwargs),
                 self.full_graph,
-                self._restless(cause),
+                self._volatile_cause(cause),
             )
         if isinstance(entry.refusal, Interrupted) and not self._ancestors:
             # If the eager call raises too, there is nothing to remember.
@@ -114,7 +114,7 @@ class Runner:
                 return result
         return self._run_refused(entry, function, args, kwargs)
 
-    def _restless(self, cause: str | None) -> str | None:
+    def _volatile_cause(self, cause: str | None) -> str | None:
         """Note that a call needs a new trace. Return the cause, if traces never get used again."""
         self._new_in_a_row += 1
         # A part has less patience, since the traces of what holds it have shown the same.

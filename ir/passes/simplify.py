@@ -12,7 +12,7 @@ from oarlock.ir.passes.dead_code import eliminate_dead_code
 from oarlock.ir.passes.rewriter import Rewriter, is_plain_sum, shape_of, use_counts
 from oarlock.ir.sizes import Dim, Shape, numel
 
-# Runs one node on arrays. The reference kernels are in a lower layer, so the caller passes them.
+# Runs one node on arrays. This layer has no kernels, so the caller passes them.
 Evaluate = Callable[[Node, Sequence[np.ndarray]], np.ndarray]
 
 

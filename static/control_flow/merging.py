@@ -178,7 +178,7 @@ class Merger:
         sides = [x if isinstance(x, Partial) else Partial(x, True, True) for x in (a, b)]
         values = [side.value for side in sides]
         if not _can_pair(*values):
-            dropped = min((0, 1), key=lambda side: _richness(values[side]))
+            dropped = min((0, 1), key=lambda side: _precedence(values[side]))
             if values[dropped] is not MISSING and not _is_simple(values[dropped]):
                 return _unlike(*values)
             is_missing = values[dropped] is MISSING and sides[dropped].is_else_missing
@@ -459,19 +459,15 @@ def _is_simple(item: Any) -> bool:
     return item is None or _kind(item) is not None
 
 
-def _richness(item: Any) -> int:
-    kind = _kind(item)
-    return (
-        0
-        if item is MISSING
-        else 1
-        if item is None
-        else {"bool": 2, "int": 3}.get(kind or "", 4 if kind else 5)
-    )
+def _precedence(item: object) -> int:
+    """Return a rank. Of two things that cannot be merged, the graph keeps the higher."""
+    if item is MISSING or item is None:
+        return int(item is None)
+    return {"bool": 2, "int": 3, None: 5}.get(_kind(item), 4)
 
 
 def _can_pair(a: Any, b: Any) -> bool:
-    return _richness(a) == _richness(b)
+    return _precedence(a) == _precedence(b)
 
 
 def _describe(item: Any) -> str:

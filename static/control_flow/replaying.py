@@ -53,7 +53,7 @@ def call_model(
     for old, new in zip(graph.updates, results[len(graph.outputs) :]):
         views.assign(given[old], new)
     born = mode.recorder and mode.recorder.born
-    return map_leaves(functools.partial(filled, results), computation.results, after=born)
+    return map_leaves(functools.partial(fill_slot, results), computation.results, after=born)
 
 
 def _require_fit(value: Value, x: Tensor, sizes: Sizes) -> None:
@@ -158,6 +158,6 @@ def _scan(node: Node, operands: list[Tensor], sizes: Sizes, device: Device) -> S
     return [*state, *stacked]
 
 
-def filled(tensors: Sequence[Tensor], leaf: Any) -> Any:
+def fill_slot(tensors: Sequence[Tensor], leaf: Any) -> Any:
     """Return a leaf of a saved model's arguments or results, given the tensors among them."""
     return tensors[leaf.position] if isinstance(leaf, TensorSlot) else leaf

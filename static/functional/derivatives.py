@@ -59,9 +59,9 @@ class Linearisation:
 
     def close(self, outputs: Sequence[Any]) -> tuple[Tensor, ...]:
         """Hear the function's outputs, and return them for its caller."""
-        if strangers := [type(y).__name__ for y in outputs if not isinstance(y, Tensor)]:
+        if others := [type(y).__name__ for y in outputs if not isinstance(y, Tensor)]:
             message = (
-                f"The function must return tensors, but gave a {strangers[0]}. To return more, "
+                f"The function must return tensors, but gave a {others[0]}. To return more, "
                 "give a pair of the tensors and the rest, and pass has_aux=True."
             )
             raise locate(TypeError(message), user_line())

@@ -32,7 +32,7 @@ from oarlock.static.programs.program import (
     default_main_program,
 )
 from oarlock.static.programs.scope import Scope, global_scope
-from oarlock.static.transforms.vjp import hiding
+from oarlock.static.transforms.vjp import without_results
 
 __tracer_trusts__ = True
 
@@ -119,7 +119,7 @@ def program_graph(
         outputs = [_fetched_value(recorder, fetch) for fetch in fetches]
         graph = recorder.graph([*outputs, *recorder.initial_values.values()])
     if cuts:
-        nodes = [hiding(node, cuts) for node in graph.nodes]
+        nodes = [without_results(node, cuts) for node in graph.nodes]
         graph = Graph([*graph.inputs, *cuts], nodes, graph.outputs, graph.updates)
     graph = eliminate_dead_code(bind_flag(graph, TRAINING, recorder.is_training), keep_checks=False)
     used = used_values(graph).union(graph.updates)

@@ -18,12 +18,12 @@ def choose_residuals(forward: Graph, needed: Collection[Value]) -> list[Value]:
     wanted = {value for value in needed if value in producers}
     candidates = set(wanted)
     for value, node in reversed(producers.items()):
-        if value in candidates and node.primitive.cost < p.DEAR:
+        if value in candidates and node.primitive.cost < p.EXPENSIVE:
             candidates.update(operand for operand in node.inputs if operand in producers)
     producers = {value: node for value, node in producers.items() if value in candidates}
-    dear = [value for value, node in producers.items() if node.primitive.cost is p.DEAR]
+    expensive = [value for value, node in producers.items() if node.primitive.cost is p.EXPENSIVE]
     # If all of these are needed themselves, there is nothing to choose.
-    return dear if wanted.issuperset(dear) else _minimum_cut(producers, wanted)
+    return expensive if wanted.issuperset(expensive) else _minimum_cut(producers, wanted)
 
 
 def _minimum_cut(producers: dict[Value, Node], wanted: set[Value]) -> list[Value]:
@@ -38,7 +38,7 @@ def _minimum_cut(producers: dict[Value, Node], wanted: set[Value]) -> list[Value
         network.add_edge(start, start + 1, capacity=size + _BYTES_PER_ARRAY)
         if value in wanted:
             network.add_edge(start + 1, sink)
-        if node.primitive.cost < p.DEAR:
+        if node.primitive.cost < p.EXPENSIVE:
             network.add_edges_from((numbers[x] + 1, start) for x in node.inputs if x in numbers)
         else:
             network.add_edge(source, start)

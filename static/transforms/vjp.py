@@ -65,7 +65,7 @@ def vjp(
     known = set(available)
     # A size that the forward graph found is given to the backward one, and not found again.
     nodes = (node for node in forward.nodes if not node.new_symbols)
-    again = [hiding(node, known) for node in nodes if not known.issuperset(node.outputs)]
+    again = [without_results(node, known) for node in nodes if not known.issuperset(node.outputs)]
     graph = trimmed(
         Graph(available, [*again, *recorded.nodes], recorded.outputs), keep_checks=False
     )
@@ -98,7 +98,7 @@ def _record_backward(
     return eliminate_dead_code(graph, keep_checks=False), gradients
 
 
-def hiding(node: Node, known: Container[Value]) -> Node:
+def without_results(node: Node, known: Container[Value]) -> Node:
     """Return `node` without defining again those of its outputs that are known."""
     outputs = tuple(Value(value.type) if value in known else value for value in node.outputs)
     return Node(node.primitive, node.inputs, node.attributes, outputs, node.line)

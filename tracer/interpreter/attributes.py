@@ -100,14 +100,14 @@ def get_attribute(trace: Trace, item: Any, name: str) -> Any:
     if isinstance(item, (numbers.LateNumber, direct_calls.TensorRange)):
         item = direct_calls.plain(trace, item)
     if trust.is_value(item):
-        return direct_calls.faithfully(getattr, item, name)
+        return direct_calls.call_native(getattr, item, name)
     if isinstance(item, super):
         return _super_attribute(trace, item, name)
     if isinstance(item, types.MethodType) and not hasattr(types.MethodType, name):
         return get_attribute(trace, item.__func__, name)
     known = trace.guards.find(item)
     if known is not None and _is_read_whole(item, name):
-        real = direct_calls.faithfully(getattr, known.real, name)
+        real = direct_calls.call_native(getattr, known.real, name)
         return trace.guards.read(
             f"getattr({known.variable}, {name!a})", real, f"{known.path}.{name}"
         )
@@ -258,7 +258,7 @@ def _read_native_field(trace: Trace, descriptor: Any, item: Any) -> Any:
     if name == "__class__":
         return type(item)
     if known is None or isinstance(item, Tensor):
-        return direct_calls.faithfully(descriptor.__get__, item, type(item))
+        return direct_calls.call_native(descriptor.__get__, item, type(item))
     if not isinstance(descriptor, trust.DESCRIPTORS):
         raise trace.refusal(f"{trust.describe(descriptor)} on {known.path} cannot be followed.")
     if isinstance(descriptor, types.MemberDescriptorType):
@@ -266,7 +266,7 @@ def _read_native_field(trace: Trace, descriptor: Any, item: Any) -> Any:
         if content is MISSING:
             raise _missing(item, name)
         return content
-    real = direct_calls.faithfully(descriptor.__get__, item, type(item))
+    real = direct_calls.call_native(descriptor.__get__, item, type(item))
     expression = f"{trace.script.constant(descriptor)}.__get__({known.variable})"
     return trace.guards.read(expression, real, f"{known.path}.{name}")
 

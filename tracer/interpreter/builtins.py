@@ -89,8 +89,8 @@ def _handles(*functions: Any) -> Callable[[Handler], Handler]:
     return register
 
 
-def _polyfilled(model: Any) -> Handler:
-    return lambda trace, *args, **kwargs: trace.call_polyfill(model, *args, **kwargs)
+def _polyfilled(polyfill: Any) -> Handler:
+    return lambda trace, *args, **kwargs: trace.call_polyfill(polyfill, *args, **kwargs)
 
 
 def _over_iterables(function: Any, count: int | None) -> Handler:
@@ -252,7 +252,7 @@ def counted_range(trace: Trace, *args: Any, pins: bool) -> range | direct_calls.
     bounds = [_integer(trace, item) for item in args]
     bounds = [x.pin() if pins and isinstance(x, InputNumber) else x for x in bounds]
     if not any(isinstance(bound, LateNumber) for bound in bounds) or len(bounds) > 3:
-        return direct_calls.faithfully(range, *bounds)
+        return direct_calls.call_native(range, *bounds)
     start, stop, step = ([0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1])[:3]
     return direct_calls.TensorRange(start, stop, step)
 
@@ -318,4 +318,4 @@ _handles(warnings.warn)(output.warn)
 for _function in output.LOGGERS:
     _handles(_function)(functools.partial(output.log, _function))
 for _function in (logging.getLogger, logging.Logger.isEnabledFor):
-    _handles(_function)(functools.partial(output.ask, _function))
+    _handles(_function)(functools.partial(output.query_logging, _function))

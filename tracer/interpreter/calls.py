@@ -189,7 +189,7 @@ def _native_method(trace: Trace, method: Any, owner: Any, args: Args, kwargs: Kw
             )
         if not is_reading:
             given, named = direct_calls.plain(trace, (args, kwargs))
-            return direct_calls.faithfully(method, owner, *given, **named)
+            return direct_calls.call_native(method, owner, *given, **named)
     if isinstance(owner, str) and name == "join":
         args = (list(containers.iterate(trace, args[0])),)
     is_union = isinstance(owner, (type, types.UnionType)) and name in ("__or__", "__ror__")

@@ -61,7 +61,7 @@ def _check(trace: Trace, cls: Any, wanted: Any, hook: str, subject: Any) -> Any:
         wanted = typing.get_origin(_fixed(trace, wanted))
     method: Any = getattr(type(wanted), hook, None)
     if method is getattr(type, hook) or method is getattr(abc.ABCMeta, hook):
-        is_known = direct_calls.faithfully(issubclass, cls, wanted)
+        is_known = direct_calls.call_native(issubclass, cls, wanted)
         attributes.guard_bases(trace, cls)
         if isinstance(wanted, abc.ABCMeta) and not is_known and not _is_settled(cls, wanted):
             # A class can be registered with an abstract one at any time.

@@ -86,7 +86,7 @@ def call_method(
             return result
     is_set = isinstance(owner, (set, frozenset))
     if name in ("sort", "remove", "index", "count", "__contains__") and not is_set:
-        direct_calls.require_stock(trace, owner, f"{name}()", *trust.WRITERS)
+        direct_calls.require_no_overrides(trace, owner, f"{name}()", *trust.WRITERS)
         return trace.call_polyfill(
             getattr(polyfills, f"sequence_{name.strip('_')}"), owner, *args, **kwargs
         )
@@ -107,7 +107,7 @@ def call_method(
         if name == "__len__":
             return items.length()
         if name == "__getitem__" and isinstance(args[0], int):
-            return direct_calls.faithfully(items.item, args[0])
+            return direct_calls.call_native(items.item, args[0])
         if name in ("append", "add", "extend") and len(args) == 1:
             if items.add(args[0] if name == "extend" else list(args)):
                 return None
@@ -119,7 +119,7 @@ def call_method(
         hooks = (*hooks, "__repr__") if name == "__repr__" else hooks
         own, args = direct_calls.plain(trace, (own, args), hooks)
     base = type(own) if isinstance(own, numbers.Size) else builtin_base(own)
-    result = direct_calls.faithfully(getattr(base, name), own, *args, **kwargs)
+    result = direct_calls.call_native(getattr(base, name), own, *args, **kwargs)
     if result is own and name in MUTATORS:
         return owner
     is_item = name in ("pop", "popleft") or (
@@ -146,15 +146,17 @@ def _dict_method(
     if name in ("copy", "__copy__", "__or__", "__ror__") and type(owner) not in TYPES:
         if builtin_base(owner) is not dict or name == "__or__":
             raise trace.refusal(f"{name}() makes another {type(owner).__name__}, in code in C.")
-    if model := getattr(polyfills, f"dict_{name.strip('_')}", None):
+    if polyfill := getattr(polyfills, f"dict_{name.strip('_')}", None):
         # `OrderedDict` calls what a subclass overrides, and `dict` does not.
         if isinstance(owner, OrderedDict) and name in ("update", "__ior__"):
-            model = polyfills.ordered_update if name == "update" else polyfills.ordered_ior
+            polyfill = polyfills.ordered_update if name == "update" else polyfills.ordered_ior
         elif isinstance(owner, OrderedDict) and name != "move_to_end":
-            direct_calls.require_stock(trace, owner, f"{name}()", "__contains__", *trust.WRITERS)
+            direct_calls.require_no_overrides(
+                trace, owner, f"{name}()", "__contains__", *trust.WRITERS
+            )
         elif name in ("popitem", "clear", "move_to_end"):
-            direct_calls.require_stock(trace, owner, f"{name}()")
-        return trace.call_polyfill(model, owner, *args, **kwargs)
+            direct_calls.require_no_overrides(trace, owner, f"{name}()")
+        return trace.call_polyfill(polyfill, owner, *args, **kwargs)
     known = trace.guards.find(owner)
     if name == "__len__" and known is not None:
         return trace.side_effects.entries(known).length()
@@ -168,12 +170,12 @@ def _dict_method(
     if name not in _STRUCTURAL:
         own, args = direct_calls.plain(trace, (own, args), ("__eq__", "__hash__", "__repr__"))
     return trace.born(
-        direct_calls.faithfully(getattr(builtin_base(own), name), own, *args, **kwargs)
+        direct_calls.call_native(getattr(builtin_base(own), name), own, *args, **kwargs)
     )
 
 
 def _entry_method(trace: Trace, name: str, owner: Any, key: Any, content: Any = None) -> Any:
-    direct_calls.faithfully(hash, key)
+    direct_calls.call_native(hash, key)
     if name == "__setitem__":
         return trace.side_effects.set(owner, key, ITEMS, content)
     found = trace.side_effects.get(owner, key, ITEMS)

@@ -44,7 +44,7 @@ class TensorRange:
     step: Any
 
 
-def faithfully(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def call_native(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Call native code that sees just what it does eagerly, so its exceptions are the user's."""
     try:
         return function(*args, **kwargs)
@@ -55,7 +55,7 @@ def faithfully(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         raise Raised(error) from None
 
 
-def require_stock(trace: Trace, container: Any, use: str, *methods: str) -> None:
+def require_no_overrides(trace: Trace, container: Any, use: str, *methods: str) -> None:
     """Refuse a subclass that has its own way of giving items, or its own of these methods."""
     if name := trust.overridden(container, (*trust.READERS, *methods)):
         raise trace.refusal(
@@ -70,7 +70,7 @@ def rebuilt(trace: Trace, item: Any, convert: Callable[[Any], Any]) -> Any:
         return slice(convert(item.start), convert(item.stop), convert(item.step))
     if not isinstance(item, (tuple, dict, frozenset, *trust.SEQUENCES)):
         return None
-    require_stock(trace, item, "Code that the tracer does not follow")
+    require_no_overrides(trace, item, "Code that the tracer does not follow")
     if isinstance(item, tuple):
         return tuple.__new__(type(item), [convert(x) for x in item])
     own = trace.side_effects.contents(item)

@@ -74,7 +74,7 @@ def _bind_arguments(
         bound[next(extras)], unknown = trace.born(unknown), {}
     if is_wrong or extra or unknown:
         # Python raises before the function's first line, in its own words.
-        direct_calls.faithfully(function, *args, **kwargs)
+        direct_calls.call_native(function, *args, **kwargs)
     return bound
 
 

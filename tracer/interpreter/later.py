@@ -46,8 +46,8 @@ def number(trace: Trace, x: Tensor) -> Any:
 def read(trace: Trace, method: Any, x: Tensor) -> Later:
     """Return ``x.numpy()`` or ``x.tolist()``."""
     args = (Snapshot(_values(trace, x), Tensor, True),)
-    model = probing.example(trace, method, args, {})
-    return Later(method, args, {}, model, varies=not is_known(x.sizes))
+    example = probing.example(trace, method, args, {})
+    return Later(method, args, {}, example, varies=not is_known(x.sizes))
 
 
 def _values(trace: Trace, x: Tensor) -> Tensor:
@@ -105,15 +105,15 @@ def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> Any:
         if not probing.is_total(trace, function, args, kwargs, holds_numbers=True):
             return MISSING
         needs_rehearsal = True
-    model = probing.example(trace, function, args, kwargs)
-    if isinstance(model, list) and function not in _LIST_MAKERS:
+    example = probing.example(trace, function, args, kwargs)
+    if isinstance(example, list) and function not in _LIST_MAKERS:
         return MISSING
     if function is operator.getitem and not isinstance(args[0], Later):
         # The choice among other objects could not be told from a new value.
         if not isinstance(args[0], np.ndarray):
             return MISSING
-    has_shape = isinstance(model, (np.ndarray, list))
-    result = Later(function, args, kwargs, model, varies=needs_rehearsal and has_shape)
+    has_shape = isinstance(example, (np.ndarray, list))
+    result = Later(function, args, kwargs, example, varies=needs_rehearsal and has_shape)
     if needs_rehearsal:
         probing.rehearse(trace, result)
     return result
@@ -156,12 +156,12 @@ def items(trace: Trace, item: Later) -> Iterator[Any]:
 
 def attribute(trace: Trace, item: Later, name: str) -> Any:
     """Return ``getattr(item, name)``."""
-    model = item.example
+    example = item.example
     if not item.needs_run and not isinstance(getattr(str, name, None), types.MethodDescriptorType):
-        return direct_calls.faithfully(getattr, direct_calls.plain(trace, item), name)
-    found = direct_calls.faithfully(getattr, model, name)
+        return direct_calls.call_native(getattr, direct_calls.plain(trace, item), name)
+    found = direct_calls.call_native(getattr, example, name)
     if isinstance(found, (types.BuiltinMethodType, types.MethodWrapperType)):
-        return types.MethodType(getattr(type(model), name), item)
+        return types.MethodType(getattr(type(example), name), item)
     if name in ("dtype", "ndim", "itemsize") or name in ("shape", "size") and not item.varies:
         return found
     if name in ("shape", "size"):

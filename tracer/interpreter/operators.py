@@ -29,7 +29,7 @@ from oarlock.tracer.state.input_numbers import InputNumber
 from oarlock.tracer.state.later_values import NEEDS_VALUE, Later
 from oarlock.tracer.state.trace import Trace
 
-# Source while tracing, or a 0-d bool tensor.
+# Known while tracing, or a 0-d bool tensor.
 Truth = bool | Tensor
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 

@@ -143,7 +143,7 @@ def _caller(file: str, line: int, name: str, namespace: dict[str, Any]) -> Calla
     return functools.partial(types.FunctionType(code, namespace))
 
 
-def ask(function: Any, trace: Trace, /, *args: Any) -> Any:
+def query_logging(function: Any, trace: Trace, /, *args: Any) -> Any:
     """Follow a question to `logging`, such as ``getLogger(name)``, which the guards ask again."""
     given = [x if isinstance(x, logging.Logger) else direct_calls.plain(trace, x) for x in args]
     known = [trace.guards.find(item) for item in given]

@@ -114,12 +114,12 @@ def _tensor(shape: Any, dtype: np.dtype, case: int = 0) -> Tensor:
     return dispatch.from_array(_filled(shape, dtype, case), CPU, shared=True)
 
 
-def _like(model: Any, case: int) -> Any:
-    if isinstance(model, str):
+def _like(sample: Any, case: int) -> Any:
+    if isinstance(sample, str):
         return _TEXTS[case]
-    array = _filled(np.shape(model), np.asarray(model).dtype, case)
-    if isinstance(model, (np.ndarray, np.generic)):
-        return array if isinstance(model, np.ndarray) else array[()]
+    array = _filled(np.shape(sample), np.asarray(sample).dtype, case)
+    if isinstance(sample, (np.ndarray, np.generic)):
+        return array if isinstance(sample, np.ndarray) else array[()]
     return array.tolist()
 
 
@@ -153,9 +153,9 @@ def rehearse(trace: Trace, item: Later) -> str:
         return known.variable if known else script.container(part, write) or script.constant(part)
 
     call = script.application(quietly, (item.function, *item.args), item.kwargs, write)
-    variable, model = script.fetch(call, subject), item.example
-    script.require(f"type({variable}) is {script.constant(type(model))}", subject)
-    if isinstance(model, np.ndarray):
-        layout = script.constant((model.dtype, model.ndim))
+    variable, sample = script.fetch(call, subject), item.example
+    script.require(f"type({variable}) is {script.constant(type(sample))}", subject)
+    if isinstance(sample, np.ndarray):
+        layout = script.constant((sample.dtype, sample.ndim))
         script.require(f"({variable}.dtype, {variable}.ndim) == {layout}", subject)
     return variable

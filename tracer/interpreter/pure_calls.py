@@ -44,7 +44,7 @@ def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> Any:
             if (result := before_the_run(trace, function, args, kwargs)) is not MISSING:
                 return result
     given, options = direct_calls.plain(trace, args), direct_calls.plain(trace, kwargs)
-    return trace.born(direct_calls.faithfully(function, *given, **options))
+    return trace.born(direct_calls.call_native(function, *given, **options))
 
 
 def _in_graph(function: Any, args: Args, kwargs: Kwargs) -> Any:

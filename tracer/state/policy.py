@@ -22,7 +22,7 @@ class Policy(NamedTuple):
     # Whether one whole graph was asked for, so that even a `not_to_static` function is followed.
     wants_whole: bool = False
     # What has had a new value at each call. Needing that value splits the function.
-    restless: str | None = None
+    volatile: str | None = None
 
     def count_values(self, path: str, value: Hashable) -> int:
         """Return how many values the traces of this function saw at `path`, with this one."""

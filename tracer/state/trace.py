@@ -181,7 +181,7 @@ class Trace(ScanRecorder):
 
     def will_pin(self, subject: str) -> None:
         """Hear that the trace is about to be made for one value of something."""
-        if subject == self.policy.restless:
+        if subject == self.policy.volatile:
             raise self.refusal(
                 f"{subject} keeps changing, and this needs a trace for each of its values.",
                 "Keep that fixed, or make it a tensor.",

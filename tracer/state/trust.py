@@ -23,7 +23,7 @@ VALUES = (
     *(type(None), type(...), type(NotImplemented), bool, int, float, complex, str, bytes, range),
     *(np.generic, np.dtype, DType, Place),
 )
-# Source by identity. They are called, or have their attributes read, but are never copied.
+# Guarded by identity. They are called, or have their attributes read, but are never copied.
 NATIVE_CALLABLES = (
     types.BuiltinFunctionType,
     types.MethodDescriptorType,
