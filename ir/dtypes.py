@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import pkgutil
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -41,7 +42,7 @@ class DType:
         # Programs written for Paddle compare this text.
         return f"paddle.{self.name}"
 
-    def __reduce__(self) -> tuple[Any, tuple[str]]:
+    def __reduce__(self) -> tuple[Callable[[str], object], tuple[str]]:
         return pkgutil.resolve_name, (f"oarlock:{self.name}",)
 
 

@@ -155,13 +155,13 @@ def _where(primitive: Primitive, test: TensorType, x: TensorType, y: TensorType)
 
 
 @shape_rule(p.check)
-def _check(primitive: Primitive, x: TensorType, ok: TensorType, **_: Any) -> TensorType:
+def _check(primitive: Primitive, x: TensorType, ok: TensorType, **_: object) -> TensorType:
     _require(primitive, ok, dtypes.bool_, "condition")
     return TensorType(broadcast_shapes(x.shape, ok.shape, what=primitive), x.dtype)
 
 
 @shape_rule(p.checked_index)
-def _checked_index(_: Primitive, index: TensorType, *, what: str, **__: Any) -> TensorType:
+def _checked_index(_: Primitive, index: TensorType, *, what: str, **__: object) -> TensorType:
     if index.dtype.kind != "int":
         raise TypeError(
             f"The {what} must be an integer tensor, but is {index.dtype.name}. "
@@ -403,7 +403,7 @@ def _argsort(primitive: Primitive, x: TensorType, *, axis: int, descending: bool
 
 @shape_rule(p.collective)
 def _collective(
-    _: Primitive, x: TensorType, ticket: TensorType, *, kind: str, ranks: int, **__: Any
+    _: Primitive, x: TensorType, ticket: TensorType, *, kind: str, ranks: int, **__: object
 ) -> list[TensorType]:
     return [TensorType((ranks, *x.shape), x.dtype) if kind == "gather" else x, ticket]
 
@@ -449,7 +449,7 @@ def _cond(
 
 @shape_rule(p.while_)
 def _while(
-    primitive: Primitive, *operands: TensorType, body: Graph, **growth: Any
+    primitive: Primitive, *operands: TensorType, body: Graph, **growth: object
 ) -> list[TensorType]:
     carried = [value.type for value in body.outputs]
     _require_types("The condition", operands[:1], [_FLAG])
@@ -493,6 +493,8 @@ def _scan(
 
 
 @shape_rule(p.composite)
-def _composite(_: Primitive, *operands: TensorType, body: Graph, **naming: Any) -> list[TensorType]:
+def _composite(
+    _: Primitive, *operands: TensorType, body: Graph, **naming: object
+) -> list[TensorType]:
     _require_types("An operand of the operation", operands, body.inputs)
     return [value.type for value in body.outputs]

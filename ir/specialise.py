@@ -19,7 +19,7 @@ Sizes = Mapping[str, Size]
 _MOST_ROUNDS = 8
 
 
-def substitute(item: Any, sizes: Sizes) -> Any:
+def substitute(item: object, sizes: Sizes) -> Any:
     """Return an attribute, a type or a subgraph with `sizes` in place of its symbols."""
     if isinstance(item, Dim):
         return item.substitute(sizes)

@@ -1,7 +1,5 @@
 """Static mode: build a `Program`, and run it with an `Executor`."""
 
-from typing import Any
-
 from oarlock.eager.core import places
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers.parameter import create_parameter
@@ -62,7 +60,7 @@ __all__ = [
 Variable = Tensor
 
 
-def setitem(x: Tensor, index: Any, value: Any) -> Tensor:
+def setitem(x: Tensor, index: object, value: object) -> Tensor:
     """Return a copy of `x` with ``copy[index] = value``."""
     result = x.clone()
     result[index] = value

@@ -27,18 +27,16 @@ __all__ = ["case", "cond", "fc", "switch_case", "while_loop"]
 _Arm = Callable[[], Any]
 
 
-def _as_tensors(result: Any) -> Any:
+def _as_tensors(result: object) -> Any:
     """Turn the numbers that a branch or a loop decided into the tensors that users can fetch."""
-    found: list[Any] = []
-    map_leaves(found.append, result)
-    if not any(isinstance(item, numbers.GraphNumber) for item in found):
+    if not any(isinstance(item, numbers.GraphNumber) for item in trees.leaves(result)):
         return result
     return map_leaves(
         lambda x: conversion.as_tensor(x) if isinstance(x, numbers.GraphNumber) else x, result
     )
 
 
-def _first_that_holds(pairs: Sequence[tuple[Any, _Arm | None]], default: _Arm | None) -> Any:
+def _first_that_holds(pairs: Sequence[tuple[Tensor, _Arm | None]], default: _Arm | None) -> Any:
     def run(arm: _Arm | None) -> Any:
         return None if arm is None else call_user_code(arm)
 
@@ -84,7 +82,7 @@ def case(
 
 def switch_case(
     branch_index: Tensor,
-    branch_fns: Mapping[int, _Arm] | Sequence[Any],
+    branch_fns: Mapping[int, _Arm] | Sequence[_Arm | tuple[int, _Arm]],
     default: _Arm | None = None,
     name: str | None = None,
 ) -> Any:
@@ -134,8 +132,8 @@ def fc(
     x: Tensor | Sequence[Tensor],
     size: int,
     num_flatten_dims: int = 1,
-    weight_attr: Any = None,
-    bias_attr: Any = None,
+    weight_attr: object = None,
+    bias_attr: object = None,
     activation: str | None = None,
     name: str | None = None,
 ) -> Tensor:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import types
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.eager.core.modes import ModeContext, current_modes, mode
@@ -72,7 +72,7 @@ class TraceCache:
 
     def trace(
         self,
-        function: Any,
+        function: Callable[..., object],
         args: Args,
         kwargs: Kwargs,
         cause: str | None,
@@ -109,7 +109,12 @@ class TraceCache:
                 return general if general and str(general.refusal) == str(entry.refusal) else entry
 
     def _trace(
-        self, trace: Trace, function: Any, args: Args, kwargs: Kwargs, cause: str | None
+        self,
+        trace: Trace,
+        function: Callable[..., object],
+        args: Args,
+        kwargs: Kwargs,
+        cause: str | None,
     ) -> Entry:
         modes = current_modes()
         trace.user_line = user_line()
@@ -160,7 +165,9 @@ def _shown(error: BaseException) -> str:
         return type(error).__name__
 
 
-def _read_call(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> tuple[Any, Args, Kwargs]:
+def _read_call(
+    trace: Trace, function: Callable[..., object], args: Args, kwargs: Kwargs
+) -> tuple[object, Args, Kwargs]:
     """Guard the arguments first, since they are what most often changes, and then the function."""
     script, read, names = trace.script, trace.guards.read, _parameter_names(function)
     keywords = f"list(kwargs) == {script.constant(list(kwargs))}" if kwargs else "not kwargs"
@@ -178,7 +185,7 @@ def _read_call(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> tuple
     return read("function", function, path), given, named
 
 
-def _parameter_names(function: Any) -> Sequence[str]:
+def _parameter_names(function: Callable[..., object]) -> Sequence[str]:
     """Return the names of the arguments that a call of `function` gives by position."""
     code = getattr(function, "__code__", None) if inspect.isroutine(function) else None
     skipped = isinstance(function, types.MethodType)

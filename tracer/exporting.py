@@ -49,7 +49,7 @@ _PLAIN = (type(None), bool, int, float, str)
 
 
 def capture_model(
-    target: Any, input_spec: Sequence[Any] | None, *, for_training: bool = True
+    target: object, input_spec: Sequence[object] | None, *, for_training: bool = True
 ) -> SavedModel:
     """Return what `target` computes in evaluation mode and, if `for_training`, in the other."""
     forbid_tracing("Exporting a model")
@@ -70,13 +70,16 @@ def capture_model(
     return _capture(target, input_spec, for_training)
 
 
-def _for_any_batch(spec: Any) -> Any:
+def _for_any_batch(spec: Any) -> object:
     is_batch = isinstance(spec, InputSpec) and len(spec.shape) > 0
     return InputSpec([None, *spec.shape[1:]], spec.dtype) if is_batch else spec
 
 
 def _capture(
-    target: Any, input_spec: Sequence[Any] | None, for_training: bool, latest: Sequence[Any] = ()
+    target: object,
+    input_spec: Sequence[object] | None,
+    for_training: bool,
+    latest: Sequence[object] = (),
 ) -> SavedModel:
     inputs, arguments = _declare_arguments(target, input_spec)
     likely = match_sizes(inputs, [spec.shape for spec in latest if isinstance(spec, InputSpec)])
@@ -110,7 +113,9 @@ def _capture(
     )
 
 
-def _declare_arguments(target: Any, specs: Sequence[Any] | None) -> tuple[list[Value], list[Any]]:
+def _declare_arguments(
+    target: Any, specs: Sequence[object] | None
+) -> tuple[list[Value], list[object]]:
     function = target.forward if isinstance(target, Layer) else target
     specs = getattr(target, "_input_spec", None) if specs is None else specs
     if not isinstance(specs, (list, tuple)):
@@ -120,7 +125,7 @@ def _declare_arguments(target: Any, specs: Sequence[Any] | None) -> tuple[list[V
         )
     inputs: list[Value] = []
 
-    def declare(spec: Any, name: str) -> Any:
+    def declare(spec: object, name: str) -> Any:
         if isinstance(spec, (Tensor, np.ndarray)):
             spec = InputSpec(spec.shape, spec.dtype)
         if not isinstance(spec, InputSpec):
@@ -141,7 +146,7 @@ def _declare_arguments(target: Any, specs: Sequence[Any] | None) -> tuple[list[V
     ]
 
 
-def _plain(item: Any, where: str) -> Any:
+def _plain(item: object, where: str) -> object:
     item = item.item() if isinstance(item, np.generic) else item
     if type(item) not in _PLAIN:
         raise TypeError(
@@ -151,7 +156,7 @@ def _plain(item: Any, where: str) -> Any:
     return item
 
 
-def _plain_container(item: Any) -> Any:
+def _plain_container(item: object) -> object:
     """Return a container as a plain one, which a file can hold."""
     if isinstance(trace := mode.recorder, Trace):
         item = settled(trace, item)
@@ -194,7 +199,7 @@ class _FixedInputs(TensorInputs):
             self._untracked.add(self.memories[handles.storage(tensor)].input)
         return tensor
 
-    def pinned_values(self, x: Tensor) -> Any:
+    def pinned_values(self, x: Tensor) -> None:
         return None
 
     def number_input(self, number: InputNumber, device: Device) -> Tensor:
@@ -217,7 +222,7 @@ class _ExportTrace(Trace):
 
     def __init__(
         self,
-        target: Any,
+        target: object,
         layer: Layer,
         inputs: Sequence[Value],
         arguments: list[Any],
@@ -249,7 +254,7 @@ class _ExportTrace(Trace):
         finally:
             defaults.device = outer_device
 
-    def _follow(self, target: Any, arguments: list[Any]) -> None:
+    def _follow(self, target: object, arguments: list[object]) -> None:
         tensors = [self._argument(value) for value in self._arguments]
         args = map_leaves(functools.partial(fill_slot, tensors), arguments)
         function = self.guards.read("function", target, "self")
@@ -276,7 +281,7 @@ class _ExportTrace(Trace):
         tape.note(p.reshape, [leaf], {"shape": value.type.shape}, [argument])
         return argument
 
-    def _result(self, item: Any) -> Any:
+    def _result(self, item: object) -> object:
         item = item.value if isinstance(item, InputNumber) else item
         if isinstance(item, Later):
             raise self.needs_data("Returning text, a list or an array that is made from a tensor")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from oarlock.eager.layers.layer import Layer
@@ -19,7 +19,7 @@ from oarlock.tracer.static_function import StaticFunction
 _FIELD = "_conversion"
 
 
-def convert_layer(layer: Layer, input_spec: Sequence[Any] | None, full_graph: bool) -> None:
+def convert_layer(layer: Layer, input_spec: Sequence[object] | None, full_graph: bool) -> None:
     """Make ``layer.forward`` a converted function. Other layers of its class stay as they are."""
     owner = next(cls for cls in type(layer).__mro__ if "forward" in vars(cls))
     is_method = isinstance(vars(owner)["forward"], (types.FunctionType, trust.Converted))
@@ -32,26 +32,26 @@ def convert_layer(layer: Layer, input_spec: Sequence[Any] | None, full_graph: bo
 class _Conversion:
     """A layer's traces. A deep copy, or an unpickled one, starts with none."""
 
-    def __init__(self, owner: Any, input_spec: Sequence[Any] | None, full_graph: bool) -> None:
+    def __init__(self, owner: Any, input_spec: Sequence[object] | None, full_graph: bool) -> None:
         if not isinstance(vars(owner).get("forward"), _Forward):
             owner.forward = _Forward(owner.forward)
         self.owner, self.descriptor, self.input_spec = owner, vars(owner)["forward"], input_spec
         self.runner = Runner(trust.describe(self.descriptor._function), full_graph=full_graph)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _Conversion, (self.owner, self.input_spec, self.runner.full_graph)
 
 
 class _Forward(trust.Converted):
     """Takes the place of a class's ``forward``, which it gives for all but converted layers."""
 
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self._function = self.__wrapped__ = function  # The second is for `inspect.signature`.
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         return self._function(*args, **kwargs)
 
-    def __get__(self, layer: Any, owner: type | None = None) -> Any:
+    def __get__(self, layer: object, owner: type | None = None) -> Any:
         if layer is None:
             return self._function
         method, conversion = types.MethodType(self._function, layer), layer.__dict__.get(_FIELD)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
+from types import CodeType
 from typing import Any
 
 from oarlock.eager.core.modes import mode
@@ -50,20 +51,20 @@ class Runner:
         *,
         full_graph: bool,
         is_automatic: bool = False,
-        ancestors: tuple[Any, ...] = (),
+        ancestors: tuple[Hashable, ...] = (),
     ) -> None:
         self.name, self.full_graph = name, full_graph
         self.cache = TraceCache()
         self._ancestors, self._new_part = ancestors, functools.partial(_new_part, ancestors)
         # By the function's code and the place. None means that it cannot be split.
-        self.splits: dict[tuple[Any, Stop | None], SplitCall | None] = {}
+        self.splits: dict[tuple[CodeType | None, Stop | None], SplitCall | None] = {}
         self.callees = Callees(self._new_part)
         self.seen_specs = SeenSpecs()
-        self.input_spec: Sequence[Any] = ()
+        self.input_spec: Sequence[object] = ()
         self._has_warned = is_automatic
         self._new_in_a_row = 0  # How many of the latest calls each needed a trace.
 
-    def run(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
+    def run(self, function: Callable[..., object], args: Args, kwargs: Kwargs) -> object:
         """Return ``function(*args, **kwargs)``."""
         cache, cause = self.cache, None
         for entry in cache.entries:
@@ -123,7 +124,9 @@ class Runner:
             return None
         return cause if all(entry.cause == cause for entry in self.cache.history[-2:]) else None
 
-    def _run_refused(self, entry: Entry, function: Any, args: Args, kwargs: Kwargs) -> Any:
+    def _run_refused(
+        self, entry: Entry, function: Callable[..., object], args: Args, kwargs: Kwargs
+    ) -> Any:
         refusal = entry.refusal
         if refusal is None:
             # A check failed. The eager call raises the error, after the effects that precede it.
@@ -141,7 +144,7 @@ class Runner:
         return driver(*args, **kwargs)
 
     def _split(
-        self, stop: Stop | None, function: Any, args: Args, kwargs: Kwargs
+        self, stop: Stop | None, function: Callable[..., object], args: Args, kwargs: Kwargs
     ) -> tuple[Any, Args, Kwargs]:
         """Return the call that does the work of this one, split at `stop` if that can be done."""
         plain, given, named = unwrapped(function, args, kwargs)
@@ -176,7 +179,7 @@ class Runner:
             warnings.warn_explicit(message, FallbackWarning, *(line[:2] if line else ("", 0)))
 
 
-def _new_part(ancestors: tuple[Any, ...], name: str, identity: Any) -> Runner | None:
+def _new_part(ancestors: tuple[Hashable, ...], name: str, identity: Hashable) -> Runner | None:
     # A recursion goes on in Python, or each level would be traced, and would take more stack.
     if identity is not None and identity in ancestors:
         return None

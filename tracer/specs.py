@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.layers.layer import Layer
@@ -13,7 +12,7 @@ from oarlock.tracer.state import trust
 from oarlock.tracer.state.trace import Args, Kwargs
 
 
-def spec_arguments(function: Any, args: Args, kwargs: Kwargs) -> Args:
+def spec_arguments(function: Callable[..., object], args: Args, kwargs: Kwargs) -> Args:
     """Return the arguments of a call as `input_spec` lists them."""
     if kwargs:
         args = inspect.signature(function).bind(*args, **kwargs).args
@@ -46,14 +45,14 @@ class SeenSpecs:
             self.widened = list(map(_widened, earlier or specs, specs))
 
 
-def _widened(old: Any, new: Any) -> Any:
+def _widened(old: object, new: object) -> object:
     if not (isinstance(old, InputSpec) and isinstance(new, InputSpec)):
         return new
     shape = [a if a == b else -1 for a, b in zip(old.shape, new.shape)]
     return InputSpec(shape, new.dtype) if len(old.shape) == len(new.shape) else new
 
 
-def _specs_of(args: Args, kwargs: Kwargs) -> list[Any] | None:
+def _specs_of(args: Args, kwargs: Kwargs) -> list[object] | None:
     args = args[1:] if args and isinstance(args[0], Layer) else args
     if kwargs or not all(isinstance(item, Tensor) or trust.is_value(item) for item in args):
         return None

@@ -7,7 +7,7 @@ import inspect
 import itertools
 import types
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Protocol
 
 from oarlock.eager.core.modes import forbid_tracing
@@ -31,7 +31,7 @@ class Converter(Protocol):
 
 
 # From a name, and for a callee what tells it from others, to a new converter; or None.
-NewConverter = Callable[[str, Any], Any]
+NewConverter = Callable[[str, Hashable], Any]
 
 
 def unwrapped(function: Any, args: Args, kwargs: Kwargs) -> tuple[Any, Args, Kwargs]:
@@ -70,7 +70,7 @@ class Callees:
         self._new = new
         self.converters: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
-    def intercept(self, callee: Any) -> Any:
+    def intercept(self, callee: Any) -> object:
         """Return `callee`, made to run converted if it is a layer or a function of tensors."""
         function: Any = callee.__func__ if type(callee) is types.MethodType else callee
         owner = callee.__self__ if function is not callee else None
@@ -100,7 +100,7 @@ class SplitCall:
     """A function, split at one place."""
 
     def __init__(
-        self, function: Any, stop: Stop | None, callees: Callees, new: NewConverter
+        self, function: types.FunctionType, stop: Stop | None, callees: Callees, new: NewConverter
     ) -> None:
         definition = splittable(function)
         assert definition is not None
@@ -110,7 +110,7 @@ class SplitCall:
         names = (f"line {a}" if a == b else f"lines {a}-{b}" for a, b in spans)
         pieces = self.pieces = [new(name, None) for name in names]
 
-        def run_piece(number: int, piece: Callable[[], Any]) -> Any:
+        def run_piece(number: int, piece: Callable[[], object]) -> object:
             return pieces[number].call(piece)
 
         self._cells = {
@@ -151,7 +151,7 @@ def _uses_oarlock(function: types.FunctionType) -> bool:
     return _users_of_oarlock[function.__code__]
 
 
-def _if_given_tensors(converter: Converter, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _if_given_tensors(converter: Converter, callee: Any, /, *args: Any, **kwargs: Any) -> object:
     # A library that knows nothing of tensors would only be cut into many pieces with no graph.
     if any(_holds_tensors((args, kwargs))):
         return converter.call(callee, *args, **kwargs)

@@ -6,7 +6,7 @@ import copy
 import functools
 import sys
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from oarlock.eager.core.modes import mode
@@ -22,7 +22,9 @@ from oarlock.tracer.tracebacks import hide_tracer
 class StaticFunction(trust.Converted):
     """A function that runs as a compiled graph, and gives what it gives eagerly."""
 
-    def __init__(self, function: Any, input_spec: Sequence[Any] | None, full_graph: bool) -> None:
+    def __init__(
+        self, function: Callable[..., object], input_spec: Sequence[object] | None, full_graph: bool
+    ) -> None:
         function = function._function if isinstance(function, StaticFunction) else function
         functools.update_wrapper(self, function, updated=())
         self._function = function
@@ -32,7 +34,7 @@ class StaticFunction(trust.Converted):
         )
         self._runner.input_spec = input_spec or ()
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         if mode.recorder is not None:
             return mode.recorder.call(self._function, args, kwargs)
         if not switch.is_on:
@@ -47,7 +49,7 @@ class StaticFunction(trust.Converted):
                 raise error  # There, a bare `raise` brings the old traceback back.
             raise
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> StaticFunction:
@@ -55,7 +57,7 @@ class StaticFunction(trust.Converted):
             copy.deepcopy(self._function, memo), self._input_spec, self._runner.full_graph
         )
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[object, ...]:
         # As a decorator, this took the name by which its function would be pickled.
         name, found = vars(self).get("__qualname__", ""), sys.modules.get(self.__module__)
         for part in name.split("."):

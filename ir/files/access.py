@@ -50,7 +50,7 @@ def require(holds: object, cause: str) -> None:
         raise FileFormatError(cause)
 
 
-def typed(item: Any, *kinds: type) -> Any:
+def typed(item: object, *kinds: type) -> Any:
     """Return an item of a file, which must be of one of these very types."""
     if type(item) not in kinds:
         raise TypeError(f"expected {kinds[0].__name__}, found {type(item).__name__}")

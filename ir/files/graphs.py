@@ -22,6 +22,7 @@ MOST_ELEMENTS = 2**40
 # Of the polynomial that counts a tensor's elements, and of the factors in one term.
 MOST_TERMS = 1024
 
+# What `json` reads and writes.
 Data = Any
 
 
@@ -141,7 +142,6 @@ class GraphReader:
         name = typed(data["op"], str)
         require(name in p.ALL, f"it uses {name[:40]!r}, an operation that this version lacks.")
         primitive, attributes = p.ALL[name], dict[str, Any]()
-
         for key, item in data["attributes"].items():
             if key not in primitive.subgraphs:
                 attributes[key] = self._readers[key](item)
@@ -170,10 +170,10 @@ class GraphReader:
         require(symbols.isdisjoint(node.new_symbols), f"a {name} gives a size a second value.")
         return node
 
-    def _each(self, read: Callable[[Data], Any]) -> Callable[[Data], tuple[Any, ...]]:
+    def _each(self, read: Callable[[Data], object]) -> Callable[[Data], tuple[object, ...]]:
         return lambda data: tuple(map(read, typed(data, list)))
 
-    def _number(self, data: Data) -> Any:
+    def _number(self, data: Data) -> complex | Dim:
         match data:
             case {"float": str(text)}:
                 return float(text)

@@ -214,7 +214,7 @@ def _model(document: Data, arrays: dict[str, np.ndarray], version: int) -> Saved
     )
 
 
-def _tree_data(tree: Any) -> Data:
+def _tree_data(tree: object) -> Data:
     if isinstance(tree, TensorSlot):
         return {"tensor": tree.position}
     if isinstance(tree, dict):

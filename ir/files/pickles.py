@@ -34,7 +34,7 @@ _LITERALS = frozenset(
     "BININT BININT1 BININT2 LONG1 LONG4 BINFLOAT BINSTRING SHORT_BINSTRING BINBYTES "
     "SHORT_BINBYTES BINBYTES8 BINUNICODE SHORT_BINUNICODE BINUNICODE8 BYTEARRAY8".split()
 )
-_FRESH: dict[str, Callable[[], Any]] = {
+_FRESH: dict[str, Callable[[], object]] = {
     "NONE": lambda: None,
     "NEWTRUE": lambda: True,
     "NEWFALSE": lambda: False,
@@ -52,7 +52,7 @@ def is_plain_dtype(dtype: np.dtype[Any]) -> bool:
     return bool(_DTYPE.fullmatch(dtype.str[1:]))
 
 
-def is_key(item: Any) -> bool:
+def is_key(item: object) -> bool:
     """Return whether `item` may be a key or in a set. Hashing nested tuples could take any time."""
     parts = item if type(item) is tuple else (item,)
     return all(type(part) in PLAIN or isinstance(part, np.number | np.str_) for part in parts)
@@ -102,9 +102,9 @@ class _Source:
 class _Unfinished:
     """An array or a dtype, which `finish` makes once its state has been read."""
 
-    def __init__(self, finish: Callable[..., Any]) -> None:
+    def __init__(self, finish: Callable[..., object]) -> None:
         self.finish = finish
-        self.value: Any = self
+        self.value: object = self
 
 
 class _Global(str):
@@ -115,10 +115,10 @@ class _Machine:
     def __init__(self, source: _Source) -> None:
         self.stack: list[Any] = []
         self._outer_stacks: list[list[Any]] = []
-        self._memo: dict[int, Any] = {}
+        self._memo: dict[int, object] = {}
         # Protocol 2 spells bytes as text, so the same data may be converted twice.
         self._bytes_left = 2 * source.size
-        self._functions: dict[str, Callable[..., Any]] = {
+        self._functions: dict[str, Callable[..., object]] = {
             "collections.OrderedDict": lambda items=(): _fill(OrderedDict(), _flat(items)),
             "builtins.tuple": lambda items: typed(items, tuple),
             "builtins.set": lambda items: set(_keys(items)),
@@ -214,19 +214,19 @@ class _Machine:
         self._spend(len(typed(data, bytes, bytearray, str)))
         return data.encode("latin-1") if isinstance(data, str) else data
 
-    def _array(self, _: int, shape: Any, dtype: Any, is_fortran: bool, data: Any) -> np.ndarray:
+    def _array(self, _: int, shape: object, dtype: Any, is_fortran: bool, data: Any) -> np.ndarray:
         require(isinstance(dtype, np.dtype), "it is corrupt: an array has no dtype.")
         flat = np.frombuffer(self._bytes(data), dtype)
         array = flat.reshape(typed(shape, tuple), order="F" if is_fortran is True else "C")
         return array.astype(dtype.newbyteorder("="), order="C")
 
     def _array_of_buffer(
-        self, data: Any, dtype: Any, shape: Any, order: str, axes: Any = None
+        self, data: object, dtype: object, shape: object, order: str, axes: object = None
     ) -> np.ndarray:
         array = self._array(1, shape, dtype, order == "F", data)
         return array if axes is None else array.transpose(typed(axes, tuple)).copy()
 
-    def _scalar(self, dtype: Any, data: Any) -> Any:
+    def _scalar(self, dtype: object, data: object) -> object:
         # No array holds text of length 0.
         if isinstance(dtype, np.dtype) and not dtype.itemsize:
             return dtype.type()
@@ -250,7 +250,7 @@ def _dtype(code: str, *_: object) -> _Unfinished:
     return _Unfinished(lambda version, order, *_: np.dtype(code).newbyteorder(typed(order, str)))
 
 
-def _paddles_dense_tensor(*arguments: Any) -> np.ndarray:
+def _paddles_dense_tensor(*arguments: object) -> np.ndarray:
     """Paddle writes a static program's tensor as ``eval("data", {"data": array})``."""
     match arguments:
         case (str("data"), {"data": np.ndarray() as array}):

@@ -21,7 +21,7 @@ from oarlock.eager.core.tape import Edge, Gradient
 from oarlock.eager.core.tensor import Tensor
 from oarlock.eager.core.trees import leaves, map_structure
 from oarlock.eager.core.view_steps import inverse_order
-from oarlock.executor.devices import Device
+from oarlock.executor.devices import Array, Device
 from oarlock.executor.interpreter import Run
 from oarlock.executor.reference.table import debugging, timed
 from oarlock.ir import dtypes, primitives as p
@@ -47,9 +47,11 @@ _calls: dict[Hashable, _Call | None] = {}
 _classes: dict[Hashable, list[CompositeGraphs]] = {}
 
 
-def run_natively(composite: Composite, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def run_natively(
+    composite: Composite, args: tuple[object, ...], kwargs: dict[str, object]
+) -> object:
     """Return what the composite's formula does. What gets no generated code runs as written."""
-    key: list[Any] = [composite, mode.autocast, defaults.dtype, *kwargs]
+    key: list[object] = [composite, mode.autocast, defaults.dtype, *kwargs]
     tensors, edges, is_tracking = [], [], mode.grad_enabled
     device: Device | None = None
     is_possible = mode.keeper is None and not debugging.check_nan_inf
@@ -88,7 +90,7 @@ def _is_parameter(x: Tensor) -> bool:
     return x.persistable or view is not None and view.base is not None and view.base.persistable
 
 
-def _frozen(item: Any) -> tuple[Any, ...] | None:
+def _frozen(item: object) -> tuple[object, ...] | None:
     """Return a key for plain values in lists and tuples, or None for anything else."""
     if type(item) in _PLAIN or isinstance(item, np.number):
         return type(item), item
@@ -99,8 +101,8 @@ def _frozen(item: Any) -> tuple[Any, ...] | None:
 
 
 def _on_tensors(
-    composite: Composite, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Callable[..., Any]:
+    composite: Composite, args: tuple[object, ...], kwargs: dict[str, object]
+) -> Callable[..., object]:
     """Return the formula as a function of its tensors alone. It keeps none of these."""
     count, names, state = len(args), list(kwargs), mode.autocast
     given = [
@@ -108,7 +110,7 @@ def _on_tensors(
         for x in (*args, *kwargs.values())
     ]
 
-    def formula(*tensors: Tensor) -> Any:
+    def formula(*tensors: Tensor) -> object:
         rest = iter(tensors)
         filled = [next(rest) if x is Tensor else x for x in given]
         with ModeContext("autocast", state):
@@ -118,7 +120,7 @@ def _on_tensors(
 
 
 def _prepare(
-    composite: Composite, args: tuple[Any, ...], kwargs: dict[str, Any], key: list[Hashable]
+    composite: Composite, args: tuple[object, ...], kwargs: dict[str, object], key: list[Hashable]
 ) -> _Call | None:
     given = [*args, *kwargs.values()]
     names = [*(composite.parameters + [""] * len(args))[: len(args)], *kwargs]
@@ -206,7 +208,11 @@ class _Call:
         return results[0] if structure == 0 else map_structure(results.__getitem__, structure)
 
     def pull_back(
-        self, node: _CompositeNode, stored: list[Any], grads: dict[int, Tensor], needed: Any
+        self,
+        node: _CompositeNode,
+        stored: list[Array],
+        grads: dict[int, Tensor],
+        needed: tuple[bool, ...],
     ) -> list[Tensor | None]:
         """Return the gradients of the sources, given the operands and residuals as stored."""
         indices = sorted(grads)
@@ -227,7 +233,7 @@ class _Call:
             gradients[source] = handles.new(Tensor, Storage(array, self.graphs.device), edge.type)
         return gradients
 
-    def expand(self, edges: Sequence[Edge | None], stored: list[Any]) -> list[Edge | None]:
+    def expand(self, edges: Sequence[Edge | None], stored: list[Array]) -> list[Edge | None]:
         """Run the formula again on the tape, and return the edges of the tracked results."""
         by_operand, tensors = dict(zip(self.graphs.sources, edges)), []
         for position, (array, order) in enumerate(zip(stored, self._orders)):
@@ -244,10 +250,10 @@ class _Call:
 class _CompositeNode(tape.TapeNode):
     __slots__ = ("_call", "_stored", "results")
 
-    def __init__(self, call: _Call, edges: Sequence[Edge | None], stored: list[Any]) -> None:
+    def __init__(self, call: _Call, edges: Sequence[Edge | None], stored: list[Array]) -> None:
         super().__init__(edges)
         self._call = call
-        self._stored: list[Any] | None = stored
+        self._stored: list[Array] | None = stored
         self.results: list[weakref.ref[Edge]] = []
 
     def prepare(self, targets: Collection[Edge], create_graph: bool) -> None:
@@ -278,7 +284,9 @@ class _CompositeNode(tape.TapeNode):
         return self._stored is None
 
 
-def record_by_name(composite: Composite, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def record_by_name(
+    composite: Composite, args: tuple[object, ...], kwargs: dict[str, object]
+) -> object:
     """Record a call as one node, whose options are its other arguments. It has no gradient."""
     bound = inspect.signature(composite.formula).bind(*args, **kwargs)
     bound.apply_defaults()

@@ -151,7 +151,7 @@ def _following(order: Order, rank: int) -> Order:
     return (*range(extra), *(axis + extra for axis in order)) if extra >= 0 else tuple(range(rank))
 
 
-def record_body(formula: Callable[..., Any], operands: Sequence[Tensor]) -> tuple[Graph, Any]:
+def record_body(formula: Callable[..., object], operands: Sequence[Tensor]) -> tuple[Graph, object]:
     """Return the graph of a formula on these types, and its result with numbers for tensors."""
     recorder, device = ScanRecorder(), handles.device(operands[0])
     inputs = [recorder.add_input(Value(handles.type_of(x))) for x in operands]

@@ -32,7 +32,7 @@ __tracer_trusts__ = True
 FLAG = TensorType((), dtypes.bool_)
 
 
-def as_condition(test: Any, device: Device | None = None) -> Tensor:
+def as_condition(test: object, device: Device | None = None) -> Tensor:
     """Return the truth of a tensor of one element, or of a number, as a 0-d bool tensor."""
     if isinstance(test, numbers.GraphNumber):
         return basic.cast(test.tensor, dtypes.bool_)
@@ -130,7 +130,7 @@ def branch(test: Tensor, if_true: Callable[[], Any], if_false: Callable[[], Any]
     return settled(recorder, result.get())
 
 
-def settled(recorder: GraphRecorder, content: Any) -> Any:
+def settled(recorder: GraphRecorder, content: object) -> Any:
     """Return the content of a slot for use. A run in which a `Partial` does not hold fails."""
     if isinstance(content, Unusable):
         raise recorder.refusal(content.reason)

@@ -16,6 +16,7 @@ from oarlock.eager.core.tape import Edge
 from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.devices import Device
 from oarlock.ir.graph import Value
+from oarlock.ir.sizes import Dim
 from oarlock.static.control_flow.merging import Leaf, Merger, Partial, changed_slots
 from oarlock.static.recording.recorder import GraphRecorder, RecordingScope, Unusable
 from oarlock.static.recording.slots import Slot
@@ -43,7 +44,7 @@ class LoopBody:
     results: list[Leaf]
     tracked: list[int]  # The leaves that have a history.
     extras: list[tuple[Value, Edge | None]]  # What the trip gave.
-    growing: list[Any]  # The symbols for the sizes that change from trip to trip.
+    growing: list[Dim]  # The symbols for the sizes that change from trip to trip.
     contents: _Contents
 
     def values(self, side: Sequence[Carried]) -> list[Value]:
@@ -110,7 +111,7 @@ def trace_body(
     return LoopBody(scope, *sides, merger.leaves, tracked, extras, merger.new_sizes, merged)
 
 
-def _changes_type(content: Any) -> bool:
+def _changes_type(content: object) -> bool:
     is_partial = isinstance(content, Partial) and not content.is_else_missing
     return is_partial or isinstance(content, Unusable)
 
@@ -142,7 +143,7 @@ def _try_trip(
     return body, extras
 
 
-def _stand_in(item: Any) -> Carried:
+def _stand_in(item: object) -> Carried:
     """Return the value and the edge of a leaf's left side."""
     if isinstance(item, numbers.GraphNumber):
         item = item.tensor
@@ -167,7 +168,7 @@ class EarlierTrips(tape.TapeNode):
                     "Use detach() on the variables that the loop carries.",
                 )
 
-    def backward(self, *_: Any) -> Sequence[None]:
+    def backward(self, *_: object) -> Sequence[None]:
         return []
 
     def release(self, results: object) -> None:

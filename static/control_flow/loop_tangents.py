@@ -8,11 +8,11 @@ tape, whose own backward pass is the loop that goes forward.
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
-from typing import Any
 
 from oarlock.eager.autodiff.backward import gradient_value, propagate
 from oarlock.eager.core import handles, tape
 from oarlock.eager.core.modes import ModeContext, mode
+from oarlock.eager.core.storage import Data
 from oarlock.eager.core.tape import Edge
 from oarlock.eager.core.tensor import Tensor
 from oarlock.ir.graph import TensorType
@@ -20,6 +20,9 @@ from oarlock.ir.specialise import substitute
 from oarlock.static.transforms.regions import Older, RegionNode, gate, through_gates
 
 __tracer_trusts__ = True
+
+# The carried values, the tensors that hold their histories, and their tangents.
+_Walk = tuple[list[Tensor], list[Tensor], list[Tensor]]
 
 
 class ForwardLoop(tape.TapeNode):
@@ -33,7 +36,7 @@ class ForwardLoop(tape.TapeNode):
         node: RegionNode,
         sources: Sequence[Edge],
         edges: Sequence[Edge | None],
-        loop: Callable[..., Any],
+        loop: Callable[..., _Walk],
     ) -> None:
         super().__init__([*edges, *node.edges])
         self._node, self._sources, self._loop = node, sources, loop
@@ -54,7 +57,7 @@ class ForwardLoop(tape.TapeNode):
         carried, size, operands = len(body.edges), len(body.graph.outputs), node.kept[1:]
         types = [source.type for source in self._sources]
 
-        def holding(data: Sequence[Any]) -> list[Tensor]:
+        def holding(data: Sequence[Data]) -> list[Tensor]:
             pairs = zip(data[:size], body.graph.inputs)
             return [handles.holding(x, self._type(v.type), node.device) for x, v in pairs]
 
@@ -62,7 +65,7 @@ class ForwardLoop(tape.TapeNode):
             # Only higher derivatives need the histories of the carried values.
             return [*map(self._node.carrier, types[:carried], edges)] if mode.grad_enabled else []
 
-        def trip(walk: Any) -> Any:
+        def trip(walk: _Walk) -> _Walk:
             values, earlier, tangents = walk
             known, sizes = body.run([*map(handles.share, values), *operands[size:]], node.sizes)
             outer = [*([*map(handles.history, earlier)] or [None] * carried), *node.edges[carried:]]

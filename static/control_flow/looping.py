@@ -38,6 +38,8 @@ from oarlock.static.transforms.regions import (
 __tracer_trusts__ = True
 
 _State = TypeVar("_State")
+_Tensors = Sequence[Tensor]
+_Walk = tuple[Tensor, _Tensors, _Tensors]  # A trip, the state before it, and the checkpoints.
 _COUNT = TensorType((), dtypes.int64)
 
 # The backward pass keeps this many states of a loop, which serve for 2 ** 32 trips.
@@ -120,7 +122,7 @@ class _WhileNode(RegionNode):
     """
 
     def __init__(
-        self, body: Region, entries: dict[Any, Edge | None], kept: Sequence[Value], device: Device
+        self, body: Region, entries: dict[Edge, Edge | None], kept: Sequence[Value], device: Device
     ) -> None:
         self._stand_ins: list[Edge] = list(entries)
         self._captured = [edge for edge in body.sources if edge not in entries]
@@ -224,14 +226,14 @@ class _GrowingNode(_WhileNode):
 
 
 def _seek(
-    start: Tensor, goal: Tensor, rows: Sequence[Tensor], advance: Callable[[Any], Any]
-) -> tuple[Any, Any]:
+    start: Tensor, goal: Tensor, rows: Sequence[Tensor], advance: Callable[[_Tensors], _Tensors]
+) -> tuple[_Tensors, _Tensors]:
     """Return the state before trip `goal`, and the checkpoints, given that `start` is one."""
 
     def row_of(trip: Tensor) -> Tensor:
         return basic.sum_to((trip >> basic.iota(_CHECKPOINTS - 1, handles.device(trip))) & 1, ())
 
-    def step(walk: Any) -> Any:
+    def step(walk: _Walk) -> _Walk:
         trip, state, rows = walk[0] + 1, advance(walk[1]), walk[2]
         row = row_of(trip)
         saved = [dispatch.apply(p.scatter, *pair, row, combine="set") for pair in zip(rows, state)]
@@ -239,4 +241,5 @@ def _seek(
 
     row = row_of(start)
     state = tuple(dispatch.apply(p.gather, saved, row) for saved in rows)
-    return loop(lambda walk: walk[0] < goal, step, (start, state, tuple(rows)))[1:]
+    first: _Walk = start, state, tuple(rows)
+    return loop(lambda walk: walk[0] < goal, step, first)[1:]

@@ -96,20 +96,20 @@ class Merger:
         self._inner_symbols = {
             name for scope in scopes for node in scope.nodes for name in node.new_symbols
         }
-        self._containers: dict[tuple[int, int], Any] = {}
+        self._containers: dict[tuple[int, int], object] = {}
         self._tensors: dict[tuple[int, int], Tensor | Unusable] = {}
         self._choices: list[Choice] = []
         self._kept: list[Choice] = []  # Those that may be what an earlier trip made.
         self._sizes: dict[tuple[Size, Size], Dim] = {}
 
-    def merge_slot(self, slot: Slot, left: Any, right: Any) -> Any:
+    def merge_slot(self, slot: Slot, left: object, right: object) -> object:
         """Return the merged content of a slot."""
         merged = self.merge(left, right)
         if isinstance(merged, Unusable) and not slot.may_be_unusable:
             raise self.recorder.refusal(merged.reason)
         return merged
 
-    def merge(self, a: Any, b: Any) -> Any:
+    def merge(self, a: object, b: object) -> object:
         """Return what is `a` on the left side and `b` on the right one."""
         is_stand_in = id(a) in self._stand_ins
         if isinstance(a, Unusable) or (not is_stand_in and _same(a, b)):
@@ -120,7 +120,7 @@ class Merger:
             self.has_widened |= not is_stand_in or type(merged) is not type(a)
         return merged
 
-    def _merge_different(self, a: Any, b: Any) -> Any:
+    def _merge_different(self, a: object, b: object) -> object:
         if isinstance(b, Unusable):
             return b
         if isinstance(a, Partial) or isinstance(b, Partial) or a is MISSING or b is MISSING:
@@ -133,13 +133,15 @@ class Merger:
             return self._partial(a, b)
         return _unlike(a, b)
 
-    def _alike(self, a: Any, b: Any) -> Any:
+    def _alike(self, a: Any, b: Any) -> object:
         """Merge two things of one sort, of which one may be `_ANY`; or return MISSING."""
         template = b if a is _ANY else a
         given = [side for side in (a, b) if side is not _ANY]
         kinds = set(map(_kind, given))
         if kinds != {None}:
-            return self._number(a, b, kinds.pop()) if len(kinds) == 1 else MISSING
+            return (
+                self._number(a, b, kind) if len(kinds) == 1 and (kind := kinds.pop()) else MISSING
+            )
         if all(isinstance(side, Tensor) for side in given):
             if self._is_loop or (id(a), id(b)) not in self._tensors:
                 self._tensors[id(a), id(b)] = self._tensor(a, b)
@@ -158,7 +160,7 @@ class Merger:
             return self._container(a, b, template)
         return template if len(given) == 1 else MISSING
 
-    def _child(self, a: Any, b: Any) -> Any:
+    def _child(self, a: object, b: object) -> object:
         if a is not _ANY and b is not _ANY:
             return self.merge(a, b)
         template = b if a is _ANY else a
@@ -171,10 +173,10 @@ class Merger:
             self.made[id(merged)] = merged
         return merged
 
-    def _fill(self, a: Any, b: Any, position: int) -> Any:
+    def _fill(self, a: Any, b: Any, position: int) -> object:
         return self._child(*(side if side is _ANY else side[position] for side in (a, b)))
 
-    def _partial(self, a: Any, b: Any) -> Any:
+    def _partial(self, a: object, b: object) -> object:
         sides = [x if isinstance(x, Partial) else Partial(x, True, True) for x in (a, b)]
         values = [side.value for side in sides]
         if not _can_pair(*values):
@@ -193,12 +195,12 @@ class Merger:
         self.made[id(holds)] = holds
         return Partial(value, holds, is_missing)
 
-    def _leaf(self, a: Any, b: Any, type: TensorType) -> Leaf:
+    def _leaf(self, a: object, b: object, type: TensorType) -> Leaf:
         sides = (None if a is _ANY else a, None if b is _ANY else b)
         self.leaves.append(Leaf(sides, type, Value(type)))
         return self.leaves[-1]
 
-    def _number(self, a: Any, b: Any, kind: Any) -> GraphNumber:
+    def _number(self, a: object, b: object, kind: str) -> GraphNumber:
         leaf = self._leaf(a, b, TensorType((), numbers.PYTHON_DTYPES[kind]))
         assert leaf.value is not None
         return GraphNumber(self.recorder.new_tensor(leaf.value, self.device))
@@ -311,8 +313,8 @@ class Merger:
         return a._replace(edge=edge, stop_gradient=False)
 
     def _gradient(self, a: HeldGradient, b: HeldGradient) -> HeldGradient:
-        values: list[Any] = []
-        flags: list[Any] = []
+        values: list[object] = []
+        flags: list[Tensor | bool] = []
         for gradient, _ in (a, b):
             if isinstance(gradient, MaybeGradient):
                 values.append(gradient.value)
@@ -330,10 +332,10 @@ class Merger:
         present = self._number(flags[0], flags[1], "bool").tensor
         return HeldGradient(MaybeGradient(value, present), a.type)
 
-    def _is_new(self, item: Any) -> bool:
+    def _is_new(self, item: object) -> bool:
         return id(item) in self._stand_ins or any(scope.made(item) for scope in self._scopes)
 
-    def _container(self, a: Any, b: Any, template: Any) -> Any:
+    def _container(self, a: object, b: object, template: object) -> object:
         if (id(a), id(b)) in self._containers and not self._is_loop:
             return self._containers[id(a), id(b)]
         given = [side for side in (a, b) if side is not _ANY]
@@ -420,7 +422,7 @@ class Merger:
 _ANY: Any = object()
 
 
-def changed_slots(*scopes: RecordingScope) -> dict[Hashable, tuple[Slot, Any]]:
+def changed_slots(*scopes: RecordingScope) -> dict[Hashable, tuple[Slot, object]]:
     """Return the slots that any of `scopes` wrote, with their content before."""
     return {key: entry for scope in scopes for key, entry in scope.before.items()}
 
@@ -448,14 +450,14 @@ def _history(item: Any) -> Edge | None:
     return handles.history(item) if isinstance(item, Tensor) else None if item is _ANY else item
 
 
-def _kind(item: Any) -> str | None:
+def _kind(item: object) -> str | None:
     """Return the kind of a number that a graph's number can stand for; or else None."""
     if isinstance(item, numbers.LateNumber):
         return item.kind if item.python_type in _NUMBERS else None
     return None if type(item) is int and item.bit_length() > 62 else _NUMBERS.get(type(item))
 
 
-def _is_simple(item: Any) -> bool:
+def _is_simple(item: object) -> bool:
     return item is None or _kind(item) is not None
 
 
@@ -466,11 +468,11 @@ def _precedence(item: object) -> int:
     return {"bool": 2, "int": 3, None: 5}.get(_kind(item), 4)
 
 
-def _can_pair(a: Any, b: Any) -> bool:
+def _can_pair(a: object, b: object) -> bool:
     return _precedence(a) == _precedence(b)
 
 
-def _describe(item: Any) -> str:
+def _describe(item: object) -> str:
     if isinstance(item, Tensor):
         return f"a tensor of type {handles.type_of(item)}"
     if isinstance(item, (list, tuple, dict)):
@@ -478,7 +480,7 @@ def _describe(item: Any) -> str:
     return repr(item) if isinstance(item, _PLAIN) else f"a {type(item).__name__}"
 
 
-def _unlike(a: Any, b: Any) -> Unusable:
+def _unlike(a: object, b: object) -> Unusable:
     return Unusable(
         f"Depending on a tensor, a value is {_describe(a)} or {_describe(b)}, and a graph needs "
         "one structure and dtype. Make both alike, or decide outside the graph."

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from oarlock.eager.core import basic, conversion, dispatch, generator, handles, views
 from oarlock.eager.core.modes import defaults, mode
@@ -25,14 +24,14 @@ from oarlock.static.control_flow.scanning import scan_anywhere
 __tracer_trusts__ = True
 
 
-def model_function(model: SavedModel) -> Callable[..., Any]:
+def model_function(model: SavedModel) -> Callable[..., object]:
     """Return `call_model` for one model, as a function that the tracer can guard by identity."""
     return lambda is_training, weights, args: call_model(model, is_training, weights, args)
 
 
 def call_model(
-    model: SavedModel, is_training: bool, weights: Sequence[Tensor], args: Sequence[Any]
-) -> Any:
+    model: SavedModel, is_training: bool, weights: Sequence[Tensor], args: Sequence[object]
+) -> object:
     """Return the results of a model, and update its weights as it did when it was saved."""
     computation = model.training if is_training else model.evaluation
     if isinstance(computation, str):
@@ -67,11 +66,11 @@ def _require_fit(value: Value, x: Tensor, sizes: Sizes) -> None:
         raise locate(ValueError(message), user_line())
 
 
-def _tensor_arguments(model: SavedModel, args: Sequence[Any]) -> list[Tensor]:
+def _tensor_arguments(model: SavedModel, args: Sequence[object]) -> list[Tensor]:
     """Take the tensors one by one, or else nested as the model's own arguments were."""
-    found: dict[int, Any] = {}
+    found: dict[int, object] = {}
 
-    def take(saved: Any, given: Any) -> None:
+    def take(saved: object, given: object) -> None:
         if isinstance(saved, TensorSlot) != hasattr(given, "shape"):
             raise ValueError
         if isinstance(saved, TensorSlot):
@@ -79,7 +78,7 @@ def _tensor_arguments(model: SavedModel, args: Sequence[Any]) -> list[Tensor]:
         elif saved != given:
             raise ValueError
 
-    def fits(saved: Any, given: Any) -> bool:
+    def fits(saved: object, given: object) -> bool:
         with contextlib.suppress(ValueError):
             return map_leaves(take, saved, given) is not None
         return False
@@ -149,7 +148,9 @@ def _scan(node: Node, operands: list[Tensor], sizes: Sizes, device: Device) -> S
         types = (substitute(value.type, sizes) for value in node.outputs[count:])
         return [*state, *(basic.full(shape, 0, dtype, device) for shape, dtype in types)]
 
-    def step(state: Sequence[Tensor], rows: Sequence[Tensor]) -> tuple[Any, Any]:
+    def step(
+        state: Sequence[Tensor], rows: Sequence[Tensor]
+    ) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
         results = _replay(body, [*state, *rows[1:], *operands[end:]], sizes, device)
         return results[:count], results[count:]
 
@@ -158,6 +159,6 @@ def _scan(node: Node, operands: list[Tensor], sizes: Sizes, device: Device) -> S
     return [*state, *stacked]
 
 
-def fill_slot(tensors: Sequence[Tensor], leaf: Any) -> Any:
+def fill_slot(tensors: Sequence[Tensor], leaf: object) -> object:
     """Return a leaf of a saved model's arguments or results, given the tensors among them."""
     return tensors[leaf.position] if isinstance(leaf, TensorSlot) else leaf

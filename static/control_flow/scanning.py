@@ -40,6 +40,9 @@ __tracer_trusts__ = True
 # Up to this many trips are written out, so that work can be fused across them.
 MOST_UNROLLED = 16
 
+# What a backward trip takes: the stacked values; and by position, histories and gradients.
+_Rows = tuple[list[Tensor], dict[int, Tensor], dict[int, Tensor]]
+
 
 def record_scan(
     recorder: GraphRecorder,
@@ -114,8 +117,8 @@ def _row_edge(recorder: GraphRecorder, sequence: Edge, type: TensorType) -> Edge
 
 
 def scan_in_graph(
-    recorder: GraphRecorder, step: Step, state: Any, sequences: Any, reverse: bool
-) -> tuple[Any, Any] | None:
+    recorder: GraphRecorder, step: Step, state: object, sequences: object, reverse: bool
+) -> tuple[object, object] | None:
     """Do what `Recorder.scan` asks."""
     tensors = leaves(sequences)
     length, slot, structure = tensors[0].sizes[0], variable_slot(recorder, state), list[Any]()
@@ -150,11 +153,13 @@ def scan_in_graph(
 class ScanRecorder(GraphRecorder):
     """A recorder that keeps a recurrence as one node, where others unroll it."""
 
-    def scan(self, step: Step, state: Any, sequences: Any, reverse: bool) -> tuple[Any, Any] | None:
+    def scan(
+        self, step: Step, state: object, sequences: object, reverse: bool
+    ) -> tuple[object, object] | None:
         return scan_in_graph(self, step, state, sequences, reverse)
 
 
-def scan_anywhere(step: Step, state: Any, sequences: Any, reverse: bool) -> tuple[Any, Any]:
+def scan_anywhere(step: Step, state: object, sequences: object, reverse: bool) -> tuple[Any, Any]:
     """Do `ops.scanning.scan`, under any recorder or none. A recorded loop may have no trips."""
     recorder, walk = graph_recorder(), (step, state, sequences, reverse)
     return recorder and scan_in_graph(recorder, *walk) or unrolled_scan(*walk)
@@ -218,7 +223,7 @@ class _ScanNode(RegionNode):
         ]
         reached: dict[Edge, Gradient] = {}
 
-        def undo_trip(totals: Any, rows: Any) -> tuple[Any, Any]:
+        def undo_trip(totals: Any, rows: _Rows) -> tuple[tuple[HeldGradient, ...], list[Tensor]]:
             data = [handles.share(x) for x in rows[0]]
             arguments = [*data[:carried], *data[len(data) - count :], *self.kept[len(data) :]]
             edges: dict[Any, Edge | None] = {

@@ -19,12 +19,12 @@ def is_builtin_type(cls: type) -> bool:
     return bool(cls.__flags__ & _IMMUTABLE_TYPE_FLAG)
 
 
-def builtin_base(item: Any) -> Any:
+def builtin_base(item: object) -> Any:
     """Return the nearest class of `item` that is written in C."""
     return next(cls for cls in type(item).__mro__ if is_builtin_type(cls))
 
 
-def is_container(item: Any) -> bool:
+def is_container(item: object) -> bool:
     """Return whether `contents_of` gives all that there is to `item`."""
     has_more = any(
         vars(cls).get("__slots__") or "__del__" in vars(cls) for cls in type(item).__mro__
@@ -32,7 +32,7 @@ def is_container(item: Any) -> bool:
     return builtin_base(item) in _CONTAINERS and type(item) is not object and not has_more
 
 
-def contents_of(item: Any) -> tuple[tuple[Any, ...], list[Any]]:
+def contents_of(item: Any) -> tuple[tuple[object, ...], list[object]]:
     """Return the keys and the contents of the items and attributes, running no user's code."""
     base = builtin_base(item)
     items = base.items(item) if isinstance(item, dict) else ()
@@ -44,7 +44,7 @@ def contents_of(item: Any) -> tuple[tuple[Any, ...], list[Any]]:
     return tuple(key for key, _ in parts), [content for _, content in parts]
 
 
-def rebuild(template: Any, keys: Sequence[Any], children: list[Any]) -> Any:
+def rebuild(template: object, keys: Sequence[Any], children: list[Any]) -> Any:
     """Return an object of the class of `template`, with these keys and contents as its own."""
     base = builtin_base(template)
     items = {key: child for (is_attribute, key), child in zip(keys, children) if not is_attribute}

@@ -13,7 +13,7 @@ no batched operand stays as it is. Any other goes to the rule of its primitive, 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from oarlock.ir import primitives as p
 from oarlock.ir.errors import SourceLine, locate
@@ -56,9 +56,8 @@ class Batcher:
         known, outer_line = dict(zip(graph.inputs, inputs, strict=True)), self.line
         for node in graph.nodes:
             operands, self.line = [known[value] for value in node.inputs], node.line or outer_line
-            rule = Batcher.emit_many
-            if not self.batched.isdisjoint(operands):
-                rule = rule_for(node.primitive)  # type: ignore[assignment]
+            is_shared = self.batched.isdisjoint(operands)
+            rule = Batcher.emit_many if is_shared else rule_for(node.primitive)
             results = rule(self, node.primitive, *operands, **node.attributes)
             known.update(zip(node.outputs, [results] if isinstance(results, Value) else results))
         self.line = outer_line
@@ -69,14 +68,16 @@ class Batcher:
         known = self.apply(graph, inputs)
         return [known[value] for value in graph.outputs]
 
-    def emit_many(self, primitive: Primitive, /, *xs: Value, **attributes: Any) -> Sequence[Value]:
+    def emit_many(
+        self, primitive: Primitive, /, *xs: Value, **attributes: object
+    ) -> Sequence[Value]:
         """Add a node. Its results count as batched if an operand is."""
         self.nodes.append(node := make_node(primitive, xs, attributes, self.line))
         if not self.batched.isdisjoint(xs):
             self.batched.update(node.outputs)
         return node.outputs
 
-    def emit(self, primitive: Primitive, /, *operands: Value, **attributes: Any) -> Value:
+    def emit(self, primitive: Primitive, /, *operands: Value, **attributes: object) -> Value:
         """Add a node that has one result."""
         return self.emit_many(primitive, *operands, **attributes)[0]
 

@@ -75,12 +75,16 @@ def _borrowed(b: Batcher, test: Value, operands: Sequence[Value]) -> list[Value]
 
 
 @batching_rule("composite")
-def _composite(b: Batcher, primitive: Primitive, *xs: Value, body: Graph, **_: Any) -> list[Value]:
+def _composite(
+    b: Batcher, primitive: Primitive, *xs: Value, body: Graph, **_: object
+) -> list[Value]:
     return b.call(body, xs)
 
 
 @batching_rule(p.cond)
-def _cond(b: Batcher, primitive: Primitive, test: Value, *xs: Value, **attributes: Any) -> Any:
+def _cond(
+    b: Batcher, primitive: Primitive, test: Value, *xs: Value, **attributes: Any
+) -> list[Value]:
     arms, shapes = [attributes[name] for name in primitive.subgraphs], attributes["shapes"]
     if test in b.batched:
         if attributes["new_sizes"]:
@@ -132,7 +136,9 @@ def _loop_body(
 
 
 @batching_rule(p.scan)
-def _scan(b: Batcher, primitive: Primitive, *xs: Value, body: Graph, **attributes: Any) -> Any:
+def _scan(
+    b: Batcher, primitive: Primitive, *xs: Value, body: Graph, **attributes: Any
+) -> list[Value]:
     carried = attributes["carried"]
     end = carried + attributes["sequences"]
     inner, outputs, flags = _loop_body(b, body, xs, carried)
@@ -148,7 +154,12 @@ def _scan(b: Batcher, primitive: Primitive, *xs: Value, body: Graph, **attribute
 
 @batching_rule(p.while_)
 def _while(
-    b: Batcher, primitive: Primitive, *xs: Value, body: Graph, shapes: Any, new_sizes: Shape
+    b: Batcher,
+    primitive: Primitive,
+    *xs: Value,
+    body: Graph,
+    shapes: Sequence[Shape],
+    new_sizes: Shape,
 ) -> Sequence[Value]:
     carried = len(body.outputs)
     inner, outputs, flags = _loop_body(b, body, xs, carried)

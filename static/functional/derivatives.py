@@ -38,7 +38,7 @@ class Linearisation:
     outside. So a loop of gradient steps keeps no tape.
     """
 
-    def __init__(self, primals: Sequence[Any]) -> None:
+    def __init__(self, primals: Sequence[Tensor]) -> None:
         for x in primals:
             if not (isinstance(x, Tensor) and x.dtype.is_differentiable):
                 kind = f"a tensor of {x.dtype.name}" if isinstance(x, Tensor) else repr(x)
@@ -57,7 +57,7 @@ class Linearisation:
         with ModeContext("grad_enabled", True):
             self.inputs = tuple(map(basic.copy, self._starts))
 
-    def close(self, outputs: Sequence[Any]) -> tuple[Tensor, ...]:
+    def close(self, outputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         """Hear the function's outputs, and return them for its caller."""
         if others := [type(y).__name__ for y in outputs if not isinstance(y, Tensor)]:
             message = (
@@ -69,7 +69,7 @@ class Linearisation:
         self._is_tracked = self._reaches_outside(outputs)
         return tuple(y if self._is_tracked else y.detach() for y in outputs)
 
-    def released(self, item: Any) -> Any:
+    def released(self, item: Any) -> object:
         """Return anything else that the function gave, for its caller."""
         is_ours = isinstance(item, Tensor) and not item.stop_gradient
         return item.detach() if is_ours and not self._reaches_outside([item]) else item
@@ -81,12 +81,12 @@ class Linearisation:
         edges += [edge for node in tape_order(edges, self._older) for edge in node.edges]
         return any(edge and edge in self._older and edge not in self._own for edge in edges)
 
-    def pull(self, cotangents: Sequence[Any]) -> tuple[Tensor, ...]:
+    def pull(self, cotangents: Sequence[Tensor]) -> tuple[Tensor, ...]:
         """Return the gradient of each input, given those of the outputs."""
         _require_like(cotangents, self._ends, "cotangent")
         return _filled(self._pull(cotangents, self._keeps_history(cotangents)), self._starts)
 
-    def push(self, tangents: Sequence[Any], strict: bool = False) -> tuple[Tensor, ...]:
+    def push(self, tangents: Sequence[Tensor], strict: bool = False) -> tuple[Tensor, ...]:
         """Return the change of each output, given those of the inputs."""
         _require_like(tangents, self._starts, "tangent")
         keeps_history = self._keeps_history(tangents)
@@ -104,7 +104,9 @@ class Linearisation:
             raise locate(RuntimeError(message), user_line())
         return _filled(found, self._ends)
 
-    def jacobians(self, forward: bool = False, chunk_size: int | None = None) -> tuple[Any, ...]:
+    def jacobians(
+        self, forward: bool = False, chunk_size: int | None = None
+    ) -> tuple[tuple[Tensor, ...], ...]:
         """Return, for each output, its derivatives by each input: ``[*y.shape, *x.shape]``."""
         require_real([*self._starts, *self._ends])
         if forward:
@@ -114,7 +116,7 @@ class Linearisation:
     def _keeps_history(self, given: Sequence[Tensor]) -> bool:
         return mode.grad_enabled and (self._is_tracked or any(map(handles.history, given)))
 
-    def _pull(self, given: Sequence[Any], keeps_history: bool) -> list[Tensor | None]:
+    def _pull(self, given: Sequence[Tensor | None], keeps_history: bool) -> list[Tensor | None]:
         with ModeContext("grad_enabled", keeps_history):
             roots = [
                 (edge, basic.cast(gradient, y.dtype))
@@ -131,7 +133,7 @@ def _filled(found: Sequence[Tensor | None], like: Sequence[Tensor]) -> tuple[Ten
     return tuple(basic.full_like(x, 0) if part is None else part for part, x in zip(found, like))
 
 
-def _require_like(given: Sequence[Any], tensors: Sequence[Tensor], role: str) -> None:
+def _require_like(given: Sequence[object], tensors: Sequence[Tensor], role: str) -> None:
     for item, x in zip(given, tensors, strict=True):
         if not isinstance(item, Tensor) or shapes_differ(item.sizes, x.sizes):
             found = show_shape(item.sizes) if isinstance(item, Tensor) else repr(item)
@@ -139,7 +141,7 @@ def _require_like(given: Sequence[Any], tensors: Sequence[Tensor], role: str) ->
             raise locate(VectorError(message), user_line())
 
 
-def require_real(tensors: Sequence[Any]) -> None:
+def require_real(tensors: Sequence[object]) -> None:
     """Raise if one of the inputs or outputs of a Jacobian is complex."""
     if any(isinstance(x, Tensor) and x.dtype.kind == "complex" for x in tensors):
         message = (

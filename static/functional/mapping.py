@@ -49,7 +49,7 @@ def map_rows(function: RowFunction, tensors: Sequence[Tensor]) -> Mapped:
     written: list[int] = []
     edges: list[Edge | None] = []
 
-    def one_row(rows: list[Tensor]) -> tuple[list[Value], list[Value], Any]:
+    def one_row(rows: list[Tensor]) -> tuple[list[Value], list[Value], object]:
         storages = list(map(handles.storage, rows))
         stacked, summed, other = function(*rows)
         written.extend(i for i, v in enumerate(recording.values) if storages[i].data is not v)
@@ -150,7 +150,7 @@ class _MapNode(RegionNode):
             edges[old] = new = Edge(None, old.index, substitute(old.type, sizes))
             new.hooks, new.retains = tuple(map(self.python, old.hooks)), False
 
-        def moved(x: Any) -> Any:
+        def moved(x: Any) -> object:
             old = handles.of(x) if isinstance(x, Tensor) else None
             if old is None or not isinstance(data := old.storage.data, Value) or data not in known:
                 return x
@@ -160,7 +160,7 @@ class _MapNode(RegionNode):
             handles.restore(new, Handle(storage, view, type, edge, edge is None))
             return new
 
-        def python(item: Any) -> Any:
+        def python(item: object) -> Any:
             if isinstance(item := self.python(item), PyLayerContext):
                 item = copy.copy(item)
                 vars(item).update(map_leaves(moved, vars(item)))

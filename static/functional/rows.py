@@ -66,7 +66,7 @@ class _EagerRecorder(ScanRecorder):
 class _Row(tape.TapeNode):
     """The history of a row, which a backward pass inside the function cannot go through."""
 
-    def backward(self, *_: Any) -> Sequence[None]:
+    def backward(self, *_: object) -> Sequence[None]:
         raise TraceError(f"A backward pass inside vmap goes on past its arguments. {_USE_GRAD}")
 
     def release(self, results: object) -> None:
@@ -192,7 +192,7 @@ class RowRecording:
         ]
 
 
-def _is_same(before: Any, after: Any) -> bool:
+def _is_same(before: object, after: object) -> bool:
     if isinstance(before, tuple) and isinstance(after, tuple) and len(before) == len(after):
         return all(map(_is_same, before, after))
     return before is after

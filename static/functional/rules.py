@@ -19,7 +19,9 @@ _DEEPEST_SUM = 200
 
 
 @batching_rule("elementwise", "library", p.stop_gradient, p.windows)
-def _leading_axes(b: Batcher, primitive: Primitive, *xs: Value, **attributes: Any) -> Any:
+def _leading_axes(
+    b: Batcher, primitive: Primitive, *xs: Value, **attributes: object
+) -> Sequence[Value]:
     """These work on the last axes, and broadcast the others."""
     return b.emit_many(primitive, *b.aligned(xs), **attributes)
 
@@ -30,12 +32,14 @@ def _reduction(b: Batcher, primitive: Primitive, x: Value, *, axes: Shape, keepd
 
 
 @batching_rule("cumulative", p.argsort, p.concat)
-def _along_axis(b: Batcher, primitive: Primitive, *xs: Value, axis: int, **others: Any) -> Value:
+def _along_axis(b: Batcher, primitive: Primitive, *xs: Value, axis: int, **others: object) -> Value:
     return b.emit(primitive, *map(b.spread, xs), axis=axis + 1, **others)
 
 
 @batching_rule(p.reshape, p.overlap_add, p.broadcast)
-def _to_shape(b: Batcher, primitive: Primitive, x: Value, *, shape: Shape, **others: Any) -> Value:
+def _to_shape(
+    b: Batcher, primitive: Primitive, x: Value, *, shape: Shape, **others: object
+) -> Value:
     (x,) = b.aligned([x], len(shape) if primitive is p.broadcast else 0)
     return b.emit(primitive, x, shape=(b.size, *shape), **others)
 
@@ -112,7 +116,7 @@ def _row_by_row(b: Batcher, node: Node, operands: Sequence[Value]) -> Value:
 
 
 @batching_rule(p.nonzero, p.read_size)
-def size_from_data(b: Batcher, *_: Any, **__: Any) -> NoReturn:
+def size_from_data(b: Batcher, *_: object, **__: object) -> NoReturn:
     """Refuse a size that may differ between the rows."""
     raise b.refusal(
         "a size depends on the data of a row",
@@ -121,7 +125,7 @@ def size_from_data(b: Batcher, *_: Any, **__: Any) -> NoReturn:
 
 
 @batching_rule(p.collective)
-def _collective(b: Batcher, *_: Any, **__: Any) -> NoReturn:
+def _collective(b: Batcher, *_: object, **__: object) -> NoReturn:
     raise b.refusal("it exchanges a row with other processes", "Exchange the result of vmap.")
 
 

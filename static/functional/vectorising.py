@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from oarlock.eager.core import basic, dispatch, generator, handles, views
 from oarlock.eager.core.modes import mode
@@ -21,11 +20,11 @@ __tracer_trusts__ = True
 
 
 def vectorise(
-    function: Callable[..., tuple[Sequence[Tensor], Any]],
+    function: Callable[..., tuple[Sequence[Tensor], object]],
     tensors: Sequence[Tensor],
     randomness: str = "error",
     chunk_size: int | None = None,
-) -> tuple[tuple[Tensor, ...], Any, tuple[bool, ...]]:
+) -> tuple[tuple[Tensor, ...], object, tuple[bool, ...]]:
     """Apply `function`, which gives tensors and anything else, to the rows of `tensors`.
 
     Return the former stacked, the latter, and whether each tensor may differ between the rows.
@@ -43,7 +42,7 @@ def vectorise(
         tensors = [*tensors, starts]
     has_drawn = False
 
-    def one_row(*rows: Tensor) -> tuple[list[Tensor], list[Tensor], Any]:
+    def one_row(*rows: Tensor) -> tuple[list[Tensor], list[Tensor], object]:
         nonlocal has_drawn
         counter = _counter(device)
         start = before = views.snapshot(counter)

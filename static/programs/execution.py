@@ -36,6 +36,9 @@ from oarlock.static.transforms.vjp import without_results
 
 __tracer_trusts__ = True
 
+# An array, a tensor or nested lists of numbers, by the name of each data variable.
+Feed = dict[str, Any]
+
 _PLANS_KEPT = 32
 
 
@@ -49,8 +52,8 @@ class Executor:
     def run(
         self,
         program: Program | None = None,
-        feed: dict[str, Any] | list[dict[str, Any]] | None = None,
-        fetch_list: Any = None,
+        feed: Feed | list[Feed] | None = None,
+        fetch_list: object = None,
         feed_var_name: str = "feed",
         fetch_var_name: str = "fetch",
         scope: Scope | None = None,
@@ -95,7 +98,7 @@ class Executor:
         """Do nothing: compiled code belongs to the programs, and is freed with them."""
 
 
-def _fetched_value(recorder: ProgramRecorder, fetch: Any) -> Value:
+def _fetched_value(recorder: ProgramRecorder, fetch: Tensor | str) -> Value:
     if isinstance(fetch, str):
         states = {state.name: state for state in recorder.states}
         if fetch in states:
@@ -109,7 +112,7 @@ def _fetched_value(recorder: ProgramRecorder, fetch: Any) -> Value:
 
 
 def program_graph(
-    recorder: ProgramRecorder, fetches: Sequence[Any], cuts: Sequence[Value] = ()
+    recorder: ProgramRecorder, fetches: Sequence[Tensor | str], cuts: Sequence[Value] = ()
 ) -> Graph:
     """Return the part of a program that `fetches`, its updates and its initial values need.
 
@@ -131,7 +134,9 @@ def program_graph(
 class _Plan:
     """A program, cut down to one list of fetches, on one device."""
 
-    def __init__(self, recorder: ProgramRecorder, fetches: list[Any], device: Device) -> None:
+    def __init__(
+        self, recorder: ProgramRecorder, fetches: list[Tensor | str], device: Device
+    ) -> None:
         # Held so that their ids, which are the plan's key, stay theirs.
         self._fetches = fetches
         self._device = device
@@ -150,7 +155,7 @@ class _Plan:
         }
         self._size_sources = [where[name] for name in self._executable.symbols]
 
-    def run(self, feed: dict[str, Any], scope: Scope) -> list[Array]:
+    def run(self, feed: Feed, scope: Scope) -> list[Array]:
         if not feed.keys() <= self._feed_names:
             spare = min(feed.keys() - self._feed_names)
             message = f"The program has no data variable named {spare!r}, so it is not fed."
@@ -165,10 +170,10 @@ class _Plan:
             scope.tensors[name] = dispatch.from_array(array, self._device)
         return results[: len(self._fetches)]
 
-    def _reader(self, value: Value, is_updated: bool) -> Callable[[dict[str, Any], Scope], Array]:
+    def _reader(self, value: Value, is_updated: bool) -> Callable[[Feed, Scope], Array]:
         device = self._device
 
-        def read_state(feed: dict[str, Any], scope: Scope) -> Array:
+        def read_state(feed: Feed, scope: Scope) -> Array:
             tensor = scope._value_of(value)
             if handles.device(tensor) is not device:
                 tensor = scope.tensors[str(value.name)] = conversion.to_device(tensor, device)
@@ -183,7 +188,7 @@ class _Plan:
         return lambda feed, scope: _fed_array(value, feed, device)
 
 
-def _fed_array(value: Value, feed: dict[str, Any], device: Device) -> Array:
+def _fed_array(value: Value, feed: Feed, device: Device) -> Array:
     shape, dtype = value.type
     if value.name not in feed:
         raise ValueError(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -163,7 +163,7 @@ class ProgramRecorder(ScanRecorder):
         # The variables whose `stop_gradient` was set. A persistable one counts as a parameter.
         self.tracked: dict[Tensor, None] = {}
         # What executors have prepared. A change to the program makes them stale.
-        self.plans: dict[Any, Any] = {}
+        self.plans: dict[Hashable, Any] = {}
 
     @property
     def states(self) -> list[State]:

@@ -21,7 +21,7 @@ from oarlock.ir.files.models import Computation, SavedModel, TensorSlot, Weight
 from oarlock.ir.graph import Graph, Value, symbols_in
 from oarlock.ir.sizes import Dim
 from oarlock.static.control_flow.replaying import call_model
-from oarlock.static.programs.execution import program_graph
+from oarlock.static.programs.execution import Executor, program_graph
 from oarlock.static.programs.program import (
     RANDOM_COUNTER,
     Program,
@@ -50,7 +50,7 @@ def save(program: Program, model_path: FilePath, protocol: int = 4) -> None:
 def load(
     program: Program,
     model_path: FilePath,
-    executor: Any = None,
+    executor: Executor | None = None,
     var_list: Sequence[Tensor] | None = None,
 ) -> None:
     """Give all the state of `program`, or `var_list`, the values that `save` wrote."""
@@ -119,7 +119,7 @@ def save_inference_model(
     path_prefix: FilePath,
     feed_vars: Tensors,
     fetch_vars: Tensors,
-    executor: Any = None,
+    executor: Executor | None = None,
     *,
     program: Program | None = None,
     clip_extra: bool = True,
@@ -154,7 +154,7 @@ def save_inference_model(
     models.write_model(path_prefix, SavedModel(inputs, arguments, weights, *[computation] * 2))
 
 
-def load_inference_model(path_prefix: FilePath, executor: Any = None) -> list[Any]:
+def load_inference_model(path_prefix: FilePath, executor: Executor | None = None) -> list[Any]:
     """Return ``[program, names to feed, variables to fetch]`` for a saved model.
 
     The weights are constants of the program, so loading changes no scope.

@@ -45,7 +45,7 @@ class Scope:
             )
         return tensor
 
-    def _store(self, name: str, value: Any, expected: TensorType | None = None) -> None:
+    def _store(self, name: str, value: object, expected: TensorType | None = None) -> None:
         """Internal: keep a copy of `value`."""
         with ModeContext("recorder", None):
             tensor = conversion.to_tensor(value)
@@ -74,7 +74,7 @@ class ScopeVariable:
         """Return the shape of the value."""
         return list(self._scope.tensors[self._name].shape)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
         return self._scope.tensors[self._name].__array__(dtype)
 
 

@@ -27,14 +27,14 @@ class Choice:
     """Which tensor a merged one is in eager mode: the candidate whose number is `chosen`."""
 
     tensor: Tensor
-    chosen: Any  # A number that the graph may decide.
+    chosen: int | GraphNumber
     candidates: dict[int, Tensor]
     # Those that it may be as a trip of a loop before the last one made them.
     earlier: dict[int, Tensor] = field(default_factory=dict)
     # The ids of the merged tensors through which it got its candidates, and its own.
     through: frozenset[int] = frozenset()
     # Whether it has a history in eager mode, as a number that the graph decides.
-    is_tracked: Any = None
+    is_tracked: bool | GraphNumber | None = None
 
     @property
     def all(self) -> dict[int, Tensor]:
@@ -83,7 +83,7 @@ class ChosenEdge(Edge):
 
     __slots__ = ("twins", "feeds", "is_tracked", "is_sure")
 
-    def __init__(self, type: TensorType, is_tracked: Any = None) -> None:
+    def __init__(self, type: TensorType, is_tracked: bool | GraphNumber | None = None) -> None:
         # The edges by which the rest of that gradient goes.
         self.twins: Collection[Edge] = ()
         # Whether one of them is a result that was computed from this one, in an arm or a trip.
@@ -92,7 +92,7 @@ class ChosenEdge(Edge):
         self.is_tracked, self.is_sure = is_tracked, True
         super().__init__(None, 0, type)
 
-    def __setattr__(self, name: str, content: Any) -> None:
+    def __setattr__(self, name: str, content: object) -> None:
         if name in ("hooks", "retains") and content and self.twins:
             raise _partial_gradient_error()
         super().__setattr__(name, content)
@@ -115,7 +115,7 @@ def _edges_behind(roots: Sequence[Edge], stop: Edge) -> Iterator[Edge]:
             pending += filter(None, edge.node.edges if edge.node else ())
 
 
-def tracking_flags(edge: Edge | None) -> list[GraphNumber] | None:
+def tracking_flags(edge: Edge | None) -> list[Any] | None:
     """Return None if `edge` exists in every eager run; or else flags, of which one must be true."""
     pending, flags = [edge], []
     seen: set[Edge] = set()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from oarlock.eager.core import handles, tape
 from oarlock.eager.core.modes import mode
@@ -24,6 +24,8 @@ from oarlock.static.recording.layer_paths import LayerPaths
 from oarlock.static.recording.slots import Slot, Variable, slot_for
 
 __tracer_trusts__ = True
+
+_T = TypeVar("_T")
 
 # Passes and back ends recurse on the nesting of graphs, never on their length.
 MOST_NESTED_SCOPES = 64
@@ -172,7 +174,7 @@ class GraphRecorder(Recorder):
         """Return a tensor, with no history, for a value."""
         return handles.new(Tensor, self.new_storage(value, device), value.type)
 
-    def born(self, item: Any) -> Any:
+    def born(self, item: _T) -> _T:
         if len(self.scopes) > 1:
             self.scopes[-1].born[id(item)] = item
         return item
@@ -183,7 +185,7 @@ class GraphRecorder(Recorder):
         if len(self.scopes) > 1 and slot.key not in scope.before and not scope.made(slot.owner):
             scope.before[slot.key] = slot, slot.get()
 
-    def write(self, slot: Slot, content: Any) -> None:
+    def write(self, slot: Slot, content: object) -> None:
         """Set a slot in a way that can be undone."""
         self.will_change(slot)
         slot.set(content)
@@ -266,6 +268,6 @@ def graph_recorder() -> GraphRecorder | None:
     return mode.recorder
 
 
-def variable_slot(recorder: GraphRecorder, content: Any) -> Slot:
+def variable_slot(recorder: GraphRecorder, content: object) -> Slot:
     """Return a new slot that belongs to the current scope."""
     return Slot(recorder.born(Variable(content)), "content")

@@ -50,7 +50,7 @@ class Slot:
 class Variable:
     """A place of our own for one value."""
 
-    def __init__(self, content: Any = MISSING) -> None:
+    def __init__(self, content: object = MISSING) -> None:
         self.content = content
 
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from typing import Any, NamedTuple
 
 from oarlock.eager.autodiff.keeping import FetchingNode
@@ -192,11 +192,11 @@ class _RecomputedNode(FetchingNode):
             tickets: Any = self.kept
             self._block.expect(tickets)
 
-    def fetch(self, tickets: Sequence[Any], grad: Tensor) -> list[Data | None]:
+    def fetch(self, tickets: Sequence[int | None], grad: Tensor) -> list[Data | None]:
         assert self._block is not None
         return [None if n is None else self._block.take(n, grad) for n in tickets]
 
-    def release(self, results: Any) -> None:
+    def release(self, results: Container[int]) -> None:
         self.kept = self._block = None
 
     def translate(self, translation: tape.Translation) -> tape.TapeNode:

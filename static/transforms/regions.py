@@ -70,10 +70,10 @@ class Region:
     def saved(self) -> Saved:
         """Return what the tape holds for its backward pass."""
         values: list[Value] = []
-        objects: list[Any] = [hook for edge in self.inner_edges for hook in edge.hooks]
+        objects: list[object] = [hook for edge in self.inner_edges for hook in edge.hooks]
 
         def collect(into: list[Any]) -> Callable[[Any], Any]:
-            def note(item: Any) -> Any:
+            def note(item: object) -> object:
                 into.append(item)
                 return item
 
@@ -209,7 +209,7 @@ class RegionNode(tape.TapeNode):
         self.device = device
         self.sizes: Sizes = {}
         self.regions: Sequence[Region] = ()
-        self._objects: dict[int, Any] = {}
+        self._objects: dict[int, object] = {}
 
     def release(self, results: Container[int]) -> None:
         # Its results may be unrelated, so one backward pass must not spoil another's.
@@ -235,6 +235,6 @@ class RegionNode(tape.TapeNode):
         zeros = basic.full(type.shape, 0, type.dtype, self.device)
         return handles.holding(handles.read(zeros), type, self.device, edge)
 
-    def python(self, item: Any) -> Any:
+    def python(self, item: object) -> Any:
         """Return the counterpart, in this run, of an object of user code on a region's tape."""
         return self._objects.get(id(item), item)

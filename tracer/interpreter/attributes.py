@@ -6,6 +6,7 @@ import enum
 import functools
 import threading
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ _ATTRIBUTE_HOOKS = ("__getattribute__", "__getattr__", "__setattr__", "__delattr
 _ARRAY_LAYOUT = ("shape", "dtype", "ndim", "size")
 
 
-def type_of(item: Any) -> type:
+def type_of(item: object) -> type:
     """Return the type that `item` has in the eager call."""
     if isinstance(item, numbers.LateNumber):
         return item.python_type
@@ -77,7 +78,7 @@ def lookup(trace: Trace, cls: type, name: str, after: type | None = None) -> Any
     return MISSING
 
 
-def user_method(trace: Trace, item: Any, name: str) -> Any:
+def user_method(trace: Trace, item: object, name: str) -> Callable[..., object] | None:
     """Return the special method `name`, bound to `item`, if it is Python code to follow."""
     cls = type_of(item)
     # Programs replace the operators of `Tensor`, though not its way of finding attributes.
@@ -93,7 +94,7 @@ def user_method(trace: Trace, item: Any, name: str) -> Any:
     )
 
 
-def get_attribute(trace: Trace, item: Any, name: str) -> Any:
+def get_attribute(trace: Trace, item: object, name: str) -> Any:
     """Return ``getattr(item, name)``."""
     if isinstance(item, Later):
         return later.attribute(trace, item, name)
@@ -136,7 +137,7 @@ def get_attribute(trace: Trace, item: Any, name: str) -> Any:
     return trace.call(method, (name,))
 
 
-def _is_read_whole(item: Any, name: str) -> bool:
+def _is_read_whole(item: object, name: str) -> bool:
     """Return whether the guard script can just ask the real object, which runs no user code."""
     if isinstance(item, (enum.Enum, enum.EnumMeta)):
         return name in ("name", "value") or name in getattr(item, "__members__", ())
@@ -151,14 +152,14 @@ def _import_lazily(module: types.ModuleType, name: str) -> None:
             hasattr(module, name)
 
 
-def _missing(item: Any, name: str) -> Raised:
+def _missing(item: object, name: str) -> Raised:
     owner = f"type object {item.__name__!r}" if isinstance(item, type) else None
     return Raised(
         AttributeError(f"{owner or f'{type(item).__name__!r} object'} has no attribute {name!r}")
     )
 
 
-def find_attribute(trace: Trace, item: Any, name: str) -> Any:
+def find_attribute(trace: Trace, item: object, name: str) -> Any:
     """Return ``object.__getattribute__(item, name)``, or what `type` does for a class."""
     if not isinstance(item, Tensor):
         return _find_attribute(trace, item, name)
@@ -176,7 +177,7 @@ def find_attribute(trace: Trace, item: Any, name: str) -> Any:
     return found
 
 
-def _find_attribute(trace: Trace, item: Any, name: str) -> Any:
+def _find_attribute(trace: Trace, item: object, name: str) -> object:
     cls = type(item)
     in_class = lookup(trace, cls, name)
     if in_class is not MISSING and _is_data_descriptor(in_class):
@@ -202,18 +203,18 @@ def _find_attribute(trace: Trace, item: Any, name: str) -> Any:
     raise _missing(item, name)
 
 
-def _is_data_descriptor(found: Any) -> bool:
+def _is_data_descriptor(found: object) -> bool:
     return hasattr(type(found), "__set__") and hasattr(type(found), "__get__")
 
 
-def _namespace(trace: Trace, item: Any) -> Any:
+def _namespace(trace: Trace, item: object) -> dict[str, Any] | None:
     if not type(item).__dictoffset__ and not isinstance(item, threading.local):
         return None
     known = trace.guards.find(item)
     return item.__dict__ if known is None else trace.guards.namespace(known)
 
 
-def _super_attribute(trace: Trace, proxy: Any, name: str) -> Any:
+def _super_attribute(trace: Trace, proxy: Any, name: str) -> object:
     owner, cls = proxy.__self__, proxy.__self_class__
     found = lookup(trace, cls, name, after=proxy.__thisclass__)
     if found is MISSING:
@@ -243,7 +244,7 @@ def _bind(trace: Trace, found: Any, item: Any, cls: type) -> Any:
     return _read_native_field(trace, found, item)
 
 
-def _accessor(trace: Trace, function: Any, item: Any) -> Any:
+def _accessor(trace: Trace, function: object, item: object) -> Any:
     if function is None:
         raise Raised(
             AttributeError(f"This property of {trust.describe(item)} does not allow that.")
@@ -251,7 +252,7 @@ def _accessor(trace: Trace, function: Any, item: Any) -> Any:
     return trace.guards.constant(function, trust.describe(function))
 
 
-def _read_native_field(trace: Trace, descriptor: Any, item: Any) -> Any:
+def _read_native_field(trace: Trace, descriptor: Any, item: Any) -> object:
     name, known = getattr(descriptor, "__name__", ""), trace.guards.find(item)
     if name == "__dict__" and not isinstance(item, type):
         return _namespace(trace, item)
@@ -271,7 +272,7 @@ def _read_native_field(trace: Trace, descriptor: Any, item: Any) -> Any:
     return trace.guards.read(expression, real, f"{known.path}.{name}")
 
 
-def set_attribute(trace: Trace, item: Any, name: str, content: Any) -> None:
+def set_attribute(trace: Trace, item: object, name: str, content: object) -> None:
     """Do ``setattr(item, name, content)``, or ``delattr`` if `content` is MISSING."""
     method = user_method(trace, item, "__delattr__" if content is MISSING else "__setattr__")
     if method is None:
@@ -280,7 +281,7 @@ def set_attribute(trace: Trace, item: Any, name: str, content: Any) -> None:
         trace.call(method, (name,) if content is MISSING else (name, content))
 
 
-def store_attribute(trace: Trace, item: Any, name: str, content: Any) -> None:
+def store_attribute(trace: Trace, item: object, name: str, content: object) -> None:
     """Do what ``object.__setattr__`` or ``object.__delattr__`` does."""
     item = direct_calls.plain(trace, item) if isinstance(item, Later) else item
     in_class, known = lookup(trace, type(item), name), trace.guards.find(item)

@@ -74,14 +74,14 @@ _PURE = {
 }
 
 
-def is_pure(function: Any) -> bool:
+def is_pure(function: object) -> bool:
     """Return whether a native function's result depends only on its arguments' values."""
     if id(function) in _PURE or not isinstance(function, np.ufunc):
         return id(function) in _PURE
     return getattr(sys.modules.get("scipy.special"), function.__name__, None) is function
 
 
-def _handles(*functions: Any) -> Callable[[Handler], Handler]:
+def _handles(*functions: object) -> Callable[[Handler], Handler]:
     def register(handler: Handler) -> Handler:
         HANDLERS.update((id(function), handler) for function in functions)
         return handler
@@ -89,12 +89,12 @@ def _handles(*functions: Any) -> Callable[[Handler], Handler]:
     return register
 
 
-def _polyfilled(polyfill: Any) -> Handler:
+def _polyfilled(polyfill: Callable[..., object]) -> Handler:
     return lambda trace, *args, **kwargs: trace.call_polyfill(polyfill, *args, **kwargs)
 
 
-def _over_iterables(function: Any, count: int | None) -> Handler:
-    def handler(trace: Trace, *args: Any, **kwargs: Any) -> Any:
+def _over_iterables(function: Callable[..., object], count: int | None) -> Handler:
+    def handler(trace: Trace, *args: object, **kwargs: object) -> object:
         iterators = [containers.iterate(trace, item) for item in args[:count]]
         rest = direct_calls.plain(trace, args[len(iterators) :])
         return trace.born(function(*iterators, *rest, **direct_calls.plain(trace, kwargs)))
@@ -102,8 +102,8 @@ def _over_iterables(function: Any, count: int | None) -> Handler:
     return handler
 
 
-def _conversion(function: Any, *methods: str) -> Handler:
-    def handler(trace: Trace, *args: Any, **kwargs: Any) -> Any:
+def _conversion(function: Callable[..., object], *methods: str) -> Handler:
+    def handler(trace: Trace, *args: object, **kwargs: object) -> object:
         for name in methods if len(args) == 1 and not trust.is_value(args[0]) else ():
             if method := attributes.user_method(trace, args[0], name):
                 return trace.call(method, ())
@@ -161,7 +161,7 @@ _handles(itertools.repeat)(lambda trace, *args: trace.born(itertools.repeat(*arg
 
 
 @_handles(getattr)
-def _getattr(trace: Trace, item: Any, name: str, default: Any = MISSING) -> Any:
+def _getattr(trace: Trace, item: object, name: str, default: object = MISSING) -> object:
     name = direct_calls.plain(trace, name)
     try:
         return attributes.get_attribute(trace, item, name)
@@ -172,19 +172,19 @@ def _getattr(trace: Trace, item: Any, name: str, default: Any = MISSING) -> Any:
 
 
 @_handles(setattr)
-def _setattr(trace: Trace, item: Any, name: str, content: Any) -> None:
+def _setattr(trace: Trace, item: object, name: str, content: object) -> None:
     attributes.set_attribute(trace, item, direct_calls.plain(trace, name), content)
 
 
 @_handles(pow)
-def _pow(trace: Trace, base: Any, exp: Any, mod: Any = None) -> Any:
+def _pow(trace: Trace, base: object, exp: object, mod: object = None) -> object:
     if mod is None:
         return operators.binary(trace, "pow", base, exp)
     return pure_calls.call(trace, pow, (base, exp, mod), {})
 
 
 @_handles(type)
-def _type(trace: Trace, item: Any, *rest: Any) -> type:
+def _type(trace: Trace, item: object, *rest: object) -> type:
     if rest:
         raise trace.refusal("A class is made.", "Define it outside the function.")
     return classes.class_of(trace, item)
@@ -195,7 +195,7 @@ _handles(issubclass)(classes.is_subclass)
 
 
 @_handles(sum)
-def _sum(trace: Trace, iterable: Any, /, start: Any = 0) -> Any:
+def _sum(trace: Trace, iterable: object, /, start: object = 0) -> object:
     items = (start, *containers.iterate(trace, iterable))
     # From Python 3.12, `sum` of floats is more exact than adding them in turn.
     kinds = [attributes.type_of(item) for item in items]
@@ -208,7 +208,7 @@ def _sum(trace: Trace, iterable: Any, /, start: Any = 0) -> Any:
 
 
 @_handles(id)
-def _id(trace: Trace, item: Any) -> int | trust.Identity:
+def _id(trace: Trace, item: object) -> int | trust.Identity:
     trace.require_identity(item, "id()")
     item = direct_calls.plain(trace, item) if isinstance(item, Later) else item
     known = trace.guards.find(item)
@@ -218,7 +218,7 @@ def _id(trace: Trace, item: Any) -> int | trust.Identity:
 
 
 @_handles(format)
-def _format(trace: Trace, item: Any, spec: str = "") -> Any:
+def _format(trace: Trace, item: object, spec: str = "") -> object:
     if method := attributes.user_method(trace, item, "__format__"):
         return trace.call(method, (spec,))
     if not spec and attributes.type_of(item).__format__ is object.__format__:
@@ -226,8 +226,8 @@ def _format(trace: Trace, item: Any, spec: str = "") -> Any:
     return pure_calls.call(trace, format, (item, spec), {})
 
 
-def _extreme(function: Any) -> Handler:
-    def handler(trace: Trace, *args: Any, **kwargs: Any) -> Any:
+def _extreme(function: Callable[..., object]) -> Handler:
+    def handler(trace: Trace, *args: object, **kwargs: object) -> object:
         kinds_given = {
             type(x) if isinstance(x, GraphNumber) else attributes.type_of(x) for x in args
         }
@@ -243,11 +243,11 @@ _handles(max)(_extreme(max))
 
 
 @_handles(range)
-def _range(trace: Trace, *args: Any) -> range | direct_calls.TensorRange:
+def _range(trace: Trace, *args: object) -> range | direct_calls.TensorRange:
     return counted_range(trace, *args, pins=True)
 
 
-def counted_range(trace: Trace, *args: Any, pins: bool) -> range | direct_calls.TensorRange:
+def counted_range(trace: Trace, *args: object, pins: bool) -> range | direct_calls.TensorRange:
     """Return ``range(*args)``. Unless it `pins` them, its bounds may be changing integers."""
     bounds = [_integer(trace, item) for item in args]
     bounds = [x.pin() if pins and isinstance(x, InputNumber) else x for x in bounds]
@@ -257,7 +257,7 @@ def counted_range(trace: Trace, *args: Any, pins: bool) -> range | direct_calls.
     return direct_calls.TensorRange(start, stop, step)
 
 
-def _integer(trace: Trace, item: Any) -> Any:
+def _integer(trace: Trace, item: object) -> int | LateNumber:
     if isinstance(item, Later) and numbers.number_kind(item.example) == "int":
         return later.simplified(trace, trace.call(int, (item,)))
     if isinstance(item, Tensor) and item.dtype.kind == "int":
@@ -266,7 +266,7 @@ def _integer(trace: Trace, item: Any) -> Any:
 
 
 @_handles(next)
-def _next(trace: Trace, iterator: Any, default: Any = MISSING) -> Any:
+def _next(trace: Trace, iterator: object, default: object = MISSING) -> object:
     try:
         return operators.required(trace, iterator, "__next__")
     except Raised as raised:
@@ -276,13 +276,15 @@ def _next(trace: Trace, iterator: Any, default: Any = MISSING) -> Any:
 
 
 @_handles(reversed)
-def _reversed(trace: Trace, sequence: Any) -> Any:
+def _reversed(trace: Trace, sequence: object) -> object:
     result = operators.special(trace, sequence, "__reversed__")
     return trace.call_polyfill(polyfills.backwards, sequence) if result is MISSING else result
 
 
 @_handles(functools.partial)
-def _partial(trace: Trace, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _partial(
+    trace: Trace, function: Callable[..., object], /, *args: object, **kwargs: object
+) -> object:
     # Through a method, so that `partial` does not unpack an outside `partial` unguarded.
     is_nested = isinstance(function, functools.partial)
     target = types.MethodType(functools.partial.__call__, function) if is_nested else function
@@ -302,7 +304,7 @@ def _explain(trace: Trace, error: Exception, *details: Any) -> Exception:
 
 
 @_handles(Tensor.item)
-def _item(trace: Trace, x: Tensor, *index: Any) -> Any:
+def _item(trace: Trace, x: Tensor, *index: object) -> object:
     if index:
         return trace.call(np.ndarray.item, (later.read(trace, Tensor.numpy, x), *index))
     return later.number(trace, x)

@@ -33,6 +33,8 @@ from oarlock.tracer.state import trust
 from oarlock.tracer.state.later_values import NEEDS_VALUE, Later
 from oarlock.tracer.state.trace import Args, Kwargs, Trace
 
+_NativeMethod = types.MethodDescriptorType | types.WrapperDescriptorType
+
 _ARRAY_MUTATORS = ("fill", "sort", "partition", "put", "resize", "setflags", "tofile", "dump")
 _PROXY_METHODS = "get keys values items copy __getitem__ __contains__ __len__ __iter__".split()
 
@@ -67,7 +69,7 @@ def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs | None = None) 
         return lookups.call(function, trace, *args, **kwargs)
     if isinstance(function, trust.Converted):
         return call(trace, attributes.get_attribute(trace, function, "_function"), args, kwargs)
-    if isinstance(function, (types.MethodDescriptorType, types.WrapperDescriptorType)) and args:
+    if isinstance(function, _NativeMethod) and args:
         return _native_method(trace, function, args[0], args[1:], kwargs)
     if isinstance(function, (types.BuiltinMethodType, types.MethodWrapperType)):
         return _bound_native(trace, function, args, kwargs)
@@ -90,7 +92,7 @@ def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs | None = None) 
     raise _unknown_call(trace, function)
 
 
-def _unknown_call(trace: Trace, function: Any) -> Exception:
+def _unknown_call(trace: Trace, function: object) -> Exception:
     """Return the error for a call that can be neither followed nor trusted."""
     name = trust.describe(function)
     return trace.refusal(
@@ -100,14 +102,16 @@ def _unknown_call(trace: Trace, function: Any) -> Exception:
     )
 
 
-def _call_partial(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> Any:
+def _call_partial(
+    trace: Trace, function: functools.partial[object], args: Args, kwargs: Kwargs
+) -> object:
     target, given, named = (
         attributes.get_attribute(trace, function, name) for name in ("func", "args", "keywords")
     )
     return call(trace, target, (*given, *args), {**trace.side_effects.contents(named), **kwargs})
 
 
-def _construct(trace: Trace, cls: type, args: Args, kwargs: Kwargs) -> Any:
+def _construct(trace: Trace, cls: type, args: Args, kwargs: Kwargs) -> object:
     if cls in containers.TYPES:
         return containers.new_container(trace, cls, args, kwargs)
     if hasattr(cls, "__del__"):
@@ -120,7 +124,7 @@ def _construct(trace: Trace, cls: type, args: Args, kwargs: Kwargs) -> Any:
     return instance
 
 
-def _allocate(trace: Trace, base: Any, cls: type, args: Args) -> Any:
+def _allocate(trace: Trace, base: Any, cls: type, args: Args) -> object:
     """Return ``base.__new__(cls, *args)``."""
     if base is tuple:
         return tuple.__new__(cls, containers.iterate(trace, args[0]) if args else ())
@@ -134,7 +138,12 @@ def _allocate(trace: Trace, base: Any, cls: type, args: Args) -> Any:
     return trace.born(instance)
 
 
-def _bound_native(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> Any:
+def _bound_native(
+    trace: Trace,
+    function: types.BuiltinMethodType | types.MethodWrapperType,
+    args: Args,
+    kwargs: Kwargs,
+) -> Any:
     owner, name = function.__self__, function.__name__
     if isinstance(owner, type) and name == "__new__":
         return _allocate(trace, owner, args[0], args[1:])
@@ -152,7 +161,9 @@ def _bound_native(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> An
     return _native_method(trace, getattr(type(owner), name), owner, args, kwargs)
 
 
-def _native_method(trace: Trace, method: Any, owner: Any, args: Args, kwargs: Kwargs) -> Any:
+def _native_method(
+    trace: Trace, method: _NativeMethod, owner: Any, args: Args, kwargs: Kwargs
+) -> Any:
     base, name = method.__objclass__, method.__name__
     if isinstance(owner, Later):
         return _later_method(trace, method, owner, args, kwargs)
@@ -199,7 +210,9 @@ def _native_method(trace: Trace, method: Any, owner: Any, args: Args, kwargs: Kw
     raise _unknown_call(trace, method)
 
 
-def _later_method(trace: Trace, method: Any, owner: Later, args: Args, kwargs: Kwargs) -> Any:
+def _later_method(
+    trace: Trace, method: _NativeMethod, owner: Later, args: Args, kwargs: Kwargs
+) -> object:
     name, is_text = method.__name__, isinstance(owner.example, str)
     if name == "__len__" and not is_text:
         return later.length(trace, owner)

@@ -17,7 +17,7 @@ from oarlock.tracer.state.trace import Trace
 _OWN_CLASS = vars(object)["__class__"]
 
 
-def is_instance(trace: Trace, item: Any, classes: Any) -> Any:
+def is_instance(trace: Trace, item: object, classes: object) -> bool:
     """Return ``isinstance(item, classes)``."""
     found = next(vars(cls)["__class__"] for cls in type(item).__mro__ if "__class__" in vars(cls))
     if (
@@ -34,7 +34,7 @@ def is_instance(trace: Trace, item: Any, classes: Any) -> Any:
     return answers[0]
 
 
-def class_of(trace: Trace, item: Any) -> type:
+def class_of(trace: Trace, item: object) -> type:
     """Return ``type(item)``."""
     first, *others = _types(trace, item)
     if others:
@@ -42,17 +42,17 @@ def class_of(trace: Trace, item: Any) -> type:
     return first
 
 
-def _types(trace: Trace, item: Any) -> set[type]:
+def _types(trace: Trace, item: object) -> set[type]:
     choice = trace.choices.of(item)
     return set(map(attributes.type_of, choice.all.values() if choice else [item]))
 
 
-def is_subclass(trace: Trace, cls: Any, classes: Any) -> Any:
+def is_subclass(trace: Trace, cls: object, classes: object) -> bool:
     """Return ``issubclass(cls, classes)``."""
     return _check(trace, cls, classes, "__subclasscheck__", cls)
 
 
-def _check(trace: Trace, cls: Any, wanted: Any, hook: str, subject: Any) -> Any:
+def _check(trace: Trace, cls: Any, wanted: Any, hook: str, subject: object) -> bool:
     if isinstance(wanted, types.UnionType) or typing.get_origin(wanted) is typing.Union:
         wanted = typing.get_args(_fixed(trace, wanted))
     if isinstance(wanted, tuple):
@@ -79,7 +79,7 @@ def _check(trace: Trace, cls: Any, wanted: Any, hook: str, subject: Any) -> Any:
     )
 
 
-def _fixed(trace: Trace, alias: Any) -> Any:
+def _fixed(trace: Trace, alias: object) -> Any:
     """Return an object of `typing`, and guard that a later call meets the same one."""
     return trace.guards.constant(alias, "a type") if trace.is_outside(alias) else alias
 

@@ -20,7 +20,7 @@ from oarlock.tracer.state.exceptions import (
     Raised,
 )
 from oarlock.tracer.state.later_values import Later
-from oarlock.tracer.state.trace import Trace
+from oarlock.tracer.state.trace import Args, Kwargs, Trace
 
 TYPES = (tuple, frozenset, dict, OrderedDict, defaultdict, *trust.SEQUENCES)
 
@@ -62,7 +62,7 @@ def iterate(trace: Trace, item: Any) -> Iterator[Any]:
     return trace.born(iter(item))
 
 
-def own_iterator(trace: Trace, iterator: Any) -> Any:
+def own_iterator(trace: Trace, iterator: Iterator[object]) -> Iterator[object]:
     """Return `iterator`, if advancing it is something that need not be undone or repeated."""
     if known := trace.guards.find(iterator):
         raise trace.refusal(
@@ -75,9 +75,7 @@ def own_iterator(trace: Trace, iterator: Any) -> Any:
     return iterator
 
 
-def call_method(
-    trace: Trace, name: str, owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Any:
+def call_method(trace: Trace, name: str, owner: object, args: Args, kwargs: Kwargs) -> object:
     """Call a method, written in C, of one of `TYPES`."""
     if isinstance(owner, dict):
         return _dict_method(trace, name, owner, args, kwargs)
@@ -128,7 +126,7 @@ def call_method(
     return result if is_item else trace.born(result)
 
 
-def _listed(trace: Trace, name: str, argument: Any) -> Any:
+def _listed(trace: Trace, name: str, argument: object) -> object:
     takes_item = (
         name in ("add", "discard", "remove") or name.startswith("__") and name != "__init__"
     )
@@ -136,8 +134,8 @@ def _listed(trace: Trace, name: str, argument: Any) -> Any:
 
 
 def _dict_method(
-    trace: Trace, name: str, owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Any:
+    trace: Trace, name: str, owner: dict[object, object], args: Args, kwargs: Kwargs
+) -> object:
     if name in ("__getitem__", "get", "__contains__", "__delitem__", "__setitem__"):
         return _entry_method(trace, name, owner, direct_calls.as_key(trace, args[0]), *args[1:])
     if name == "__init__" and isinstance(owner, defaultdict) and args:
@@ -174,7 +172,9 @@ def _dict_method(
     )
 
 
-def _entry_method(trace: Trace, name: str, owner: Any, key: Any, content: Any = None) -> Any:
+def _entry_method(
+    trace: Trace, name: str, owner: dict[Any, Any], key: object, content: object = None
+) -> Any:
     direct_calls.call_native(hash, key)
     if name == "__setitem__":
         return trace.side_effects.set(owner, key, ITEMS, content)
@@ -192,7 +192,7 @@ def _entry_method(trace: Trace, name: str, owner: Any, key: Any, content: Any = 
     raise Raised(KeyError(key))
 
 
-def call_iterator_method(trace: Trace, name: str, iterator: Any, args: tuple[Any, ...]) -> Any:
+def call_iterator_method(trace: Trace, name: str, iterator: Iterator[object], args: Args) -> object:
     """Call a method of a native iterator, or of a generator that the tracer runs."""
     own_iterator(trace, iterator)
     if name == "throw" and isinstance(iterator, types.GeneratorType):
@@ -204,7 +204,7 @@ def call_iterator_method(trace: Trace, name: str, iterator: Any, args: tuple[Any
         raise Raised(stop) from None
 
 
-def new_container(trace: Trace, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def new_container(trace: Trace, cls: Any, args: Args, kwargs: Kwargs) -> object:
     """Return ``cls(*args, **kwargs)`` for one of `TYPES`."""
     if cls in (tuple, frozenset):
         items = tuple(iterate(trace, *args)) if args else ()

@@ -56,12 +56,12 @@ def evaluate(frame: FunctionFrame, node: ast.expr) -> Any:
     return _called(trace, function, args)
 
 
-def _called(trace: Trace, function: Any, args: list[Any]) -> Any:
+def _called(trace: Trace, function: Callable[..., object], args: list[Any]) -> Any:
     given = (_called(trace, x.function, x.args) if isinstance(x, _Deferred) else x for x in args)
     return trace.call(function, tuple(given))
 
 
-def _combined(trace: Trace, function: Any, args: list[Any]) -> Counted | None:
+def _combined(trace: Trace, function: Callable[..., object], args: list[Any]) -> Counted | None:
     if function is range:
         is_changing = any(isinstance(bound, InputNumber) for bound in args)
         return (
@@ -84,7 +84,7 @@ def _combined(trace: Trace, function: Any, args: list[Any]) -> Counted | None:
     return Counted(length, lambda i: (start + i, item(i))) if is_enumerate else None
 
 
-def as_counted(trace: Trace, items: Any) -> Counted | None:
+def as_counted(trace: Trace, items: object) -> Counted | None:
     """Return what `evaluate` gave as a count and its items, if it is that."""
     if isinstance(items, _Deferred):
         return items.counted

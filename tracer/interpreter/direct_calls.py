@@ -44,7 +44,7 @@ class TensorRange:
     step: Any
 
 
-def call_native(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def call_native(function: Callable[..., Any], *args: object, **kwargs: object) -> Any:
     """Call native code that sees just what it does eagerly, so its exceptions are the user's."""
     try:
         return function(*args, **kwargs)
@@ -55,7 +55,7 @@ def call_native(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         raise Raised(error) from None
 
 
-def require_no_overrides(trace: Trace, container: Any, use: str, *methods: str) -> None:
+def require_no_overrides(trace: Trace, container: object, use: str, *methods: str) -> None:
     """Refuse a subclass that has its own way of giving items, or its own of these methods."""
     if name := trust.overridden(container, (*trust.READERS, *methods)):
         raise trace.refusal(
@@ -64,7 +64,7 @@ def require_no_overrides(trace: Trace, container: Any, use: str, *methods: str) 
         )
 
 
-def rebuilt(trace: Trace, item: Any, convert: Callable[[Any], Any]) -> Any:
+def rebuilt(trace: Trace, item: object, convert: Callable[[Any], Any]) -> Any:
     """Return a copy of a container with its items converted, or None if `item` is no container."""
     if isinstance(item, slice):
         return slice(convert(item.start), convert(item.stop), convert(item.step))
@@ -81,21 +81,20 @@ def rebuilt(trace: Trace, item: Any, convert: Callable[[Any], Any]) -> Any:
     return deque(items, own.maxlen) if base is deque else base(items)
 
 
-def leaves(trace: Trace, item: Any) -> list[Any]:
+def leaves(trace: Trace, item: object) -> list[Any]:
     """Return what `item` holds inside its nested containers."""
     found: list[Any] = []
 
-    def visit(part: Any) -> Any:
+    def visit(part: object) -> None:
         part = settled(trace, part)
         if trust.overridden(part, trust.READERS) or rebuilt(trace, part, visit) is None:
             found.append(part)
-        return None
 
     visit(item)
     return found
 
 
-def plain(trace: Trace, item: Any, hooks: tuple[str, ...] = _INSPECTORS) -> Any:
+def plain(trace: Trace, item: object, hooks: tuple[str, ...] = _INSPECTORS) -> Any:
     """Return `item` so that a built-in may look into it, calling at most these special methods."""
     item = settled(trace, item)
     if isinstance(item, InputNumber):
@@ -141,6 +140,6 @@ def plain(trace: Trace, item: Any, hooks: tuple[str, ...] = _INSPECTORS) -> Any:
     return item
 
 
-def as_key(trace: Trace, key: Any) -> Any:
+def as_key(trace: Trace, key: object) -> Any:
     """Return `key` ready to be hashed and compared by a dict or a set."""
     return plain(trace, key, ("__eq__", "__hash__"))

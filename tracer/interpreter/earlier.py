@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ def expression(trace: Trace, item: Any) -> str:
     raise NotAtHand
 
 
-def real(trace: Trace, item: Any) -> Any:
+def real(trace: Trace, item: object) -> Any:
     """Return what `expression` gives in the call being traced."""
     if isinstance(item, types.MethodType):
         return types.MethodType(real(trace, item.__func__), real(trace, item.__self__))
@@ -56,7 +57,7 @@ def real(trace: Trace, item: Any) -> Any:
 def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> Any:
     """Return the result of a pure call on arrays that change; or MISSING, for any other call."""
 
-    def copied(item: Any) -> Any:
+    def copied(item: object) -> Any:
         copy = direct_calls.rebuilt(trace, item, copied)
         return item if copy is None else copy
 
@@ -102,7 +103,9 @@ def _is_plain(array: np.ndarray) -> bool:
     return type(array) in (np.ndarray, np.memmap) and not array.dtype.hasobject
 
 
-def _error_of(function: Any, /, *args: Any, **kwargs: Any) -> Exception | None:
+def _error_of(
+    function: Callable[..., object], /, *args: object, **kwargs: object
+) -> Exception | None:
     """Return what a call raises if it may change no array, as one that writes to ``out`` would."""
     given, named = replaced(
         (args, kwargs), lambda x: probing.read_only(x) if isinstance(x, np.ndarray) else x
@@ -114,7 +117,7 @@ def _error_of(function: Any, /, *args: Any, **kwargs: Any) -> Exception | None:
     return None
 
 
-def _is_view(result: Any, arrays: list[np.ndarray]) -> bool:
+def _is_view(result: object, arrays: list[np.ndarray]) -> bool:
     made = (part for part in parts_of(result) if isinstance(part, np.ndarray))
     return any(np.may_share_memory(a, b) for a in made for b in arrays)
 
@@ -137,7 +140,7 @@ def as_array(trace: Trace, item: Any) -> Any:
     return trace.guards.computed(script.call(np.array, known.variable), array, known.path)
 
 
-def as_index(trace: Trace, index: Any) -> Any:
+def as_index(trace: Trace, index: object) -> Any:
     """Return a tensor's index, with an input of the graph for each list or array that changes."""
     if type(index) is tuple:
         return tuple(as_index(trace, part) for part in index)

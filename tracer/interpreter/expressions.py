@@ -21,6 +21,7 @@ from oarlock.tracer.state import trust
 from oarlock.tracer.state.exceptions import (
     Raised,
 )
+from oarlock.tracer.state.later_values import Later
 
 OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod"},
@@ -71,9 +72,12 @@ class Expressions(Variables):
         """Make the line of `node` the one that new graph nodes and errors name."""
         self.line = node.lineno
         if self._is_users:
-            self.trace.user_line = SourceLine(
-                self.definition.file, node.lineno, self.definition.name
-            )
+            self.trace.user_line = self.source_line
+
+    @property
+    def source_line(self) -> SourceLine:
+        """The line that is being followed."""
+        return SourceLine(self.definition.file, self.line, self.definition.name)
 
     def test(self, node: ast.expr) -> Truth:
         """Return the truth of an expression, for which its parts need have no common type."""
@@ -100,7 +104,7 @@ class Expressions(Variables):
         return choose(self.trace, self.test(node.test), *arms)
 
     def _Compare(self, node: ast.Compare) -> Any:
-        def onwards(left: Any, position: int) -> Any:
+        def onwards(left: object, position: int) -> Any:
             right = self.value(node.comparators[position])
             result = self._compare(node.ops[position], left, right)
             if position + 1 == len(node.ops):
@@ -110,7 +114,7 @@ class Expressions(Variables):
 
         return onwards(self.value(node.left), 0)
 
-    def _compare(self, operator: ast.cmpop, left: Any, right: Any) -> Any:
+    def _compare(self, operator: ast.cmpop, left: object, right: object) -> Any:
         if type(operator) in OPERATORS:
             return operators.binary(self.trace, OPERATORS[type(operator)], left, right)
         if isinstance(operator, (ast.Is, ast.IsNot)):
@@ -175,17 +179,17 @@ class Expressions(Variables):
                 items.append(self.value(node))
         return items
 
-    def _Tuple(self, node: ast.Tuple) -> tuple[Any, ...]:
+    def _Tuple(self, node: ast.Tuple) -> tuple[object, ...]:
         return tuple(self._items(node.elts))
 
-    def _List(self, node: ast.List) -> list[Any]:
+    def _List(self, node: ast.List) -> list[object]:
         return self.trace.born(self._items(node.elts))
 
-    def _Set(self, node: ast.Set) -> set[Any]:
+    def _Set(self, node: ast.Set) -> set[object]:
         return self.trace.born(set(direct_calls.as_key(self.trace, self._items(node.elts))))
 
-    def _Dict(self, node: ast.Dict) -> dict[Any, Any]:
-        entries: dict[Any, Any] = {}
+    def _Dict(self, node: ast.Dict) -> dict[object, object]:
+        entries: dict[object, object] = {}
         for key, item in zip(node.keys, node.values):
             if key is None:
                 entries.update(self.trace.call(dict, (self.value(item),)))
@@ -195,7 +199,7 @@ class Expressions(Variables):
                 )
         return self.trace.born(entries)
 
-    def _JoinedStr(self, node: ast.JoinedStr) -> Any:
+    def _JoinedStr(self, node: ast.JoinedStr) -> str | Later:
         return later.joined([self.value(part) for part in node.values])
 
     def _FormattedValue(self, node: ast.FormattedValue) -> Any:
@@ -228,13 +232,13 @@ class Expressions(Variables):
             else:
                 yield self.value(node.elt)
 
-    def _ListComp(self, node: ast.ListComp) -> list[Any]:
+    def _ListComp(self, node: ast.ListComp) -> list[object]:
         return self.trace.born(list(self._GeneratorExp(node)))
 
-    def _SetComp(self, node: ast.SetComp) -> set[Any]:
+    def _SetComp(self, node: ast.SetComp) -> set[object]:
         return self.trace.born(set(direct_calls.as_key(self.trace, list(self._GeneratorExp(node)))))
 
-    def _DictComp(self, node: ast.DictComp) -> dict[Any, Any]:
+    def _DictComp(self, node: ast.DictComp) -> dict[object, object]:
         return self.trace.born(dict(self._GeneratorExp(node)))
 
     def _Lambda(self, node: FunctionNode) -> types.FunctionType:
@@ -249,7 +253,7 @@ class Expressions(Variables):
         self.trace.born(vars(function))
         return self.trace.born(function)
 
-    def assign(self, target: ast.expr, content: Any) -> None:
+    def assign(self, target: ast.expr, content: object) -> None:
         """Assign to a target, or delete it if `content` is MISSING."""
         trace = self.trace
         if isinstance(target, ast.Name):
@@ -270,7 +274,7 @@ class Expressions(Variables):
         else:
             raise self.unsupported(target)
 
-    def _unpack(self, targets: list[ast.expr], content: Any) -> list[Any]:
+    def _unpack(self, targets: list[ast.expr], content: object) -> list[Any]:
         if content is MISSING:
             return [MISSING] * len(targets)
         iterator = containers.iterate(self.trace, settled(self.trace, content))

@@ -32,7 +32,11 @@ class Variables:
     """The names of a function or a comprehension. Each is a real cell, which closures can share."""
 
     def __init__(
-        self, trace: Trace, definition: Definition, namespace: dict[str, Any], cells: dict[str, Any]
+        self,
+        trace: Trace,
+        definition: Definition,
+        namespace: dict[str, Any],
+        cells: dict[str, types.CellType],
     ) -> None:
         self.trace, self.definition, self.namespace = trace, definition, namespace
         self.cells = cells
@@ -58,7 +62,7 @@ class Variables:
             raise Raised((UnboundLocalError if is_local else NameError)(f"{name!r} has no value"))
         return content
 
-    def store(self, name: str, content: Any) -> None:
+    def store(self, name: str, content: object) -> None:
         """Assign to a name, or delete it if `content` is MISSING."""
         if name in self.cells:
             self.trace.side_effects.set(self.cells[name], None, CELL, content)
@@ -70,7 +74,7 @@ class _Entry(NamedTuple):
     """The state to go back to if an arm raises."""
 
     depth: int
-    modes: tuple[Any, ...]
+    modes: tuple[bool, Any]
 
     @classmethod
     def of(cls, trace: Trace) -> _Entry:

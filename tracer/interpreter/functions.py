@@ -78,7 +78,7 @@ def _bind_arguments(
     return bound
 
 
-def _default(trace: Trace, function: types.FunctionType, key: int | str) -> Any:
+def _default(trace: Trace, function: types.FunctionType, key: int | str) -> object:
     field = "__kwdefaults__" if isinstance(key, str) else "__defaults__"
     real, known = getattr(function, field), trace.guards.find(function)
     if isinstance(key, str):
@@ -112,7 +112,7 @@ def _call_generated(trace: Trace, function: types.FunctionType, arguments: Kwarg
     raise trace.refusal(*sources.why_missing(function))
 
 
-def _initialise_dataclass(trace: Trace, cls: Any, instance: Any, arguments: Kwargs) -> None:
+def _initialise_dataclass(trace: Trace, cls: Any, instance: object, arguments: Kwargs) -> None:
     fields = {field.name: field for field in dataclasses.fields(cls)}
     is_frozen = cls.__dataclass_params__.frozen
     store = attributes.store_attribute if is_frozen else attributes.set_attribute

@@ -8,7 +8,7 @@ looped over. Every other use is refused, by `SideEffects.contents`.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,7 +43,7 @@ class Appends:
     # For the trip being traced: the lists that it appended to, and whether every trip will.
     is_certain: dict[int, bool] = field(default_factory=dict)
 
-    def prepare(self, owner: list[Any], row: TensorType) -> None:
+    def prepare(self, owner: list[object], row: TensorType) -> None:
         """Make a list ready for the loop, from outside it."""
         trace = self.trace
         found = {
@@ -89,7 +89,7 @@ class ListOverflows(TraceError):
     """A counted loop may append to a list more than once in a trip."""
 
 
-def call_method(trace: Trace, name: str, owner: Any, args: Sequence[Any]) -> Any:
+def call_method(trace: Trace, name: str, owner: list[Any], args: Sequence[Any]) -> Any:
     """Call a method of a list of the trace's own; or return MISSING, for an ordinary one."""
     rows = rows_of(owner)
     if name == "append" and type(owner) is list and len(args) == 1:
@@ -115,7 +115,9 @@ def item(trace: Trace, rows: Rows, index: Any) -> Tensor:
     return aliasing(trace, basic.copy(rows.buffer[index]), rows.buffer)
 
 
-def call_library(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> Any:
+def call_library(
+    trace: Trace, function: Callable[..., object], args: Args, kwargs: Kwargs
+) -> object:
     """Return `stack` or `concat` of such a list; or MISSING, for any other call."""
     rows, name = rows_of(args[0] if args else kwargs.get("x")), getattr(function, "__name__", "")
     if rows is None or name not in ("stack", "concat") or kwargs.keys() - {"x", "axis", "name"}:

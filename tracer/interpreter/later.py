@@ -10,7 +10,7 @@ from __future__ import annotations
 import operator
 import types
 from collections import OrderedDict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ _SHOWING = ("__repr__", "__str__", "__format__")
 _LIST_MAKERS = (Tensor.tolist, np.ndarray.tolist, operator.getitem)
 
 
-def number(trace: Trace, x: Tensor) -> Any:
+def number(trace: Trace, x: Tensor) -> GraphNumber | Later:
     """Return ``x.item()``."""
     count = numbers.show_size(numel(x.sizes))
     numbers.assume(count == 1, ValueError, "A Python number needs a tensor of one element.")
@@ -43,7 +43,7 @@ def number(trace: Trace, x: Tensor) -> Any:
     return GraphNumber(basic.copy(basic.cast(one, numbers.PYTHON_DTYPES[x.dtype.kind])))
 
 
-def read(trace: Trace, method: Any, x: Tensor) -> Later:
+def read(trace: Trace, method: Callable[[Tensor], object], x: Tensor) -> Later:
     """Return ``x.numpy()`` or ``x.tolist()``."""
     args = (Snapshot(_values(trace, x), Tensor, True),)
     example = probing.example(trace, method, args, {})
@@ -56,7 +56,7 @@ def _values(trace: Trace, x: Tensor) -> Tensor:
         return basic.copy(x)
 
 
-def frozen(trace: Trace, item: Any) -> Any:
+def frozen(trace: Trace, item: object) -> Any:
     """Return `item` as an argument of a recipe, which no later line can change."""
     item = settled(trace, item)
     if isinstance(item, Tensor) and not trust.overridden(item, _SHOWING):
@@ -76,7 +76,7 @@ def frozen(trace: Trace, item: Any) -> Any:
     return _fixed(trace, item)
 
 
-def _fixed(trace: Trace, item: Any) -> Any:
+def _fixed(trace: Trace, item: object) -> Any:
     """Return an argument that is the same in every run."""
     found = direct_calls.plain(trace, item)
     parts = direct_calls.leaves(trace, found.args if isinstance(found, BaseException) else found)
@@ -85,7 +85,7 @@ def _fixed(trace: Trace, item: Any) -> Any:
     return found
 
 
-def joined(parts: list[Any]) -> Any:
+def joined(parts: list[Any]) -> str | Later:
     """Return ``"".join(parts)``."""
     if not any(isinstance(part, Later) for part in parts):
         return "".join(parts)
@@ -119,10 +119,10 @@ def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> Any:
     return result
 
 
-def simplified(trace: Trace, given: Any) -> Any:
+def simplified(trace: Trace, given: object) -> Any:
     """Return arguments in which each `Later` that can be is a value, or a number of the graph."""
 
-    def convert(item: Any) -> Any:
+    def convert(item: object) -> Any:
         if not isinstance(item, Later):
             return item
         if not item.needs_run:
@@ -143,7 +143,7 @@ def length(trace: Trace, item: Later) -> Any:
     return trace.guards.read(expression, count, "the length of an array", is_changing=True)
 
 
-def items(trace: Trace, item: Later) -> Iterator[Any]:
+def items(trace: Trace, item: Later) -> Iterator[object]:
     """Return an iterator over an array or a list."""
     if isinstance(item.example, str):
         return iter(direct_calls.plain(trace, item))
@@ -154,7 +154,7 @@ def items(trace: Trace, item: Later) -> Iterator[Any]:
     return iter(found)
 
 
-def attribute(trace: Trace, item: Later, name: str) -> Any:
+def attribute(trace: Trace, item: Later, name: str) -> object:
     """Return ``getattr(item, name)``."""
     example = item.example
     if not item.needs_run and not isinstance(getattr(str, name, None), types.MethodDescriptorType):
@@ -173,7 +173,7 @@ def attribute(trace: Trace, item: Later, name: str) -> Any:
     raise trace.needs_data(NEEDS_VALUE)
 
 
-def truth(trace: Trace, item: Later) -> Any:
+def truth(trace: Trace, item: Later) -> object:
     """Return something whose truth is that of `item`."""
     if isinstance(item.example, list):
         return length(trace, item)

@@ -68,7 +68,7 @@ def as_number(item: Later) -> GraphNumber | None:
     return GraphNumber(basic.cast(tensor, numbers.PYTHON_DTYPES[kind]), type(item.example))
 
 
-def _dtype(example: Any) -> DType | None:
+def _dtype(example: object) -> DType | None:
     dtype = None if isinstance(example, str) else np.asarray(example).dtype
     return dtypes.as_dtype(dtype) if dtype is not None and dtype.name in _DTYPES else None
 
@@ -89,20 +89,20 @@ def _record(item: Later, dtype: DType) -> Tensor | None:
     return x[rest[0]] if function is operator.getitem and _is_basic(rest[0]) else None
 
 
-def _is_basic(index: Any) -> bool:
+def _is_basic(index: object) -> bool:
     """Return whether an index has only integers and slices, which tensors take as NumPy does."""
     entries = index if type(index) is tuple else (index,)
     bounds = (part for x in entries for part in (parts_of(x) if type(x) is slice else [x]))
     return all(part is None or type(part) is int for part in bounds)
 
 
-def _operand(item: Any) -> Tensor | None:
+def _operand(item: object) -> Tensor | None:
     if isinstance(item, GraphNumber):
         return item.tensor
     return as_tensor(item) if isinstance(item, Later) else None
 
 
-def _example(item: Any) -> Any:
+def _example(item: object) -> Any:
     if isinstance(item, InputNumber):
         return item.value
     if isinstance(item, numbers.LateNumber):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,12 @@ from oarlock.tracer.interpreter.direct_calls import TensorRange, plain, rebuilt
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.input_numbers import InputNumber, example_of
 from oarlock.tracer.state.later_values import Later
-from oarlock.tracer.state.trace import Trace
+from oarlock.tracer.state.trace import Args, Kwargs, Trace
 
 _DTYPE_NAMES = frozenset(dtype.name for dtype in dtypes.ALL)
 
 
-def call_library(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_library(trace: Trace, function: Callable[..., object], args: Args, kwargs: Kwargs) -> Any:
     """Call a function or a class of the tensor library, which records what it does."""
     if hasattr(function, "prepares_state"):
         return _prepare_state(trace, function, args)
@@ -39,11 +40,11 @@ def call_library(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dic
     return result if isinstance(result, Tensor) else trace.born(result)
 
 
-def _prepare_state(trace: Trace, function: Any, args: tuple[Any, ...]) -> None:
+def _prepare_state(trace: Trace, function: Callable[..., object], args: Args) -> None:
     """Call a function on the real objects, if the trace made none of them and is in no branch."""
     made = []
 
-    def real(item: Any) -> Any:
+    def real(item: object) -> Any:
         item = settled(trace, item)
         if isinstance(item, InputNumber) or trust.is_value(item):
             return example_of(item)
@@ -59,12 +60,14 @@ def _prepare_state(trace: Trace, function: Any, args: tuple[Any, ...]) -> None:
             function(*given)
 
 
-def _with_dtype(trace: Trace, data: Any, dtype: Any = None, *rest: Any, **options: Any) -> Any:
+def _with_dtype(
+    trace: Trace, data: object, dtype: object = None, *rest: object, **options: object
+) -> tuple[Args, Kwargs]:
     """Return the arguments of `to_tensor`, with the dtype that it picks for Python's own data.
 
     Changing numbers and arrays reach it as tensors, for which it has other rules.
     """
-    parts: list[Any] = []
+    parts: list[object] = []
 
     def example(item: Any) -> Any:
         item = settled(trace, item)
@@ -89,7 +92,7 @@ def _with_dtype(trace: Trace, data: Any, dtype: Any = None, *rest: Any, **option
     return (data, dtype, *rest), options
 
 
-def for_library(trace: Trace, item: Any, takes_inputs: bool) -> Any:
+def for_library(trace: Trace, item: object, takes_inputs: bool) -> Any:
     """Return an argument for the tensor library."""
     item = settled(trace, item)
     if isinstance(item, InputNumber):
@@ -120,7 +123,7 @@ def for_library(trace: Trace, item: Any, takes_inputs: bool) -> Any:
     return item
 
 
-def _from_later(trace: Trace, item: Later, takes_inputs: bool) -> Any:
+def _from_later(trace: Trace, item: Later, takes_inputs: bool) -> object:
     found: Any = later_in_graph.as_number(item)
     if isinstance(item.example, list):
         found = for_library(trace, list(trace.call(iter, (item,))), takes_inputs)
@@ -132,8 +135,8 @@ def _from_later(trace: Trace, item: Later, takes_inputs: bool) -> Any:
 class TracedCallback:
     """A callback in the hands of the tensor library. Calling it goes back through the tracer."""
 
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self.function = function
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         return call_user_code(self.function, *args, **kwargs)

@@ -7,6 +7,7 @@ keeps all that it means: one object for equal arguments, even after its sources 
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from oarlock.eager.core.modes import ModeContext, mode
@@ -23,7 +24,7 @@ CACHE = type(functools.lru_cache(print))
 def call(function: Any, trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
     """Return the result of a lookup, as an outside object."""
 
-    def copied(item: Any) -> Any:
+    def copied(item: object) -> Any:
         if isinstance(item, Later):
             return direct_calls.plain(trace, item)
         copy = direct_calls.rebuilt(trace, item, copied) if type(item) in (tuple, dict) else None
@@ -54,7 +55,9 @@ def call(function: Any, trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
     return trace.guards.read(text, result, f"{name}()")
 
 
-def _look_up(modes: tuple[Any, Any], function: Any, args: Args, kwargs: Kwargs) -> Any:
+def _look_up(
+    modes: tuple[bool, Any], function: Callable[..., object], args: Args, kwargs: Kwargs
+) -> Any:
     outer = mode.recorder, mode.grad_enabled, mode.autocast
     mode.recorder, (mode.grad_enabled, mode.autocast) = None, modes
     try:
@@ -65,7 +68,9 @@ def _look_up(modes: tuple[Any, Any], function: Any, args: Args, kwargs: Kwargs) 
         mode.recorder, mode.grad_enabled, mode.autocast = outer
 
 
-def _require_pure(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> None:
+def _require_pure(
+    trace: Trace, function: Callable[..., object], args: Args, kwargs: Kwargs
+) -> None:
     """Refuse a function for which it would matter that it runs before the lines above it."""
     trial = trace.sibling()
     try:

@@ -172,7 +172,7 @@ class LoopRun:
         self._trace.write(self._counter, first)
         return False
 
-    def _scan(self, left: Any) -> bool:
+    def _scan(self, left: object) -> bool:
         trace, first = self._trace, self._counter.get()
         # A size from data costs a return to Python, which only a list that grows is worth.
         if isinstance(left, numbers.GraphNumber) and not any(map(_appends, ast.walk(self._node))):
@@ -248,7 +248,7 @@ class LoopRun:
         self._trace.write(continued, False)
         exits.fork()
 
-    def _condition(self, decision: Any) -> Tensor:
+    def _condition(self, decision: object) -> Tensor:
         return as_condition(decision, self._trace.working_device)
 
     def _record(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ def total(start: Any, *items: Any) -> Any:
     return sum(items, start)
 
 
-def compute(function: Any, args: Sequence[Any]) -> Any:
+def compute(function: Callable[..., object], args: Sequence[Any]) -> Any:
     """Return ``function(*args)`` as a traced number; or None, for a function that is not here."""
     if function is math.pow and len(args) == 2:
         return (
@@ -58,7 +58,7 @@ def compute(function: Any, args: Sequence[Any]) -> Any:
     return GraphNumber(result, np.float64 if function in _OF_NUMPY else float)
 
 
-def _extreme(function: Any, args: Sequence[Any]) -> Any:
+def _extreme(function: Callable[..., object], args: Sequence[Any]) -> int | LateNumber | None:
     sizes: list[Any] = [x.dim if isinstance(x, LateNumber) else x for x in args]
     if not all(numbers.number_kind(size) == "int" for size in sizes):
         return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ Truth = bool | Tensor
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
-def special(trace: Trace, item: Any, name: str, *args: Any) -> Any:
+def special(trace: Trace, item: object, name: str, *args: object) -> object:
     """Return ``type(item).<name>(item, *args)``, or MISSING if there is no such method."""
     method = attributes.user_method(trace, item, name)
     if method is None:
@@ -48,7 +49,7 @@ def special(trace: Trace, item: Any, name: str, *args: Any) -> Any:
     return trace.call(method, args)
 
 
-def required(trace: Trace, item: Any, name: str, *args: Any) -> Any:
+def required(trace: Trace, item: object, name: str, *args: object) -> object:
     """Like `special`, but a missing method is an error."""
     result = special(trace, item, name, *args)
     if result is MISSING:
@@ -56,7 +57,7 @@ def required(trace: Trace, item: Any, name: str, *args: Any) -> Any:
     return result
 
 
-def truth(trace: Trace, item: Any) -> Truth:
+def truth(trace: Trace, item: object) -> Truth:
     """Return ``bool(item)``."""
     if isinstance(item, Tensor) and (method := attributes.user_method(trace, item, "__bool__")):
         return truth(trace, trace.call(method, ()))
@@ -83,7 +84,7 @@ def negate(decision: Truth) -> Truth:
     return not decision if isinstance(decision, bool) else ~decision
 
 
-def unary(trace: Trace, name: str, item: Any) -> Any:
+def unary(trace: Trace, name: str, item: object) -> object:
     """Return ``-item``, ``+item``, ``~item`` or ``abs(item)``."""
     function = getattr(operator, name)
     if isinstance(item, InputNumber) and (name != "neg" or item.python_type is not int):
@@ -135,11 +136,13 @@ def binary(trace: Trace, name: str, left: Any, right: Any, *, in_place: bool = F
     raise TypeError(f"{name} does not take {trust.describe(left)} and {trust.describe(right)}.")
 
 
-def _is_numpy_number(item: Any) -> bool:
+def _is_numpy_number(item: object) -> bool:
     return type(item) is not GraphNumber and issubclass(attributes.type_of(item), np.generic)
 
 
-def _with_later(trace: Trace, name: str, function: Any, sides: tuple[Any, Any]) -> Any:
+def _with_later(
+    trace: Trace, name: str, function: Callable[..., object], sides: tuple[Any, Any]
+) -> Any:
     is_python = all(attributes.type_of(side) in (bool, int, float) for side in sides)
     if is_python and (name in ("truediv", "floordiv", "mod", "pow") or len(trace.scopes) > 1):
         # The graph can check a divisor, and can carry a number out of a branch or a loop.
@@ -165,14 +168,14 @@ def _within_64_bits(name: str, function: Any, left: Any, right: Any) -> Any:
     return result
 
 
-def _is_custom(trace: Trace, name: str, left: Any, right: Any) -> bool:
+def _is_custom(trace: Trace, name: str, left: object, right: object) -> bool:
     if attributes.user_method(trace, left, f"__{name}__"):
         return True
     mirrored = f"__{_MIRRORED.get(name, 'r' + name)}__"
     return type(right) is not type(left) and bool(attributes.user_method(trace, right, mirrored))
 
 
-def _attempt(trace: Trace, owner: Any, method: str, other: Any) -> Any:
+def _attempt(trace: Trace, owner: object, method: str, other: object) -> object:
     if attributes.user_method(trace, owner, method):
         return special(trace, owner, method, other)
     if method == "__ne__" and attributes.user_method(trace, owner, "__eq__"):
@@ -188,7 +191,7 @@ def _attempt(trace: Trace, owner: Any, method: str, other: Any) -> Any:
     return special(trace, owner, method, other)
 
 
-def identical(trace: Trace, left: Any, right: Any) -> Any:
+def identical(trace: Trace, left: object, right: object) -> Any:
     """Return ``left is right``."""
     for number, other in ((left, right), (right, left)):
         if isinstance(number, LateNumber) and numbers.number_kind(other):
@@ -209,7 +212,7 @@ def identical(trace: Trace, left: Any, right: Any) -> Any:
     return left is right
 
 
-def contains(trace: Trace, container: Any, item: Any) -> Truth:
+def contains(trace: Trace, container: object, item: object) -> Truth:
     """Return ``item in container``."""
     result = (
         MISSING
@@ -221,7 +224,7 @@ def contains(trace: Trace, container: Any, item: Any) -> Truth:
     return truth(trace, result)
 
 
-def get_item(trace: Trace, container: Any, key: Any) -> Any:
+def get_item(trace: Trace, container: Any, key: Any) -> object:
     """Return ``container[key]``."""
     if issubclass(type(container), type) and not hasattr(type(container), "__getitem__"):
         return container[direct_calls.plain(trace, key)]

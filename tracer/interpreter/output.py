@@ -12,13 +12,13 @@ import sys
 import types
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, SupportsInt
 
 import numpy as np
 
 from oarlock.eager.core.modes import ModeContext
 from oarlock.eager.core.tensor import Tensor
-from oarlock.ir.errors import is_own_module
+from oarlock.ir.errors import SourceLine, is_own_module
 from oarlock.tracer.interpreter import attributes, direct_calls, later
 from oarlock.tracer.state import trust
 from oarlock.tracer.state.later_values import Later
@@ -29,13 +29,13 @@ LOGGERS = [getattr(owner, name) for owner in (logging, logging.Logger) for name 
 TEXT_FILES = (io.TextIOWrapper, io.StringIO)
 
 
-def _shown(trace: Trace, item: Any) -> Any:
+def _shown(trace: Trace, item: object) -> object:
     """Return what stands for an argument of which only ``str()`` is taken."""
     is_own = any(attributes.user_method(trace, item, name) for name in ("__str__", "__repr__"))
     return later.frozen(trace, trace.call(str, (item,)) if is_own else item)
 
 
-def _require_open(trace: Trace, file: Any, name: str) -> None:
+def _require_open(trace: Trace, file: object, name: str) -> None:
     """Refuse a file that the replay might fail to write to, or write to out of order."""
     known = trace.guards.find(file)
     if known is None or trust.overridden(file, ["write", "flush"]):
@@ -46,7 +46,7 @@ def _require_open(trace: Trace, file: Any, name: str) -> None:
             raise ValueError(f"{known.path} is not open for writing.")
 
 
-def print_(trace: Trace, *args: Any, **options: Any) -> None:
+def print_(trace: Trace, *args: object, **options: object) -> None:
     """Follow `print`."""
     file = options.pop("file", None)
     if file is None:
@@ -57,7 +57,9 @@ def print_(trace: Trace, *args: Any, **options: Any) -> None:
     trace.journal.add("print()", print, shown, direct_calls.plain(trace, options) | {"file": file})
 
 
-def write(trace: Trace, method: Any, file: Any, *args: Any) -> Any:
+def write(
+    trace: Trace, method: Callable[..., object], file: object, *args: Any
+) -> Later | int | None:
     """Follow `write` or `flush` of a text file."""
     name = f"{method.__name__}()"
     _require_open(trace, file, name)
@@ -71,7 +73,7 @@ def _count(text: str | None = None) -> int | None:
     return None if text is None else len(text)
 
 
-def log(function: Any, trace: Trace, /, *args: Any, **options: Any) -> None:
+def log(function: Callable[..., object], trace: Trace, /, *args: object, **options: Any) -> None:
     """Follow one of `LOGGERS`."""
     call = _from_users_line(trace, int(options.pop("stacklevel", 1)))
     if any(options.get(name) not in (None, False) for name in ("exc_info", "stack_info")):
@@ -85,12 +87,16 @@ def log(function: Any, trace: Trace, /, *args: Any, **options: Any) -> None:
     trace.journal.add("A logger", call, (function, *logger, *given), later.frozen(trace, options))
 
 
-def _copied(item: Any) -> Any:
+def _copied(item: object) -> Any:
     return Later(np.copy, (item,), {}, item) if isinstance(item, np.ndarray) else item
 
 
 def warn(
-    trace: Trace, message: Any, category: Any = None, stacklevel: Any = 1, source: Any = None
+    trace: Trace,
+    message: object,
+    category: Any = None,
+    stacklevel: SupportsInt = 1,
+    source: object = None,
 ) -> None:
     """Follow `warnings.warn`."""
     if isinstance(message, Warning) and not trust.overridden(message, ["__init__", "__str__"]):
@@ -116,34 +122,35 @@ def _may_raise(category: type[Warning]) -> bool:
     return False
 
 
-def _from_users_line(trace: Trace, level: int) -> Callable[..., Any]:
+def _from_users_line(trace: Trace, level: int) -> Callable[..., object]:
     """Return what makes a call as if from the frame that `stacklevel` means eagerly."""
     caller = trace.caller
+    assert caller is not None
     frames = [*(frame for frame in trace.frames if frame is not caller), caller]
     if level > len(frames):
         return functools.partial(_call_from_outside, level - len(frames))
     frame = frames[-max(level, 1)]
-    return _caller(frame.definition.file, frame.line, frame.definition.name, frame.namespace)
+    return _caller(frame.source_line, frame.namespace)
 
 
-def _call_from_outside(level: int, /, *args: Any, **kwargs: Any) -> None:
-    frame: Any = sys._getframe()
+def _call_from_outside(level: int, /, *args: object, **kwargs: object) -> None:
+    frame = sys._getframe()
     while level and frame.f_back is not None:
         frame = frame.f_back
         level -= not is_own_module(frame.f_globals.get("__name__", ""))
-    code = frame.f_code
-    _caller(code.co_filename, frame.f_lineno, code.co_name, frame.f_globals)(*args, **kwargs)
+    line = SourceLine(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
+    _caller(line, frame.f_globals)(*args, **kwargs)
 
 
 _CALL = (lambda function, /, *args, **kwargs: function(*args, **kwargs)).__code__
 
 
-def _caller(file: str, line: int, name: str, namespace: dict[str, Any]) -> Callable[..., Any]:
-    code = _CALL.replace(co_filename=file, co_firstlineno=line, co_name=name)
+def _caller(line: SourceLine, namespace: dict[str, object]) -> Callable[..., object]:
+    code = _CALL.replace(co_filename=line.file, co_firstlineno=line.number, co_name=line.function)
     return functools.partial(types.FunctionType(code, namespace))
 
 
-def query_logging(function: Any, trace: Trace, /, *args: Any) -> Any:
+def query_logging(function: Callable[..., object], trace: Trace, /, *args: object) -> object:
     """Follow a question to `logging`, such as ``getLogger(name)``, which the guards ask again."""
     given = [x if isinstance(x, logging.Logger) else direct_calls.plain(trace, x) for x in args]
     known = [trace.guards.find(item) for item in given]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from oarlock.tracer.interpreter import attributes, containers, operators
@@ -39,10 +39,10 @@ def matches(frame: Expressions, pattern: ast.pattern, subject: Any) -> bool:
     )
 
 
-_Parts = list[tuple[ast.pattern, Any]] | None
+_Parts = list[tuple[ast.pattern, object]] | None
 
 
-def _sequence_parts(frame: Expressions, pattern: ast.MatchSequence, subject: Any) -> _Parts:
+def _sequence_parts(frame: Expressions, pattern: ast.MatchSequence, subject: object) -> _Parts:
     cls = attributes.type_of(subject)
     if not issubclass(cls, Sequence) or issubclass(cls, (str, bytes, bytearray)):
         return None
@@ -54,7 +54,7 @@ def _sequence_parts(frame: Expressions, pattern: ast.MatchSequence, subject: Any
     return list(zip(pattern.patterns, items)) if len(items) == count else None
 
 
-def _mapping_parts(frame: Expressions, pattern: ast.MatchMapping, subject: Any) -> _Parts:
+def _mapping_parts(frame: Expressions, pattern: ast.MatchMapping, subject: object) -> _Parts:
     if not isinstance(subject, Mapping):
         return None
     rest = frame.trace.call(dict, (subject,))
@@ -65,7 +65,7 @@ def _mapping_parts(frame: Expressions, pattern: ast.MatchMapping, subject: Any) 
     return [*parts, (ast.MatchAs(name=pattern.rest), rest)]
 
 
-def _class_parts(frame: Expressions, pattern: ast.MatchClass, subject: Any) -> _Parts:
+def _class_parts(frame: Expressions, pattern: ast.MatchClass, subject: object) -> _Parts:
     trace, cls = frame.trace, frame.value(pattern.cls)
     if not trace.call(isinstance, (subject, cls)):
         return None
@@ -79,7 +79,7 @@ def _class_parts(frame: Expressions, pattern: ast.MatchClass, subject: Any) -> _
     return [(part, trace.call(getattr, (subject, name, _ABSENT))) for part, name in pairs]
 
 
-_PARTS: dict[type, Any] = {
+_PARTS: dict[type, Callable[..., _Parts]] = {
     ast.MatchSequence: _sequence_parts,
     ast.MatchMapping: _mapping_parts,
     ast.MatchClass: _class_parts,

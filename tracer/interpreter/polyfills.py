@@ -6,39 +6,42 @@ Following them guards what they read, and lets a tensor decide their branches.
 from __future__ import annotations
 
 import builtins
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, MutableSequence, Sequence
 from typing import Any
+
+_Function = Callable[..., Any]
+_Dict = dict[Any, Any]
 
 _NOTHING = object()
 
 
-def any(iterable: Any) -> bool:
+def any(iterable: Iterable[Any]) -> bool:
     for item in iterable:  # noqa: SIM110
         if item:
             return True
     return False
 
 
-def all(iterable: Any) -> bool:
+def all(iterable: Iterable[Any]) -> bool:
     for item in iterable:  # noqa: SIM110
         if not item:
             return False
     return True
 
 
-def sum(iterable: Any, start: Any = 0) -> Any:
+def sum(iterable: Iterable[Any], start: object = 0) -> Any:
     for item in iterable:
         start = start + item
     return start
 
 
-def prod(iterable: Any, *, start: Any = 1) -> Any:
+def prod(iterable: Iterable[Any], *, start: object = 1) -> Any:
     for item in iterable:
         start = start * item
     return start
 
 
-def _extreme(args: Any, key: Any, default: Any, is_max: bool) -> Any:
+def _extreme(args: Sequence[Any], key: _Function | None, default: object, is_max: bool) -> Any:
     items = list(args[0] if len(args) == 1 else args)
     if not items:
         if default is _NOTHING:
@@ -53,11 +56,11 @@ def _extreme(args: Any, key: Any, default: Any, is_max: bool) -> Any:
     return best
 
 
-def max(*args: Any, key: Any = None, default: Any = _NOTHING) -> Any:
+def max(*args: object, key: _Function | None = None, default: object = _NOTHING) -> Any:
     return _extreme(args, key, default, True)
 
 
-def min(*args: Any, key: Any = None, default: Any = _NOTHING) -> Any:
+def min(*args: object, key: _Function | None = None, default: object = _NOTHING) -> Any:
     return _extreme(args, key, default, False)
 
 
@@ -66,45 +69,49 @@ def sorted_positions(ranks: list[Any], reverse: bool) -> list[int]:
     return builtins.sorted(range(len(ranks)), key=ranks.__getitem__, reverse=reverse)
 
 
-def sorted(iterable: Any, *, key: Any = None, reverse: bool = False) -> list[Any]:
+def sorted(
+    iterable: Iterable[Any], *, key: _Function | None = None, reverse: bool = False
+) -> list[Any]:
     items = list(iterable)
     ranks = items if key is None else [key(item) for item in items]
     return [items[position] for position in sorted_positions(ranks, reverse)]
 
 
-def map(function: Any, *iterables: Any) -> Iterator[Any]:
+def map(function: _Function, *iterables: Iterable[Any]) -> Iterator[Any]:
     return (function(*items) for items in zip(*iterables))
 
 
-def starmap(function: Any, iterable: Any) -> Iterator[Any]:
+def starmap(function: _Function, iterable: Iterable[Any]) -> Iterator[Any]:
     return (function(*items) for items in iterable)
 
 
-def filter(function: Any, iterable: Any) -> Iterator[Any]:
+def filter(function: _Function | None, iterable: Iterable[Any]) -> Iterator[Any]:
     return (item for item in iterable if (item if function is None else function(item)))
 
 
-def chain(*iterables: Any) -> Iterator[Any]:
+def chain(*iterables: Iterable[Any]) -> Iterator[Any]:
     return from_iterable(iterables)
 
 
-def from_iterable(iterables: Any) -> Iterator[Any]:
+def from_iterable(iterables: Iterable[Iterable[Any]]) -> Iterator[Any]:
     return (item for iterable in iterables for item in iterable)
 
 
-def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+def accumulate(
+    iterable: Iterable[Any], func: _Function | None = None, *, initial: object = None
+) -> Iterator[Any]:
     total = _NOTHING
     for item in iterable if initial is None else chain([initial], iterable):
         total = item if total is _NOTHING else total + item if func is None else func(total, item)
         yield total
 
 
-def itemgetter(*keys: Any) -> Any:
+def itemgetter(*keys: object) -> _Function:
     return lambda item: item[keys[0]] if len(keys) == 1 else tuple(item[key] for key in keys)
 
 
-def attrgetter(*paths: str) -> Any:
-    def get(item: Any) -> Any:
+def attrgetter(*paths: str) -> _Function:
+    def get(item: object) -> Any:
         found = tuple(reduce(getattr, path.split("."), item) for path in paths)
         return found[0] if len(paths) == 1 else found
 
@@ -116,7 +123,7 @@ def cached_value(descriptor: Any, owner: Any) -> Any:
     return value
 
 
-def reduce(function: Any, iterable: Any, initial: Any = _NOTHING) -> Any:
+def reduce(function: _Function, iterable: Iterable[Any], initial: object = _NOTHING) -> Any:
     for item in iterable:
         initial = item if initial is _NOTHING else function(initial, item)
     if initial is _NOTHING:
@@ -124,7 +131,7 @@ def reduce(function: Any, iterable: Any, initial: Any = _NOTHING) -> Any:
     return initial
 
 
-def advance(iterator: Any) -> Iterator[Any]:
+def advance(iterator: Iterator[Any]) -> Iterator[Any]:
     while True:
         try:
             item = iterator.__next__()
@@ -133,7 +140,7 @@ def advance(iterator: Any) -> Iterator[Any]:
         yield item
 
 
-def count_through(sequence: Any) -> Iterator[Any]:
+def count_through(sequence: Sequence[Any]) -> Iterator[Any]:
     position = 0
     while True:
         try:
@@ -144,38 +151,42 @@ def count_through(sequence: Any) -> Iterator[Any]:
         position += 1
 
 
-def by_position(sequence: Any) -> Iterator[Any]:
+def by_position(sequence: Sequence[Any]) -> Iterator[Any]:
     return (sequence[position] for position in range(len(sequence)))
 
 
-def backwards(sequence: Any) -> Iterator[Any]:
+def backwards(sequence: Sequence[Any]) -> Iterator[Any]:
     return (sequence[position] for position in range(len(sequence) - 1, -1, -1))
 
 
-def sequence_contains(sequence: Any, wanted: Any) -> bool:
+def sequence_contains(sequence: Iterable[object], wanted: object) -> bool:
     return any(item is wanted or item == wanted for item in sequence)
 
 
-def sequence_count(sequence: Any, wanted: Any) -> int:
+def sequence_count(sequence: Iterable[object], wanted: object) -> int:
     return len([item for item in sequence if item is wanted or item == wanted])
 
 
-def sequence_index(sequence: Any, wanted: Any, start: int = 0, stop: Any = None) -> int:
+def sequence_index(
+    sequence: Sequence[Any], wanted: object, start: int = 0, stop: int | None = None
+) -> int:
     for position in range(len(sequence))[start:stop]:
         if sequence[position] is wanted or sequence[position] == wanted:
             return position
     raise ValueError("the item is not in the sequence")
 
 
-def sequence_remove(sequence: Any, wanted: Any) -> None:
+def sequence_remove(sequence: MutableSequence[Any], wanted: object) -> None:
     del sequence[sequence_index(sequence, wanted)]
 
 
-def sequence_sort(sequence: Any, *, key: Any = None, reverse: bool = False) -> None:
+def sequence_sort(
+    sequence: MutableSequence[Any], *, key: _Function | None = None, reverse: bool = False
+) -> None:
     sequence[:] = sorted(sequence, key=key, reverse=reverse)
 
 
-def dict_update(mapping: Any, other: Any = (), /, **named: Any) -> None:
+def dict_update(mapping: _Dict, other: Any = (), /, **named: Any) -> None:
     is_read_directly = isinstance(other, dict) and type(other).__iter__ is dict.__iter__
     for key, item in [*(dict.items(other) if is_read_directly else _pairs(other)), *named.items()]:
         dict.__setitem__(mapping, key, item)
@@ -185,32 +196,32 @@ def _pairs(other: Any) -> Any:
     return [(key, other[key]) for key in other.keys()] if hasattr(other, "keys") else other  # noqa: SIM118
 
 
-def ordered_update(mapping: Any, other: Any = (), /, **named: Any) -> None:
+def ordered_update(mapping: _Dict, other: object = (), /, **named: object) -> None:
     for key, item in [*_pairs(other), *named.items()]:
         mapping[key] = item
 
 
-def ordered_ior(mapping: Any, other: Any) -> Any:
+def ordered_ior(mapping: _Dict, other: object) -> _Dict:
     ordered_update(mapping, other)
     return mapping
 
 
-def dict_ior(mapping: Any, other: Any) -> Any:
+def dict_ior(mapping: _Dict, other: object) -> _Dict:
     dict_update(mapping, other)
     return mapping
 
 
-def dict_or(mapping: Any, other: Any) -> Any:
+def dict_or(mapping: _Dict, other: object) -> Any:
     return mapping.copy().__ior__(other) if isinstance(other, dict) else NotImplemented
 
 
-def dict_setdefault(mapping: Any, key: Any, default: Any = None) -> Any:
+def dict_setdefault(mapping: _Dict, key: object, default: object = None) -> Any:
     if not dict.__contains__(mapping, key):
         dict.__setitem__(mapping, key, default)
     return dict.__getitem__(mapping, key)
 
 
-def dict_pop(mapping: Any, key: Any, default: Any = _NOTHING) -> Any:
+def dict_pop(mapping: _Dict, key: object, default: object = _NOTHING) -> Any:
     if not dict.__contains__(mapping, key):
         if default is _NOTHING:
             raise KeyError(key)
@@ -220,19 +231,19 @@ def dict_pop(mapping: Any, key: Any, default: Any = _NOTHING) -> Any:
     return item
 
 
-def dict_popitem(mapping: Any, last: bool = True) -> Any:
+def dict_popitem(mapping: _Dict, last: bool = True) -> Any:
     if not mapping:
         raise KeyError("popitem(): dictionary is empty")
     key = list(mapping)[-1 if last else 0]
     return key, dict_pop(mapping, key)
 
 
-def dict_clear(mapping: Any) -> None:
+def dict_clear(mapping: _Dict) -> None:
     for key in list(mapping):
         dict.__delitem__(mapping, key)
 
 
-def dict_move_to_end(mapping: Any, key: Any, last: bool = True) -> None:
+def dict_move_to_end(mapping: _Dict, key: object, last: bool = True) -> None:
     for moved in [key] if last else [other for other in mapping if other != key]:
         dict.__setitem__(mapping, moved, dict_pop(mapping, moved))
 

@@ -14,7 +14,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from oarlock.eager.core import dispatch, numbers
 from oarlock.eager.core.modes import ModeContext
 from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.devices import CPU
-from oarlock.ir.sizes import Dim, is_known
+from oarlock.ir.sizes import Dim, Size, is_known
 from oarlock.tracer.state.input_numbers import InputNumber
 from oarlock.tracer.state.later_values import NEEDS_VALUE, Later, Snapshot, replaced
 from oarlock.tracer.state.trace import Args, Kwargs, Trace
@@ -32,7 +32,7 @@ _TEXTS = ("1", "", "{%", "a b", "-1", "\u00e9")
 _FLOATS = (1.0, 0.0, -1.0, math.nan, math.inf, 1e308)
 
 
-def quietly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def quietly(function: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
     """Call `function` on real tensors, with no warning from NumPy about made-up data."""
     with ModeContext("recorder", None), np.errstate(all="ignore"):
         return function(*args, **kwargs)
@@ -45,13 +45,18 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def example(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> Any:
+def example(trace: Trace, function: Callable[..., object], args: Args, kwargs: Kwargs) -> Any:
     """Return the result of a call, with ones for the data."""
     return _attempt(trace, function, (args, kwargs), itertools.repeat(0), holds_numbers=True)
 
 
 def is_total(
-    trace: Trace, function: Any, args: Args, kwargs: Kwargs, *, holds_numbers: bool
+    trace: Trace,
+    function: Callable[..., object],
+    args: Args,
+    kwargs: Kwargs,
+    *,
+    holds_numbers: bool,
 ) -> bool:
     """Return whether any data gives a result of one form. Changing numbers count, unless held."""
     count = len(_FLOATS)
@@ -67,7 +72,7 @@ def is_total(
     return False
 
 
-def _form(result: Any) -> Any:
+def _form(result: object) -> object:
     if type(result) in (str, bool, int, float, complex):
         return type(result)
     if type(result) in (np.ndarray, list) or isinstance(result, np.generic):
@@ -77,9 +82,13 @@ def _form(result: Any) -> Any:
 
 
 def _attempt(
-    trace: Trace, function: Any, given: Any, cases: Iterator[int], holds_numbers: bool
-) -> Any:
-    def probe(item: Any) -> Any:
+    trace: Trace,
+    function: Callable[..., object],
+    given: object,
+    cases: Iterator[int],
+    holds_numbers: bool,
+) -> object:
+    def probe(item: object) -> object:
         if isinstance(item, InputNumber):
             return item.value if holds_numbers else _like(item.value, next(cases))
         if isinstance(item, numbers.LateNumber):
@@ -95,13 +104,13 @@ def _attempt(
     return quietly(function, *args, **kwargs)
 
 
-def _example_size(trace: Trace, size: Any) -> int:
+def _example_size(trace: Trace, size: Size) -> int:
     if not isinstance(size, Dim):
         return size
     return trace.sizes.example(size) if trace.sizes.knows(size) else 2
 
 
-def _filled(shape: Any, dtype: np.dtype, case: int) -> np.ndarray:
+def _filled(shape: Sequence[int], dtype: np.dtype, case: int) -> np.ndarray:
     if dtype.kind in "iu":
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
         value: Any = (1, 0, max(low, -1), low, high, 2)[case]
@@ -110,11 +119,11 @@ def _filled(shape: Any, dtype: np.dtype, case: int) -> np.ndarray:
     return np.broadcast_to(np.asarray(value).astype(dtype), shape)
 
 
-def _tensor(shape: Any, dtype: np.dtype, case: int = 0) -> Tensor:
+def _tensor(shape: Sequence[int], dtype: np.dtype, case: int = 0) -> Tensor:
     return dispatch.from_array(_filled(shape, dtype, case), CPU, shared=True)
 
 
-def _like(sample: Any, case: int) -> Any:
+def _like(sample: Any, case: int) -> object:
     if isinstance(sample, str):
         return _TEXTS[case]
     array = _filled(np.shape(sample), np.asarray(sample).dtype, case)
@@ -123,7 +132,7 @@ def _like(sample: Any, case: int) -> Any:
     return array.tolist()
 
 
-def varies(trace: Trace, item: Any) -> bool:
+def varies(trace: Trace, item: object) -> bool:
     """Return whether an argument may differ, in more than the graph's data, from call to call."""
     if isinstance(item, Snapshot):
         return not is_known(item.tensor.sizes)
@@ -136,7 +145,7 @@ def rehearse(trace: Trace, item: Later) -> str:
     """Make the call among the guards, and guard its type. Return the variable for its result."""
     script, subject = trace.script, "the sizes of a value that Python computes from a tensor"
 
-    def write(part: Any) -> str:
+    def write(part: object) -> str:
         if isinstance(part, Later):
             return rehearse(trace, part) if part.varies else script.constant(part.example)
         if isinstance(part, InputNumber):

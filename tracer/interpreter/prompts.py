@@ -14,7 +14,7 @@ from typing import Any
 _MOST_LINES = 2000
 
 
-def typed_texts(code: CodeType, namespace: dict[str, Any]) -> Iterator[str]:
+def typed_texts(code: CodeType, namespace: dict[str, object]) -> Iterator[str]:
     """Yield texts that may have been compiled to `code`. The caller must check each."""
     # From Python 3.13, the prompt keeps each input.
     if find := getattr(linecache, "_getlines_from_code", None):

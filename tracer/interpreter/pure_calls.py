@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,9 @@ def call(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> Any:
     return trace.born(direct_calls.call_native(function, *given, **options))
 
 
-def _in_graph(function: Any, args: Args, kwargs: Kwargs) -> Any:
+def _in_graph(
+    function: Callable[..., object], args: Args, kwargs: Kwargs
+) -> int | numbers.LateNumber | None:
     """Return the result as a number that the graph computes; or None."""
     if kwargs or not any(map(needs_run, args)) or not all(map(numbers.number_kind, args)):
         return None
@@ -64,7 +67,7 @@ def _with_arrays(trace: Trace, item: Any) -> Any:
     return earlier.as_array(trace, item)
 
 
-def _must_wait(function: Any, args: Args, parts: list[Any]) -> bool:
+def _must_wait(function: Callable[..., object], args: Args, parts: list[Any]) -> bool:
     if any(isinstance(part, Later) or needs_run(part) for part in parts):
         return True
     # Text is seldom needed while tracing, and pinning what it shows would cost a trace per value.
@@ -72,7 +75,9 @@ def _must_wait(function: Any, args: Args, parts: list[Any]) -> bool:
     return is_text and any(isinstance(part, (Tensor, InputNumber)) for part in parts)
 
 
-def _on_changing_numbers(trace: Trace, function: Any, args: Args, kwargs: Kwargs) -> Any:
+def _on_changing_numbers(
+    trace: Trace, function: Callable[..., object], args: Args, kwargs: Kwargs
+) -> Any:
     # A shape is a list of numbers, as in ``np.prod(x.shape)``.
     parts = [part for x in args for part in (x if _is_own_list(trace, x) else [x])]
     changing = [x for x in parts if isinstance(x, InputNumber)]
@@ -84,5 +89,5 @@ def _on_changing_numbers(trace: Trace, function: Any, args: Args, kwargs: Kwargs
     return MISSING
 
 
-def _is_own_list(trace: Trace, item: Any) -> bool:
+def _is_own_list(trace: Trace, item: object) -> bool:
     return type(item) in (list, tuple, numbers.Size) and not trace.is_outside(item)

@@ -72,7 +72,7 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
         yield from _codes(item)
 
 
-def _fingerprint(code: CodeType) -> tuple[Any, ...]:
+def _fingerprint(code: CodeType) -> tuple[object, ...]:
     """Return what a code object does, whatever its place."""
     constants = [
         _fingerprint(item) if isinstance(item, CodeType) else repr(_ordered(item))
@@ -82,7 +82,7 @@ def _fingerprint(code: CodeType) -> tuple[Any, ...]:
     return code.co_code, constants, code.co_names, code.co_varnames, code.co_freevars
 
 
-def _ordered(constant: Any) -> Any:
+def _ordered(constant: object) -> object:
     return sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant
 
 
@@ -172,7 +172,7 @@ def _nodes_at(tree: ast.AST, code: CodeType) -> Iterator[FunctionNode]:
 _open = functools.lru_cache(32)(_File)
 
 
-def find_tree(code: CodeType, name: str, namespace: dict[str, Any]) -> FunctionNode | None:
+def find_tree(code: CodeType, name: str, namespace: dict[str, object]) -> FunctionNode | None:
     """Return the tree of `code`, with private names and ``super()`` spelt out.
 
     Return None if the file of this name is missing, or no longer compiles to `code`.
@@ -195,7 +195,7 @@ def why_missing(function: FunctionType) -> tuple[str, str]:
     )
 
 
-def _texts(code: CodeType, name: str, namespace: dict[str, Any]) -> Iterator[str]:
+def _texts(code: CodeType, name: str, namespace: dict[str, object]) -> Iterator[str]:
     """Yield what may be the source of `code`."""
     if text := _read(name, namespace):
         yield text
@@ -237,7 +237,7 @@ def _encloses(node: FunctionNode, code: CodeType) -> bool:
     return all(start <= (a, c) and (b, d) <= end for a, b, c, d in places if d)
 
 
-def _read(name: str, namespace: dict[str, Any]) -> str:
+def _read(name: str, namespace: dict[str, object]) -> str:
     loader: Any = namespace.get("__loader__")
     try:
         data = loader.get_data(name) if hasattr(loader, "get_data") else Path(name).read_bytes()
@@ -251,7 +251,7 @@ def _read(name: str, namespace: dict[str, Any]) -> str:
         return ""
 
 
-def _outline(code: CodeType) -> tuple[Any, ...]:
+def _outline(code: CodeType) -> tuple[object, ...]:
     """Return what does not depend on the code's surroundings, as its instructions may."""
     return _fingerprint(code)[1:]
 
@@ -267,13 +267,13 @@ class _SpellOut(ast.NodeTransformer):
         self._owner = owner
         self._first_arguments: list[str | None] = []
 
-    def _mangled(self, name: Any) -> Any:
+    def _mangled(self, name: str) -> str:
         is_private = isinstance(name, str) and name.startswith("__") and not name.endswith("__")
         return (
             f"_{self._owner.lstrip('_')}{name}" if is_private and self._owner.strip("_") else name
         )
 
-    def generic_visit(self, node: Any) -> Any:
+    def generic_visit(self, node: ast.AST) -> ast.AST:
         outer = self._owner
         if not isinstance(node, (ast.keyword, ast.alias)):
             for field in ("id", "attr", "arg", "name", "rest"):
@@ -281,14 +281,13 @@ class _SpellOut(ast.NodeTransformer):
                     setattr(node, field, self._mangled(getattr(node, field)))
         if isinstance(node, (ast.Global, ast.Nonlocal)):
             node.names = [self._mangled(name) for name in node.names]
-        is_function = isinstance(node, (ast.FunctionDef, ast.Lambda))
-        if is_function:
+        if isinstance(node, FunctionNode):
             positional = node.args.posonlyargs + node.args.args
             self._first_arguments.append(positional[0].arg if positional else None)
         self._owner = node.name if isinstance(node, ast.ClassDef) else outer
         super().generic_visit(node)
         self._owner = outer
-        if is_function:
+        if isinstance(node, FunctionNode):
             self._first_arguments.pop()
         elif isinstance(node, ast.Call) and getattr(node.func, "id", "") == "super":
             first = self._first_arguments[-1]

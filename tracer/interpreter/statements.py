@@ -7,6 +7,7 @@ import contextlib
 import functools
 import importlib.util
 import sys
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -29,7 +30,11 @@ class FunctionFrame(Expressions):
     """Has a method for each sort of statement. One that may yield gives an `Execution`."""
 
     def __init__(
-        self, trace: Trace, definition: Definition, namespace: dict[str, Any], cells: dict[str, Any]
+        self,
+        trace: Trace,
+        definition: Definition,
+        namespace: dict[str, Any],
+        cells: dict[str, types.CellType],
     ) -> None:
         super().__init__(trace, definition, namespace, cells)
         self.declare(definition.local_names)
@@ -65,7 +70,7 @@ class FunctionFrame(Expressions):
         if not self.exits.is_jumping():
             self._leave(None)
 
-    def _leave(self, result: Any) -> None:
+    def _leave(self, result: object) -> None:
         self.trace.write(self._result, result)
         self.trace.write(self.exits.returned, True)
 
@@ -109,7 +114,7 @@ class FunctionFrame(Expressions):
     def _AugAssign(self, node: ast.AugAssign) -> None:
         trace, target = self.trace, node.target
 
-        def updated(old: Any) -> Any:
+        def updated(old: object) -> Any:
             name = OPERATORS[type(node.op)]
             return operators.binary(
                 trace, name, settled(trace, old), self.value(node.value), in_place=True
@@ -162,7 +167,7 @@ class FunctionFrame(Expressions):
             return self.value(node)
         return Unusable(f"The annotation {ast.unparse(node)} of an inner function is read.")
 
-    def _module(self, name: str) -> Any:
+    def _module(self, name: str) -> types.ModuleType:
         if name not in sys.modules:
             raise self.trace.refusal(
                 f"{name} is imported for the first time.", "Import it earlier."

@@ -6,7 +6,6 @@ shares its memory in a way that the script cannot rebuild fails, and is repeated
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from oarlock.eager.core import basic, handles, views
@@ -21,6 +20,7 @@ from oarlock.static.recording.choices import Choice, ChosenEdge
 from oarlock.static.recording.recorder import RecordedStorage, origins
 from oarlock.tracer.replay.escaping_tensors import EscapingTensors, step_symbols
 from oarlock.tracer.replay.unfolding import FoldedEdge
+from oarlock.tracer.state.overlays import Express
 from oarlock.tracer.state.trace import Trace
 
 # The runs in which each of these choices is the number beside it.
@@ -30,9 +30,7 @@ _Cases = list[tuple[Choice, int]]
 class ChosenTensors:
     """Writes the statements that follow the definitions of the escaping tensors."""
 
-    def __init__(
-        self, trace: Trace, escaping: EscapingTensors, express: Callable[[Any], str]
-    ) -> None:
+    def __init__(self, trace: Trace, escaping: EscapingTensors, express: Express) -> None:
         self._trace, self._script, self._escaping = trace, trace.script, escaping
         self._express = express
         self._settled: list[tuple[Tensor, str]] = []

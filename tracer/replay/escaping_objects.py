@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import types
 from collections import defaultdict, deque
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -45,12 +46,12 @@ class EscapingObjects:
     def __init__(self, trace: Trace, escaping: EscapingTensors) -> None:
         self._trace, self._script, self._escaping = trace, trace.script, escaping
         # With the object itself, so that its id stays its own.
-        self._built: dict[int, tuple[str, Any]] = {}
+        self._built: dict[int, tuple[str, object]] = {}
         # The ids of the containers that one which was built may be in eager mode.
         self._chosen: set[int] = set()
         self._recipes = Recipes(trace, escaping, self.express)
 
-    def express(self, item: Any) -> str:
+    def express(self, item: object) -> str:
         """Return an expression for `item`. One object of the trace is one object after a run."""
         item, script = settled(self._trace, item), self._script
         if id(item) in self._built:
@@ -84,13 +85,13 @@ class EscapingObjects:
             return name
         return self._mutable(item)
 
-    def _name(self, item: Any, expression: str) -> str:
+    def _name(self, item: object, expression: str) -> str:
         # Expressing the parts of a cycle may have come round to `item` already.
         if id(item) not in self._built:
             self._built[id(item)] = self._script.let(expression), item
         return self._built[id(item)][0]
 
-    def _all(self, items: Any) -> str:
+    def _all(self, items: Iterable[object]) -> str:
         return "".join(f"{self.express(item)}, " for item in items)
 
     def _immutable(self, item: Any) -> str:
@@ -109,7 +110,7 @@ class EscapingObjects:
             return f"{self.express(item.__func__)}.__get__({self.express(item.__self__)})"
         return f"{cls}({self._all([item.func, *item.args])}**{self.express(item.keywords)})"
 
-    def _mutable(self, item: Any) -> str:
+    def _mutable(self, item: object) -> str:
         script, base = self._script, builtin_base(item)
         maker = script.constant(base)
         self._require_one_name(item)
@@ -141,7 +142,7 @@ class EscapingObjects:
             script.do(f"{name}.__dict__[{script.constant(key)}] = {self.express(content)}")
         return name
 
-    def _require_one_name(self, item: Any) -> None:
+    def _require_one_name(self, item: object) -> None:
         group = set(map(id, self._trace.frozen.get(id(item), ())))
         if not group.isdisjoint(self._chosen):
             raise self._trace.refusal(
@@ -168,7 +169,7 @@ class EscapingObjects:
                 script.do(script.call(member.__set__, name, self.express(content)))
 
 
-def _is_constant(item: Any) -> bool:
+def _is_constant(item: object) -> bool:
     if isinstance(item, types.BuiltinMethodType):
         return not isinstance(item.__self__, (np.ndarray, *containers.TYPES))
     return trust.is_value(item) or isinstance(item, trust.SINGLETONS) or trust.is_own(item)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from oarlock.eager.core import dispatch, handles, views
 from oarlock.eager.core.handles import TensorCode
@@ -49,7 +49,7 @@ class Finisher:
         # The hooks and PyLayer contexts on the tape, by their ids.
         self._user_code: dict[int, str] = {}
 
-    def finish(self, result: Any) -> Capture:
+    def finish(self, result: object) -> Capture:
         """Return the capture of a call that gave `result`."""
         # From here on, sizes are only passed along, so comparing them must add no guard.
         self._trace.sizes.decides_equality = False

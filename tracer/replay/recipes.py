@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from oarlock.eager.core import dispatch, handles
@@ -12,6 +12,7 @@ from oarlock.executor.devices import Array, Device
 from oarlock.ir.graph import Value
 from oarlock.tracer.replay.escaping_tensors import EscapingTensors
 from oarlock.tracer.state.later_values import Later, Snapshot
+from oarlock.tracer.state.overlays import Express
 from oarlock.tracer.state.trace import Trace
 
 
@@ -26,14 +27,14 @@ class Recipes:
         self,
         trace: Trace,
         escaping: EscapingTensors,
-        express: Callable[[Any], str],
+        express: Express,
         condition: str | None = None,
         values: Mapping[int, Value] = {},
     ) -> None:
         self._trace, self._script, self._escaping = trace, trace.script, escaping
         self._express, self._condition, self._values = express, condition, values
         # With the recipe itself, so that its id stays its own.
-        self._built: dict[int, tuple[str, Any]] = {}
+        self._built: dict[int, tuple[str, object]] = {}
 
     def write(self, item: Any) -> str:
         """Return an expression for `item`."""
@@ -62,9 +63,7 @@ class Recipes:
         return self._script.call(_tensor_of, array, *fixed, self.write(item.stop_gradient))
 
 
-def journal_statements(
-    trace: Trace, escaping: EscapingTensors, express: Callable[[Any], str]
-) -> list[str]:
+def journal_statements(trace: Trace, escaping: EscapingTensors, express: Express) -> list[str]:
     """Return the statements that make the calls of the trace's journal."""
     entries = []
     for function, args, kwargs, condition, values in trace.journal:

@@ -109,7 +109,7 @@ class CallNode(tape.TapeNode):
         self._spent: set[int] = set()
         self._started_from: set[int] = set()
         # The hooks and PyLayer contexts of this call, by the id of those of the trace.
-        self.objects: dict[int, Any] = {}
+        self.objects: dict[int, object] = {}
         for index, edge in enumerate(results):
             edge.node, edge.index = self, index
 
@@ -174,7 +174,7 @@ class SpentNode(tape.TapeNode):
     def prepare(self, targets: Collection[Edge], create_graph: bool) -> None:
         raise tape.released_error()
 
-    def backward(self, *_: Any) -> Sequence[Gradient | None]:
+    def backward(self, *_: object) -> Sequence[Gradient | None]:
         return []
 
     def release(self, results: Container[int]) -> None:

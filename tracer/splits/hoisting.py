@@ -99,9 +99,9 @@ def hoist(
     return Hoisted(before[:-1], before[-1], after)
 
 
-def _operands(node: ast.AST) -> list[tuple[ast.AST, Callable[[Any], None]]]:
+def _operands(node: ast.AST) -> list[tuple[ast.AST, Callable[[ast.expr], None]]]:
     """Return the children that are always evaluated, each with what replaces it."""
-    found: list[tuple[ast.AST, Callable[[Any], None]]] = []
+    found: list[tuple[ast.AST, Callable[[ast.expr], None]]] = []
     for field in _FIELDS.get(type(node), ()):
         content = getattr(node, field)
         if isinstance(content, list):
@@ -112,12 +112,12 @@ def _operands(node: ast.AST) -> list[tuple[ast.AST, Callable[[Any], None]]]:
     return found
 
 
-def _setter(store: Callable[..., None], owner: Any, key: Any) -> Callable[[Any], None]:
+def _setter(store: Callable[..., None], owner: object, key: object) -> Callable[[ast.expr], None]:
     return lambda content: store(owner, key, content)
 
 
 def _name_operand(
-    child: Any, replace: Callable[[Any], None], named: Callable[[ast.expr], ast.expr]
+    child: Any, replace: Callable[[ast.expr], None], named: Callable[[ast.expr], ast.expr]
 ) -> bool:
     """Evaluate an operand beforehand. Return whether that was possible."""
     if isinstance(child, ast.keyword):

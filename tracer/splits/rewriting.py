@@ -56,9 +56,11 @@ class Driver(NamedTuple):
 def can_split(definition: Definition) -> bool:
     """Return whether the function would do the same with its variables shared among pieces."""
     for node in ast.walk(definition.node):
-        name = getattr(node.func, "id", "") if isinstance(node, ast.Call) else ""
-        if name in ("locals", "eval", "exec") or name in ("vars", "dir") and not node.args:  # type: ignore[attr-defined]
-            return False
+        match node:
+            case ast.Call(func=ast.Name(id="locals" | "eval" | "exec")):
+                return False
+            case ast.Call(func=ast.Name(id="vars" | "dir"), args=[]):
+                return False
     return not definition.is_generator
 
 
@@ -258,7 +260,7 @@ class _Jumps(_Declared):
         self.found[type(node)] = None
         return ast.copy_location(ast.Return(ast.Constant(_JUMPS[type(node)])), node)
 
-    def visit_Return(self, node: ast.Return) -> Any:
+    def visit_Return(self, node: ast.Return) -> ast.stmt | list[ast.stmt]:
         if self._result is None:
             return node
         value = node.value or ast.copy_location(ast.Constant(None), node)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from oarlock.static.control_flow.structures import builtin_base
 from oarlock.static.recording.slots import MISSING, Slot
 
 
-def cell_content(cell: types.CellType, key: object = None) -> Any:
+def cell_content(cell: types.CellType, key: object = None) -> object:
     """Return what a cell holds, or MISSING."""
     try:
         return cell.cell_contents
@@ -18,33 +18,33 @@ def cell_content(cell: types.CellType, key: object = None) -> Any:
         return MISSING
 
 
-def _set_cell_content(cell: types.CellType, key: object, content: Any) -> None:
+def _set_cell_content(cell: types.CellType, key: object, content: object) -> None:
     """Fill a cell, or empty it if `content` is MISSING."""
     cell.cell_contents = content
     if content is MISSING:
         del cell.cell_contents
 
 
-def _member(owner: Any, descriptor: Any) -> Any:
+def _member(owner: object, descriptor: types.MemberDescriptorType) -> object:
     try:
         return descriptor.__get__(owner)
     except AttributeError:
         return MISSING
 
 
-def _set_member(owner: Any, descriptor: Any, content: Any) -> None:
+def _set_member(owner: object, descriptor: types.MemberDescriptorType, content: object) -> None:
     descriptor.__set__(owner, content)
     if content is MISSING:
         descriptor.__delete__(owner)
 
 
-def _set_class_attribute(cls: type, name: str, content: Any) -> None:
+def _set_class_attribute(cls: type, name: str, content: object) -> None:
     type.__setattr__(cls, name, content)
     if content is MISSING:
         type.__delattr__(cls, name)
 
 
-def _set_item(mapping: Any, key: Any, content: Any) -> None:
+def _set_item(mapping: dict[object, object], key: Hashable, content: object) -> None:
     base = builtin_base(mapping)
     if content is MISSING:
         base.pop(mapping, key, None)

@@ -7,13 +7,14 @@ inputs, so the whole backward pass and the optimizer's update are still one nati
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from typing import TYPE_CHECKING, Any
 
 from oarlock.eager.core import handles, operands
 from oarlock.eager.core.tape import Edge, Gradient, MaybeGradient, TapeNode
 from oarlock.eager.core.tensor import Tensor
 from oarlock.ir.graph import Value
+from oarlock.ir.sizes import Size
 from oarlock.ir.specialise import substitute, substitute_attributes
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ class EarlierCalls:
             self.entered.pop().node = None
 
 
-def _gradient_of(node: Any) -> Any:
+def _gradient_of(node: object) -> Any:
     """Return the `CallGradient` of a node whose backward graph is all there is to it."""
     return node.as_one_graph() if hasattr(node, "as_one_graph") else None
 
@@ -125,7 +126,7 @@ class _EarlierCall(TapeNode):
             gradients[source] = found if flag is None else MaybeGradient(found, outputs[flag])
         return gradients
 
-    def _size(self, name: str) -> Any:
+    def _size(self, name: str) -> Size:
         trace, expression = self._trace, f"{self.variable}.sizes[{name!a}]"
         size = trace.guards.read(
             expression, self._real.sizes[name], self._subject, is_changing=True
@@ -139,7 +140,7 @@ class _EarlierCall(TapeNode):
     def release_root(self, result: int) -> None:
         self._repeat(type(self._real).release_root, result)
 
-    def _repeat(self, method: Any, argument: Any) -> None:
+    def _repeat(self, method: Callable[..., object], argument: Any) -> None:
         self._is_spent, trace = True, self._trace
         node = trace.guards.read(self.variable, self._real, self._subject)
         trace.journal.add("backward()", method, (node, argument), {})

@@ -7,7 +7,7 @@ import itertools
 import types
 from collections import OrderedDict
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from oarlock.tracer.state.later_values import changing_text, pinned
 
 if TYPE_CHECKING:
     from oarlock.tracer.state.trace import Trace
+
+_T = TypeVar("_T")
 
 # Beyond these, checking the content at each call would cost more than it is worth.
 MOST_ARRAY_BYTES = 1 << 16
@@ -52,7 +54,7 @@ class Guards:
         self._told_apart: set[type] = set()
         self._texts: dict[str, str] = {}
 
-    def find(self, item: Any) -> Source | None:
+    def find(self, item: object) -> Source | None:
         """Return what is known of `item`, or None if the trace made it."""
         known = self._known.get(id(item))
         # Classes and modules are never made by a trace, however it came by them.
@@ -60,7 +62,7 @@ class Guards:
             return self._known[id(self.constant(item, item.__name__))]
         return known
 
-    def constant(self, item: Any, path: str) -> Any:
+    def constant(self, item: _T, path: str) -> _T:
         """Note an outside object that is the same in every call, and return it."""
         name = self._script.constant(item)
         known = self._known.setdefault(id(item), Source(item, name, path, is_constant=True))
@@ -68,13 +70,13 @@ class Guards:
             self._script.require(f"{known.variable} is {name}", known.path)
         return item
 
-    def read(self, expression: str, real: Any, path: str, *, is_changing: bool = False) -> Any:
+    def read(self, expression: str, real: object, path: str, *, is_changing: bool = False) -> Any:
         """Guard `expression`, which now gives `real`, and return what traced code sees for it."""
         if expression not in self._results:
             self._results[expression] = self._read(expression, real, path, is_changing)
         return self._results[expression]
 
-    def computed(self, expression: str, real: Any, path: str) -> Any:
+    def computed(self, expression: str, real: object, path: str) -> object:
         """Like `read`, for pure work on things that change, whose result is new each time."""
         is_new = id(real) not in self._known
         found = self.read(self._script.compute(expression, path), real, path, is_changing=True)
@@ -149,7 +151,7 @@ class Guards:
                 "Pass a plain or a named tuple.",
             )
 
-    def _field(self, variable: str, real: Any, name: str, path: str) -> Any:
+    def _field(self, variable: str, real: object, name: str, path: str) -> Any:
         shown = "self" if name == "__self__" and "." not in path else f"{path}.{name}"
         return self.read(f"{variable}.{name}", getattr(real, name), shown)
 
@@ -174,7 +176,7 @@ class Guards:
         )
         return length
 
-    def namespace(self, owner: Source) -> Any:
+    def namespace(self, owner: Source) -> dict[str, object]:
         """Return the ``__dict__`` of an outside instance or module, as an outside dict."""
         real = owner.real.__dict__
         if isinstance(owner.real, types.ModuleType):
@@ -187,7 +189,7 @@ class Guards:
             self._results[expression] = real
         return self.read(expression, real, owner.path)
 
-    def behind_proxy(self, item: Any) -> Any:
+    def behind_proxy(self, item: object) -> OrderedDict[object, object] | None:
         """Return the ordered dict that an outside read-only proxy shows, as a signature's does."""
         known = self._known.get(id(item)) if type(item) is types.MappingProxyType else None
         # A class's proxy shows a plain dict, whose changes are kept aside in another way.
@@ -196,7 +198,7 @@ class Guards:
         expression = f"{self._script.call(gc.get_referents, known.variable)}[0]"
         return self.read(expression, mapping, known.path)
 
-    def guard_value(self, expression: str, value: Any, path: str) -> None:
+    def guard_value(self, expression: str, value: object, path: str) -> None:
         """Guard that `expression` gives `value`. 1 is not 1.0 and 0.0 not -0.0, but NaN is NaN."""
         script, name = self._script, self._script.constant(value)
         if value is None or isinstance(value, (bool, trust.DType)):
@@ -235,7 +237,7 @@ class Guards:
         """Whether the trace has met an outside NumPy array."""
         return any(isinstance(known.real, np.ndarray) for known in self._known.values())
 
-    def tell_apart(self, item: Any) -> None:
+    def tell_apart(self, item: object) -> None:
         """Note that it matters that `item` is none of the other outside objects of its type."""
         known = self._known.get(id(item))
         if known is not None:

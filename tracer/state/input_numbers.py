@@ -71,7 +71,7 @@ class InputNumber(numbers.LateNumber):
             return basic.full((), source, dtype, device)
         return self._trace.tensors.number_input(self, device).astype(dtype)
 
-    def combine(self, name: str, left: Any, right: Any) -> Any:
+    def combine(self, name: str, left: object, right: object) -> object:
         sides = (left, right)
         if name == "eq" and mode.recorder is not self._trace:
             return False  # A cache has kept this number, which must not answer for a later call.
@@ -92,7 +92,7 @@ class InputNumber(numbers.LateNumber):
         script = self._trace.script
         value = function(*map(example_of, args))
 
-        def text(x: Any) -> str:
+        def text(x: object) -> str:
             if isinstance(x, (list, tuple)):
                 return script.call(type(x), f"[{', '.join(map(text, x))}]")
             return x.variable if isinstance(x, InputNumber) else script.constant(x)
@@ -138,7 +138,7 @@ class InputNumber(numbers.LateNumber):
         return repr(self.pin())
 
 
-def example_of(item: Any) -> Any:
+def example_of(item: object) -> Any:
     """Return a number, or a list or tuple of them, as it is in the call being traced."""
     if isinstance(item, (list, tuple)):
         return type(item)(map(example_of, item))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oarlock.eager.core import handles, numbers
@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 class Call(NamedTuple):
     """A call to make in the runs where `condition` holds, or in all if that is None."""
 
-    function: Any
+    function: Callable[..., object]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    condition: Any = None
+    condition: numbers.GraphNumber | None = None
     # By the id of each snapshot or number among the arguments: its value, outside any branch.
     values: dict[int, Value] = {}
 
@@ -32,9 +32,15 @@ class Journal:
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
-        self._calls: list[tuple[Call, list[Any], Slot]] = []
+        self._calls: list[tuple[Call, list[Snapshot | numbers.LateNumber], Slot]] = []
 
-    def add(self, name: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def add(
+        self,
+        name: str,
+        function: Callable[..., object],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> None:
         """Note a call, whose arguments are as a recipe's. `name` is for the user."""
         trace = self._trace
         if trace.loops:
@@ -53,7 +59,7 @@ class Journal:
         trace.write(slot, values)
         self._calls.append((Call(function, args, kwargs), parts, slot))
 
-    def _value(self, part: Any) -> Value:
+    def _value(self, part: Snapshot | numbers.LateNumber) -> Value:
         if isinstance(part, Snapshot):
             return handles.value(part.tensor)
         device = self._trace.working_device

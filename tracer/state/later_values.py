@@ -32,7 +32,7 @@ class Snapshot:
 
     __slots__ = ("tensor", "cls", "stop_gradient")
 
-    def __init__(self, tensor: Tensor, cls: type[Tensor], stop_gradient: Any) -> None:
+    def __init__(self, tensor: Tensor, cls: type[Tensor], stop_gradient: bool | LateNumber) -> None:
         self.tensor, self.cls, self.stop_gradient = tensor, cls, stop_gradient
 
 
@@ -72,13 +72,13 @@ def changing_text(trace: Trace, text: str, variable: str, path: str) -> Later:
     return Later(str, (InputNumber(trace, text, variable, path),), {}, "")
 
 
-def pinned(item: Any) -> Any:
+def pinned(item: object) -> Any:
     """Return the value of what a guard has read, even if that is a number or text that changes."""
     item = item.args[0] if isinstance(item, Later) else item
     return item.pin() if isinstance(item, InputNumber) else item
 
 
-def needs_run(item: Any) -> bool:
+def needs_run(item: object) -> bool:
     """Return whether only a run of the graph gives the value of `item`."""
     if isinstance(item, Later):
         return item.needs_run
@@ -99,11 +99,11 @@ def taken_apart(item: Any) -> tuple[Callable[[list[Any]], Any], list[Any]] | Non
     return (functools.partial(tuple.__new__, cls), list(item)) if issubclass(cls, tuple) else None
 
 
-def _slice(bounds: list[Any]) -> slice:
+def _slice(bounds: list[object]) -> slice:
     return slice(*bounds)
 
 
-def parts_of(item: Any) -> Iterator[Any]:
+def parts_of(item: object) -> Iterator[object]:
     """Yield what the arguments of a recipe hold, inside their containers."""
     if (found := taken_apart(item)) is None:
         yield item
@@ -112,14 +112,14 @@ def parts_of(item: Any) -> Iterator[Any]:
             yield from parts_of(part)
 
 
-def replaced(item: Any, convert: Callable[[Any], Any]) -> Any:
+def replaced(item: object, convert: Callable[[Any], Any]) -> Any:
     """Return the arguments of a recipe, with each of their parts converted."""
     if (found := taken_apart(item)) is None:
         return convert(item)
     return found[0]([replaced(part, convert) for part in found[1]])
 
 
-def graph_parts(item: Any) -> list[Any]:
+def graph_parts(item: object) -> list[Snapshot | LateNumber]:
     """Return the snapshots and the numbers that a recipe, or its arguments, take from the graph."""
     found: dict[int, Any] = {}
     pending = [item]

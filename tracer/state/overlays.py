@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from oarlock.tracer.state.trace import Trace
 
 # Returns the script's expression for a value of the trace, as it is after a run.
-Express = Callable[[Any], str]
+Express = Callable[[object], str]
 
 
-def _class_dict(cls: type) -> Any:
+def _class_dict(cls: type) -> dict[str, object]:
     """Return the dict behind ``vars(cls)``, which a guard reads faster. Never write to it."""
     return gc.get_referents(vars(cls))[0]
 
@@ -42,7 +42,7 @@ class MappingOverlay:
         # A dict of the trace's own with the same entries, once all of them were asked for.
         self._mirror: dict[Any, Any] | None = None
 
-    def get(self, key: Any, *, is_attribute: bool = False, is_changing: bool = False) -> Any:
+    def get(self, key: Hashable, *, is_attribute: bool = False, is_changing: bool = False) -> Any:
         """Return the entry, or MISSING."""
         if key in self._written:
             return settled(self._trace, self._written[key].get())
@@ -61,11 +61,11 @@ class MappingOverlay:
         """Return whether this has read an entry that another trace's overlay has written."""
         return not self._before.keys().isdisjoint(other._written)
 
-    def is_written(self, key: Any) -> bool:
+    def is_written(self, key: Hashable) -> bool:
         """Return whether the trace has replaced or deleted the entry."""
         return key in self._written
 
-    def _read(self, key: str, real: Any, path: str, is_changing: bool) -> Any:
+    def _read(self, key: str, real: object, path: str, is_changing: bool) -> object:
         """Guard an entry in the cheapest way. If the expression raises, the guard fails."""
         script, known = self._trace.script, self._known
         is_class = self._access is CLASS_ATTRIBUTES
@@ -83,7 +83,7 @@ class MappingOverlay:
             expression = f"{script.constant(self._access.get)}({known.variable}, {key})"
         return self._trace.guards.read(expression, real, path, is_changing=is_changing)
 
-    def _is_new(self, key: Any) -> bool:
+    def _is_new(self, key: Hashable) -> bool:
         """Return whether `key` holds a tensor that the call made, so that no older dict has it."""
         if type(key) is tuple:
             return any(map(self._is_new, key))
@@ -92,7 +92,7 @@ class MappingOverlay:
         self._trace.require_identity(key, f"A key of {self._known.path}")
         return True
 
-    def _key(self, key: Any) -> tuple[Any, str, str]:
+    def _key(self, key: Hashable) -> tuple[object, str, str]:
         """Return the real key, the script's expression for it, and how to show it."""
         if type(key) is tuple:
             parts = [self._key(part) for part in key]
@@ -108,7 +108,7 @@ class MappingOverlay:
             )
         return key, self._trace.script.constant(key), repr(key)
 
-    def set(self, key: Any, content: Any) -> None:
+    def set(self, key: Hashable, content: Any) -> None:
         """Replace the entry, or delete it if `content` is MISSING."""
         if key not in self._written:
             self._trace.guards.tell_apart(self._known.real)
@@ -201,7 +201,7 @@ class SequenceOverlay:
             self._copy is None and self._added.get() == () and type(self._known.real) is self.base
         )
 
-    def stands_in(self, container: Any) -> bool:
+    def stands_in(self, container: object) -> bool:
         """Return whether `container` is what `whole` gave."""
         return container is self._copy
 

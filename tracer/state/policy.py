@@ -30,7 +30,7 @@ class Policy(NamedTuple):
         values.add(value)
         return len(values)
 
-    def has_changed(self, path: str, number: Any, *, is_certain: bool = False) -> bool:
+    def has_changed(self, path: str, number: object, *, is_certain: bool = False) -> bool:
         """Return whether any trace of this function saw another number at `path`."""
         first = self.seen.setdefault(path, number)
         if is_certain or first is not number and first != number:

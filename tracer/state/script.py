@@ -23,7 +23,7 @@ CHECK_FAILED = Miss(None)
 # Takes (function, args, kwargs), and gives the result or a `Miss`.
 Replay = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 # Returns the expression for an object.
-Write = Callable[[Any], str]
+Write = Callable[[object], str]
 
 _FILE = "<oarlock replay>"
 _HEADER = ["def replay(function, args, kwargs):", "    try:"]
@@ -49,7 +49,7 @@ class Script:
         self.listing = ""
         self._serials = itertools.count()
 
-    def constant(self, item: Any) -> str:
+    def constant(self, item: object) -> str:
         """Return an expression for this very object."""
         if item is None or type(item) in (bool, str):
             return ascii(item)
@@ -63,13 +63,17 @@ class Script:
         return f"{self.constant(function)}({', '.join(arguments)})"
 
     def application(
-        self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], write: Write
+        self,
+        function: Callable[..., object],
+        args: Sequence[object],
+        kwargs: dict[str, object],
+        write: Write,
     ) -> str:
         """Return an expression that calls `function` on these objects."""
         named = [f"**{self.container(kwargs, write)}"] if kwargs else []
         return self.call(function, *map(write, args), *named)
 
-    def container(self, item: Any, write: Write) -> str | None:
+    def container(self, item: object, write: Write) -> str | None:
         """Return an expression for a copy of a container; or else None."""
         if (found := taken_apart(item)) is None:
             return None
@@ -169,7 +173,7 @@ def _indented(lines: Sequence[str]) -> list[str]:
 
 
 def _resume(
-    actions: Sequence[str], first_line: int, error: BaseException, variables: dict[str, Any]
+    actions: Sequence[str], first_line: int, error: BaseException, variables: dict[str, object]
 ) -> None:
     assert error.__traceback__ is not None
     interrupted = max(error.__traceback__.tb_lineno - first_line, 0)

@@ -6,6 +6,7 @@ threads see nothing of it.
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 from oarlock.static.control_flow.branching import settled
@@ -43,8 +44,8 @@ class SideEffects:
 
     def get(
         self,
-        owner: Any,
-        key: Any,
+        owner: object,
+        key: Hashable,
         access: Access,
         *,
         is_attribute: bool = False,
@@ -58,12 +59,12 @@ class SideEffects:
             key, is_attribute=is_attribute, is_changing=is_changing
         )
 
-    def written(self, mapping: dict[str, Any], key: str) -> Any:
+    def written(self, mapping: dict[str, object], key: str) -> object:
         """Return what the trace stored in an outside dict, or None. This guards nothing."""
         overlay = self._entries.get((id(mapping), ITEMS))
         return overlay.get(key) if overlay and overlay.is_written(key) else None
 
-    def set(self, owner: Any, key: Any, access: Access, content: Any) -> None:
+    def set(self, owner: Any, key: Hashable, access: Access, content: Any) -> None:
         """Replace an entry of any object, or delete it if `content` is MISSING."""
         known = self._trace.guards.find(owner)
         if known is not None:
@@ -74,7 +75,7 @@ class SideEffects:
         else:
             self._trace.write(EntrySlot(owner, key, access), content)
 
-    def contents(self, container: Any) -> Any:
+    def contents(self, container: object) -> Any:
         """Return a container of the trace's own with everything in `container`, guarded."""
         known = self._trace.guards.find(container)
         if known is None:
@@ -91,11 +92,11 @@ class SideEffects:
             f"The content of {known.path}, {trust.describe(container)}, cannot be guarded."
         )
 
-    def is_overlay(self, container: Any) -> bool:
+    def is_overlay(self, container: object) -> bool:
         """Return whether a container of the trace's own stands for an outside one."""
         return any(overlay.stands_in(container) for overlay in self._items.values())
 
-    def will_change(self, container: Any) -> None:
+    def will_change(self, container: object) -> None:
         """Note that a list, deque, set or dict of the trace's own is about to change."""
         if id(container) in self._trace.frozen:
             raise self._trace.refusal(

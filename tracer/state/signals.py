@@ -12,7 +12,6 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from types import FrameType
-from typing import Any
 
 from oarlock.eager.core.modes import ModeContext
 from oarlock.tracer.state import trust
@@ -34,7 +33,7 @@ class _Escape(BaseException):
 class _Relay:
     """Stands in for a handler, which it runs on real tensors."""
 
-    def __init__(self, handler: Callable[..., Any]) -> None:
+    def __init__(self, handler: Callable[[int, FrameType | None], object]) -> None:
         self.handler, self.is_on = handler, True
 
     def __call__(self, number: int, frame: FrameType | None) -> None:

@@ -72,7 +72,7 @@ class _Lazy:
         name = self._name
         return edge.written[name] if name in edge.written else edge.original(name)
 
-    def __set__(self, edge: OutsideEdge, content: Any) -> None:
+    def __set__(self, edge: OutsideEdge, content: object) -> None:
         edge.written[self._name] = content
 
 
@@ -104,7 +104,7 @@ class OutsideEdge(Edge):
             return name
         return self._trace.script.fetch(TensorCode(name).own_edge, self.path)
 
-    def original(self, field: str) -> Any:
+    def original(self, field: str) -> object:
         """Return what a field held before the call."""
         real = getattr(self.real, field)
         return self._trace.guards.read(f"{self.variable}.{field}", real, f"{self.path}.{field}")

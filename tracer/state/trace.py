@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 from oarlock.eager.core.modes import defaults
 from oarlock.eager.core.numbers import LateNumber
@@ -49,6 +49,16 @@ _LOOP_ON_A_TENSOR = "Loop over range(to_tensor(count)), which is not unrolled."
 _MAY_BE_UNKNOWN = frozenset(["shape", "starts", "size", "value"])
 
 
+class Frame(Protocol):
+    """What the trace's other parts may know of a frame of the interpreter."""
+
+    namespace: dict[str, Any]
+
+    @property
+    def source_line(self) -> SourceLine:
+        """The line that is being followed."""
+
+
 class Trace(ScanRecorder):
     """A graph, the guards under which it is right, and the side effects of the call."""
 
@@ -71,9 +81,9 @@ class Trace(ScanRecorder):
         # A call that makes an optimizer's state is the first of a run, and never comes again.
         self.creates_state = False
         # The interpreter's frames for the calls that are under way, the outermost first.
-        self.frames: list[Any] = []
+        self.frames: list[Frame] = []
         # The one that made the latest call. A generator's, or a comprehension's, is not listed.
-        self.caller: Any = None
+        self.caller: Frame | None = None
         # The innermost line of the user's code that is being followed.
         self.user_line: SourceLine | None = None
         self.layer = ""  # The path of the innermost layer whose method is being followed.
@@ -150,7 +160,7 @@ class Trace(ScanRecorder):
         return super().record(primitive, operands, attributes, device)
 
     def plain_attributes(self, attributes: Attributes) -> Attributes:
-        def plain(name: str, item: Any) -> Any:
+        def plain(name: str, item: object) -> Any:
             if type(item) is tuple:
                 return tuple(plain(name, part) for part in item)
             if isinstance(item, LateNumber) and item.kind == "int" and name in _MAY_BE_UNKNOWN:
@@ -211,6 +221,8 @@ class Trace(ScanRecorder):
     def call(self, function: Any, args: Args, kwargs: Kwargs | None = None) -> Any:
         return self._interpret(self, function, args, kwargs)
 
-    def call_polyfill(self, polyfill: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def call_polyfill(
+        self, polyfill: Callable[..., Any], /, *args: object, **kwargs: object
+    ) -> Any:
         """Follow a function that stands in for one written in C."""
         return self.call(self.guards.constant(polyfill, polyfill.__name__), args, kwargs)

@@ -52,7 +52,7 @@ DICT_VIEWS: tuple[Any, ...] = (type({}.keys()), type({}.values()), type({}.items
 EAGER_CODE: set[types.CodeType] = set()
 
 
-def is_value(item: Any) -> bool:
+def is_value(item: object) -> bool:
     """Return whether `item` is a constant that equality guards well."""
     if isinstance(item, frozenset):
         return type(item) is frozenset and all(map(is_value, item))
@@ -61,7 +61,7 @@ def is_value(item: Any) -> bool:
     )
 
 
-def is_own(item: Any) -> bool:
+def is_own(item: object) -> bool:
     """Return whether `item` is a function of Oarlock's that is made once, so identity guards it."""
     if not isinstance(item, types.FunctionType):
         return False
@@ -74,17 +74,17 @@ def is_users_module(name: str) -> bool:
     return not is_own_module(name) and name.partition(".")[0] not in sys.stdlib_module_names
 
 
-def is_user_function(item: Any) -> bool:
+def is_user_function(item: object) -> bool:
     """Return whether `item` is a Python function that the tracer follows line by line."""
     return isinstance(item, types.FunctionType) and not is_trusted(item)
 
 
-def overridden(item: Any, names: Iterable[str]) -> str | None:
+def overridden(item: object, names: Iterable[str]) -> str | None:
     """Return one of these methods that the class of `item` has in Python code, if there is one."""
     return next((name for name in names if is_user_function(getattr(type(item), name, None))), None)
 
 
-def describe(item: Any) -> str:
+def describe(item: object) -> str:
     """Return a short name for an object, without running any of its code."""
     if isinstance(item, Later):
         return describe(item.example)
@@ -110,12 +110,12 @@ class Converted:
     _function: Any
 
 
-def is_iterator(item: Any) -> bool:
+def is_iterator(item: object) -> bool:
     """Return whether iterating over `item` uses it up."""
     return hasattr(type(item), "__next__")
 
 
-def same_view(view: Any, mapping: dict[Any, Any]) -> Any:
+def same_view(view: object, mapping: dict[Any, Any]) -> Any:
     """Return the keys, values or items of `mapping`, whichever `view` is."""
     views = mapping.keys(), mapping.values(), mapping.items()
     return next(new for new, cls in zip(views, DICT_VIEWS) if isinstance(view, cls))

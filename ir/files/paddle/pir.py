@@ -16,6 +16,8 @@ from oarlock.ir.files.paddle.program import (
     declared,
 )
 
+_Json = dict[str, Any]
+
 NEWEST_VERSION = 4
 _DTYPES = {
     "bool": "bool", "i8": "int8", "ui8": "uint8", "i16": "int16", "i32": "int32", "i64": "int64",
@@ -52,7 +54,7 @@ class _Reader:
         self.fetches: dict[int, tuple[str, str]] = {}
         self._variables: dict[int, str] = {}  # By the number of a value.
 
-    def block(self, region: Any, depth: int) -> Block:
+    def block(self, region: _Json, depth: int) -> Block:
         require(depth <= MOST_NESTED_BLOCKS, f"blocks nest over {MOST_NESTED_BLOCKS} deep.")
         if not region["blocks"]:
             return Block()
@@ -81,7 +83,7 @@ class _Reader:
                 block.operations.append(operation)
         return block
 
-    def _define(self, number: int, type: Any) -> str:
+    def _define(self, number: int, type: _Json) -> str:
         variable = self._variables[typed(number, int)] = f"%{number}"
         if type["#"] == "0.t_dtensor":
             element, shape = type["D"][0]["#"].removeprefix("0.t_"), type["D"][1]
@@ -89,7 +91,7 @@ class _Reader:
             self.program.types[variable] = declared(shape, dtypes.as_dtype(_DTYPES[element]))
         return variable
 
-    def _parameter(self, entry: Any) -> list[Operation]:
+    def _parameter(self, entry: _Json) -> list[Operation]:
         variable = self._define(entry["O"]["%"], entry["O"]["TT"])
         is_stored, stops_gradient, is_trainable = entry.get("OA") or (1, 0, 1)
         if not is_stored:  # Room for a kernel's own state, such as a recurrent layer's dropout.
@@ -100,7 +102,7 @@ class _Reader:
         self._variables[entry["O"]["%"]] = first.variable
         return []
 
-    def _operation(self, entry: Any, depth: int) -> Operation:
+    def _operation(self, entry: _Json, depth: int) -> Operation:
         dialect, _, name = entry["#"].partition(".")
         name = name if dialect in _DIALECTS else entry["#"]
         # Number 0 stands for an operand that is left out.
@@ -118,7 +120,7 @@ class _Reader:
         return Operation(name.removesuffix("_"), *slots, attributes, blocks)
 
 
-def _attribute(item: Any) -> Any:
+def _attribute(item: _Json) -> Any:
     if "VD" in item:  # JSON has no infinity and no NaN.
         return float(item["VD"])
     if item["#"] == "0.a_array":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ class Declared(NamedTuple):
     dtype: DType
 
 
-def declared(shape: Any, dtype: DType) -> Declared:
+def declared(shape: Sequence[object], dtype: DType) -> Declared:
     """Return a type whose shape comes from a file."""
     require(len(shape) <= MOST_AXES, f"a tensor has over {MOST_AXES} axes.")
     return Declared(tuple(max(typed(size, int), -1) for size in shape), dtype)
