@@ -1,4 +1,15 @@
-"""Branching on a tensor: recording a `cond` node, and its gradient."""
+"""Branching on a tensor: recording a `cond` node, and its gradient.
+
+::
+
+    arms = BranchRecorder(recorder, x.sum() > 0)
+    recorder.write(slot, x * 2)
+    arms.switch()  # The write is undone.
+    recorder.write(slot, x * 3)
+    arms.finish()  # The slot holds the result of the node.
+
+The gradient is another `cond` on the same test, whose arms go backward through these.
+"""
 
 from __future__ import annotations
 

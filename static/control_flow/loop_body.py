@@ -2,6 +2,9 @@
 
 The trip is traced again and again, each time with stand-ins for what it was seen to change, until
 the stand-ins can express everything that it changes. Those become the loop's carried values.
+
+For the body ``a, b = a + x, a * 2``, the first attempt finds that `a` and `b` change. The second
+starts from a stand-in for each, changes nothing else, and is kept.
 """
 
 from __future__ import annotations

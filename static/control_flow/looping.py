@@ -1,4 +1,12 @@
-"""Looping on a tensor: recording a `while` node, and its gradient."""
+"""Looping on a tensor: recording a `while` node, and its gradient.
+
+``while h.sum() < 9: h = h * w`` becomes a node that carries the test and a count beside `h`::
+
+    _, trips, h = while(h.sum() < 9, 0, h, w)
+      body(_, trips, h, w):  returns (h * w).sum() < 9, trips + 1, h * w
+
+The gradient is another loop, which undoes that many trips, the last first.
+"""
 
 from __future__ import annotations
 

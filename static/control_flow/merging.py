@@ -1,6 +1,14 @@
 """Merging two states of the slots into one, whose differences the graph decides.
 
 A `cond` merges its two arms; a `while` merges the state before a trip with the state after it.
+
+What one slot holds on each side, and what it holds afterwards::
+
+    x * 2        x * 3         a tensor, which is a result of the node
+    1            2             a number of the graph
+    [x, "a"]     [y, "a"]      a list of a merged tensor and "a"
+    x            None          a `Partial`: a run that reads it on the second side fails
+    "a"          "b"           `Unusable`: a trace that reads it is refused
 """
 
 from __future__ import annotations

@@ -3,6 +3,11 @@
 The node also offers, stacked, each value that its gradient may want: the carried values at the
 start of each trip, and the residuals that a minimum cut chooses. What stays unread is dead code.
 The gradient is a scan the other way, which takes one row of each of them in each trip.
+
+For ``h = tanh(h + row)`` over the rows of `x`::
+
+    forward:   for t:           h = tanh(h + x[t]); kept[t] = h
+    backward:  for t reversed:  dh = dh * (1 - kept[t] ** 2); dx[t] = dh
 """
 
 from __future__ import annotations

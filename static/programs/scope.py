@@ -31,7 +31,7 @@ class Scope:
         return ScopeVariable(self, name)
 
     def _value_of(self, state: Value) -> Tensor:
-        """Internal: return the tensor for a program's state, or say why there is none."""
+        """Return the tensor for a program's state, or say why there is none."""
         tensor = self.tensors.get(str(state.name))
         if tensor is None:
             raise RuntimeError(
@@ -46,7 +46,7 @@ class Scope:
         return tensor
 
     def _store(self, name: str, value: object, expected: TensorType | None = None) -> None:
-        """Internal: keep a copy of `value`."""
+        """Keep a copy of `value`."""
         with ModeContext("recorder", None):
             tensor = conversion.to_tensor(value)
         if expected not in (None, handles.type_of(tensor)):

@@ -1,1 +1,1 @@
-"""Recording operations into a graph, in nested scopes whose writes can be undone."""
+"""The recorder of graphs, the slots that its scopes undo, and what it knows of merged tensors."""

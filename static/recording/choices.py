@@ -3,6 +3,12 @@
 Eagerly, such a tensor *is* one of several others. A graph makes a new one, which has the right
 values and sends its gradient to the right place. Any other use of it consults these records, and
 is refused unless they show that it is right.
+
+::
+
+    w = a if x.sum() > 0 else b  # Choice(w, chosen=<1 or 2>, candidates={1: a, 2: b})
+    y = w * x                    # Right, whichever it is.
+    w is a                       # Refused.
 """
 
 from __future__ import annotations

@@ -1,4 +1,11 @@
-"""Recording operations into a graph, in nested scopes whose writes can be undone."""
+"""Recording operations into a graph, in nested scopes whose writes can be undone.
+
+::
+
+    scope = recorder.open_scope()
+    x.add_(y)               # The node joins the scope, which notes what the storage of x held.
+    recorder.close_scope()  # x is as it was, and scope.after has what it became.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,13 @@
 
 The gradient of a branch, a loop or a converted call runs its region again and walks a copy of that
 tape. So `detach`, `no_grad`, hooks and `PyLayer` mean there just what they mean in eager mode.
+
+::
+
+    first = tape.next_serial()
+    y = tanh(x * w)
+    region = Region(graph, [handles.history(y)], first, device)
+    region.sources  # The edges of x and w, whose gradients `pull_back` gives.
 """
 
 from __future__ import annotations

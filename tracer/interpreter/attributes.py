@@ -1,4 +1,8 @@
-"""Python's attribute protocol, step by step, so that each step is guarded or kept aside."""
+"""Python's attribute protocol, step by step, so that each step is guarded or kept aside.
+
+``layer.scale`` guards that no class of `layer` has a `scale`, and then the entry of its
+``__dict__``. A property or a ``__getattr__`` on the way is followed like any other function.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""A function's variables, and the control flow that tensors decide."""
+"""A function's variables, and the control flow that tensors decide.
+
+A jump under a tensor's control sets a flag, and what follows it becomes an arm::
+
+    if x.sum() > 0:        if x.sum() > 0:
+        return x               result, returned = x, True
+    return x * 2           if not returned:
+                               result = x * 2
+"""
 
 from __future__ import annotations
 

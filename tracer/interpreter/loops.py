@@ -1,4 +1,14 @@
-"""Following ``for`` and ``while``: unrolled while Python decides, recorded once a tensor does."""
+"""Following ``for`` and ``while``: unrolled while Python decides, recorded once a tensor does.
+
+::
+
+    for layer in layers: ...         # Unrolled.
+    for t in range(x.shape[0]): ...  # Unrolled; and a `scan`, once that size has changed.
+    while x.sum() < 9: ...           # A `while` node.
+
+A first trip that changes a variable's type, as in ``total = 0; total += x[t]``, is *peeled*: it is
+followed on its own, before the node.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,9 @@
 """Polyfills: built-ins written in Python, which the tracer follows in place of those in C.
 
 Following them guards what they read, and lets a tensor decide their branches.
+
+Each does what the built-in, or the function of `itertools`, `functools` or `operator`, of its name
+does. ``sequence_<name>`` and ``dict_<name>`` stand for methods, and are looked up by that name.
 """
 
 from __future__ import annotations
@@ -94,6 +97,7 @@ def chain(*iterables: Iterable[Any]) -> Iterator[Any]:
 
 
 def from_iterable(iterables: Iterable[Iterable[Any]]) -> Iterator[Any]:
+    """Do ``itertools.chain.from_iterable``."""
     return (item for iterable in iterables for item in iterable)
 
 
@@ -119,6 +123,7 @@ def attrgetter(*paths: str) -> _Function:
 
 
 def cached_value(descriptor: Any, owner: Any) -> Any:
+    """Do what `functools.cached_property` does at the first read."""
     value = owner.__dict__[descriptor.attrname] = descriptor.func(owner)
     return value
 
@@ -132,6 +137,7 @@ def reduce(function: _Function, iterable: Iterable[Any], initial: object = _NOTH
 
 
 def advance(iterator: Iterator[Any]) -> Iterator[Any]:
+    """Yield the items of an iterator whose ``__next__`` is Python code."""
     while True:
         try:
             item = iterator.__next__()
@@ -141,6 +147,7 @@ def advance(iterator: Iterator[Any]) -> Iterator[Any]:
 
 
 def count_through(sequence: Sequence[Any]) -> Iterator[Any]:
+    """Yield the items of an object that has ``__getitem__`` but no ``__iter__``."""
     position = 0
     while True:
         try:
@@ -152,10 +159,12 @@ def count_through(sequence: Sequence[Any]) -> Iterator[Any]:
 
 
 def by_position(sequence: Sequence[Any]) -> Iterator[Any]:
+    """Yield the items by indexing, so that each is a line of the guards."""
     return (sequence[position] for position in range(len(sequence)))
 
 
 def backwards(sequence: Sequence[Any]) -> Iterator[Any]:
+    """Do what `reversed` does for an object that has no ``__reversed__``."""
     return (sequence[position] for position in range(len(sequence) - 1, -1, -1))
 
 
@@ -197,11 +206,13 @@ def _pairs(other: Any) -> Any:
 
 
 def ordered_update(mapping: _Dict, other: object = (), /, **named: object) -> None:
+    """Do ``OrderedDict.update``, which calls a subclass's own ``__setitem__``."""
     for key, item in [*_pairs(other), *named.items()]:
         mapping[key] = item
 
 
 def ordered_ior(mapping: _Dict, other: object) -> _Dict:
+    """Do ``|=`` on an `OrderedDict`."""
     ordered_update(mapping, other)
     return mapping
 

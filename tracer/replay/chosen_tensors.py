@@ -2,6 +2,11 @@
 
 Where it is an older tensor, or another result, the script hands out that one. A run in which it
 shares its memory in a way that the script cannot rebuild fails, and is repeated eagerly.
+
+For ``return x if x.sum() > 0 else x * 2``, the graph also says which arm ran::
+
+    tensor0 = <a new tensor with the merged values>
+    if chosen == 1: tensor0 = x
 """
 
 from __future__ import annotations

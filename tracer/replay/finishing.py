@@ -1,4 +1,12 @@
-"""Turning a finished trace into a graph, and a script that runs it and repeats the effects."""
+"""Turning a finished trace into a graph, and a script that runs it and repeats the effects.
+
+For a call that does ``log.append(y := x * w)`` and returns `y`, the script has, in this order::
+
+    the guards on x, w and log
+    the run of the graph, which gives an array for y
+    a tensor around that array, and one tape node from it to x and w
+    the append, and the return
+"""
 
 from __future__ import annotations
 

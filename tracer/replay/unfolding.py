@@ -3,6 +3,12 @@
 On the tape, the branch or the loop is one node. A gradient that passes through such a result
 inside it, from another result or as a second derivative, does not cross the result's edge. So when
 that edge is hooked or asked for its gradient, the node gives way to the tape of what really ran.
+
+::
+
+    if x.sum() > 0:
+        features = x * 2
+        return features, features * 3  # A hook on the first must also see the second's gradient.
 """
 
 from __future__ import annotations

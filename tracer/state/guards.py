@@ -1,4 +1,12 @@
-"""Guards: each read of what existed before the call becomes a test that a later call must pass."""
+"""Guards: each read of what existed before the call becomes a test that a later call must pass.
+
+For ``x * config["scale"]``, where the scale is 0.5, the guards on `config` are in effect::
+
+    type(config) is dict
+    type(config["scale"]) is float and config["scale"] == 0.5
+
+Once a trace has seen another scale, only its type is guarded, and it is an input of the graph.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""Overlays: outside containers as a trace sees them, with its own writes laid over them."""
+"""Overlays: outside containers as a trace sees them, with its own writes laid over them.
+
+::
+
+    state["step"] = 1  # Kept in the overlay. The real dict is as it was.
+    state["step"]      # Answered by the overlay, with no guard.
+    state["rate"]      # Read from the real dict, and guarded.
+
+After each run, the replay makes that write to the real dict.
+"""
 
 from __future__ import annotations
 

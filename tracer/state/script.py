@@ -1,4 +1,11 @@
-"""The straight Python function that a trace leaves behind: its guards, its run and its effects."""
+"""The straight Python function that a trace leaves behind: its guards, its run and its effects.
+
+Each part of a trace adds lines to it::
+
+    name = script.fetch("args[0]", "x")  # v0 = args[0]
+    script.require(f"{name} is None", "x")  # if not (v0 is None): return misses[1]
+    script.do(f"{script.constant(log)}.append(None)")  # After the run: k1.append(None)
+"""
 
 from __future__ import annotations
 
