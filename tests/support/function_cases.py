@@ -133,7 +133,7 @@ case("rsqrt", lambda x: x**-0.5, UNIT)
 case("stanh", lambda x: 3 * np.tanh(2 * x), X, 2, 3)
 case(
     "bitwise_right_shift",
-    lambda x, y: (x.view("u8") >> y.view("L")).view("i8"),
+    lambda x, y: (x.view("u8") >> y.view("u8")).view("i8"),
     INT,
     DIVISOR - 1,
     False,
