@@ -67,7 +67,8 @@ def test_each_subfolder_has_a_place_and_states_its_job(layer):
 
 
 def test_no_circle_at_load_time_has_more_than_two_modules():
-    graph = networkx.DiGraph((a, b) for a, tree in TREES.items() for b in imports(tree.body))
+    edges = [(a, b) for a, tree in TREES.items() for b in imports(tree.body)]
+    graph = networkx.from_edgelist(edges, networkx.DiGraph)
     assert [part for part in networkx.strongly_connected_components(graph) if len(part) > 2] == []
 
 

@@ -156,7 +156,10 @@ class Builder:
         failures = self("ReduceSum", self.cast(self("Not", ok), dtypes.int64), keepdims=0)
         one = self.number([1])
         passed = self("Reshape", one, self("Add", one, failures), name=self.name(message))
-        return self("Reshape", x, self("Mul", self("Shape", x), passed), allowzero=1)
+        # With one more size, since onnxruntime 1.23 drops a product with a scalar's empty shape.
+        longer = self("Mul", self("Concat", self("Shape", x), one, axis=0), passed)
+        shape = self("Slice", longer, self.number([0]), self.number([-1]))
+        return self("Reshape", x, shape, allowzero=1)
 
 
 def describe(name: str, type: TensorType, symbols: dict[Size, str]) -> onnx.ValueInfoProto:

@@ -142,6 +142,10 @@ NO_FORM = (p.random_bits, p.shift_left, p.shift_right, p.cumprod)
 REAL = [dtype for dtype in dtypes.ALL if dtype.kind != "complex"]
 
 
+@pytest.mark.skipif(
+    onnxruntime.__version__.startswith("1.23."),
+    reason="the last onnxruntime for Python 3.10 gives 1 for erf(NaN), and has no float64 cosine",
+)
 @pytest.mark.parametrize("dtype", REAL, ids=str)
 def test_every_primitive_at_the_edges_of_every_dtype(dtype, tmp_path):
     row = edges(dtype)
