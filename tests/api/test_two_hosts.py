@@ -28,8 +28,12 @@ def ip(command):
     return subprocess.run(["ip", *command.split()], capture_output=True, text=True, check=True)
 
 
+def link(host):
+    return json.loads(ip(f"-n {host} -j -s link show wire").stdout)[0]
+
+
 def bytes_sent(host):
-    return json.loads(ip(f"-n {host} -j -s link show wire").stdout)[0]["stats64"]["tx"]["bytes"]
+    return link(host)["stats64"]["tx"]["bytes"]
 
 
 def processes_on(host):
@@ -69,6 +73,8 @@ def hosts():
             ip(f"-n {name} address add 192.0.2.{number}/24 dev wire")
             ip(f"-n {name} link set wire up")
             ip(f"-n {name} link set lo up")
+        # A link comes up a moment later, and until then MPI cannot use it.
+        wait_until(lambda: all(link(name)["operstate"] == "UP" for name in names), 30)
         yield names
 
 
