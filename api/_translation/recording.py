@@ -17,7 +17,6 @@ import numpy as np
 
 from oarlock.eager.core import handles
 from oarlock.eager.core.modes import mode
-from oarlock.eager.core.recorder import Step
 from oarlock.eager.core.storage import Data, Storage
 from oarlock.eager.core.tensor import Tensor
 from oarlock.executor.devices import CPU, Device
@@ -29,8 +28,7 @@ from oarlock.ir.files.models import COUNTER_TYPE
 from oarlock.ir.graph import Attributes, Literal, Node, Value
 from oarlock.ir.primitives import Primitive
 from oarlock.ir.sizes import is_known, numel, size_max, size_min
-from oarlock.static.control_flow.scanning import scan_in_graph
-from oarlock.static.recording.recorder import GraphRecorder
+from oarlock.static.control_flow.scanning import ScanRecorder
 
 _MOST_ELEMENTS = 64
 # Longer expressions are left to the run, so that a file cannot make them grow without end.
@@ -48,7 +46,7 @@ _ON_SIZES: dict[Primitive, Callable[..., Any]] = {
 }
 
 
-class ExportRecorder(GraphRecorder):
+class ExportRecorder(ScanRecorder):
     """Records a model whose inputs are all declared, in at most `most_nodes` nodes."""
 
     def __init__(self, most_nodes: int) -> None:
@@ -69,9 +67,6 @@ class ExportRecorder(GraphRecorder):
 
     def global_state(self, tensor: Tensor) -> Tensor:
         return self.counter
-
-    def scan(self, step: Step, state: Any, sequences: Any, reverse: bool) -> tuple[Any, Any] | None:
-        return scan_in_graph(self, step, state, sequences, reverse)
 
     def record(
         self,
