@@ -84,7 +84,9 @@ def _view_of_any_size(x: Tensor, primitive: Primitive, attributes: Attributes) -
 
 
 def _base_of(x: Tensor) -> Tensor:
-    return x if x._view is None or x._view.base is None else x._view.base
+    base = None if x._view is None else x._view.base
+    # A view whose gradient was stopped stands alone, as one from `detach` does.
+    return x if base is None or (x.stop_gradient and not base.stop_gradient) else base
 
 
 def _born_of(x: Tensor, result: Tensor) -> Tensor:

@@ -286,6 +286,39 @@ def test_an_untaken_write_leaves_a_retained_gradient_and_a_removable_hook():
     assert_same(*([observe(f, x) for x in both_signs(tracked=True)] for f in functions))
 
 
+@falls_back
+@pytest.mark.parametrize("stops_in_the_arm", [True, False])
+def test_a_write_leaves_a_chosen_view_without_its_gradient(stops_in_the_arm):
+    def f(x):
+        chosen = x * 3
+        if x.sum() > 0:
+            chosen = (x * 2)[:2]
+            chosen.stop_gradient = stops_in_the_arm
+        if not stops_in_the_arm:
+            chosen.stop_gradient = True
+        chosen[1:].scale_(0.5)
+        return chosen * 2, chosen.stop_gradient
+
+    functions = paddle.jit.to_static(f), f
+    assert_same(*([g(x) for x in both_signs(tracked=True)] for g in functions))
+
+
+@falls_back
+def test_a_write_through_a_stopped_view_of_an_outside_view():
+    def f(view):
+        stopped = view.reshape(view.shape)
+        stopped.stop_gradient = True
+        stopped.add_(stopped - 1)
+
+    def observe(g):
+        x = tensor(3, stop_gradient=False)
+        base = x * 1
+        g(base[::-1])
+        return paddle.grad((base * base).sum(), x)
+
+    assert_same(observe(paddle.jit.to_static(f)), observe(f))
+
+
 @captured
 def test_merged_objects_keep_their_class_items_and_attributes(convert):
     class Output(collections.OrderedDict):
