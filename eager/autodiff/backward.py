@@ -173,6 +173,7 @@ def tape_order(
     order: list[TapeNode] = []
     seen: set[TapeNode] = set()
     stack: list[Edge | TapeNode | None] = list(roots)
+    reroutings = Edge.reroutings
     while stack:
         item = stack.pop()
         if isinstance(item, Edge):
@@ -188,6 +189,8 @@ def tape_order(
             stack.extend(item.node.edges)
         elif item is not None:
             order.append(item)
+    if Edge.reroutings != reroutings:  # Preparing a node has outdated the order found so far.
+        return tape_order(roots, boundary, targets, create_graph)
     return order
 
 

@@ -6,7 +6,7 @@ import abc
 import enum
 import itertools
 from collections.abc import Callable, Collection, Container, Hashable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeAlias, cast
 
 from oarlock.eager.core.modes import mode
 from oarlock.eager.core.plans import Plan
@@ -47,6 +47,9 @@ class Edge:
     """Where the gradient of one value goes: to a result of a node, or (no node) to a leaf."""
 
     __slots__ = ("node", "index", "type", "grad", "hooks", "retains", "__weakref__")
+
+    # Counts the edges that were moved although a walk of the tape may already have passed them.
+    reroutings: ClassVar[int] = 0
 
     def __init__(self, node: TapeNode | None, index: int, type: TensorType) -> None:
         self.node = node

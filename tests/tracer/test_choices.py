@@ -2,6 +2,7 @@
 
 import collections
 import enum
+import time
 
 import numpy as np
 import pytest
@@ -403,3 +404,30 @@ def test_a_reshape_of_a_chosen_transpose_is_a_copy(convert):
         return chosen
 
     return [f(x) for x in both_signs()]
+
+
+@falls_back
+@pytest.mark.parametrize("trips", [0, 1])
+def test_a_second_derivative_through_pieces_whose_loops_may_write_nothing(trips):
+    def f(x, y, count):
+        a, b = x * 1.0, y + 1
+        for _ in range(2):
+            if b.sum() < -9:
+                y = paddle.ones([2])
+            a, b, x, y = b, x, y, a * 0.5
+            a.add_(paddle.tanh(y))
+            time.time()
+            done = 0
+            while done < count:
+                done += 1
+                b.scale_(0.5)
+        return x
+
+    def observe(g):
+        leaf = paddle.to_tensor([0.3, 0.7], stop_gradient=False)
+        x = leaf * 1
+        loss = g(x, leaf * 2, paddle.to_tensor(trips)).square().sum() + x.sum()
+        (slope,) = paddle.grad(loss, leaf, create_graph=True)
+        return slope, paddle.grad(loss + slope.square().sum(), leaf)
+
+    assert_same(observe(paddle.jit.to_static(f)), observe(f))

@@ -51,6 +51,7 @@ class FoldedEdge(Edge):
                 self.node, self.index = inner.node, inner.index
                 self.hooks = inner.hooks + self.hooks
                 inner.node, inner.index, inner.hooks = _Passage([self]), 0, ()
+                Edge.reroutings += 1
 
 
 class _Passage(TapeNode):
