@@ -115,10 +115,6 @@ class GraphRecorder(Recorder):
         """Return the error for something that cannot be recorded."""
         return locate(TraceError(f"{cause} {remedy}".strip()), self.line())
 
-    def is_outside(self, item: object) -> bool:
-        """Return whether `item` is an object that a later run may find replaced or changed."""
-        return False
-
     def add_input(self, value: Value) -> Value:
         """Make `value` an input of the whole graph."""
         self.inputs.append(value)
