@@ -3,11 +3,9 @@
 import numpy as np
 import pytest
 from changing_graphs import A, B, C, check_changing_graph, check_sizes
-from guard_pages import GuardedGraph
 from random_graphs import Builder
 
 import oarlock as paddle
-from oarlock.executor import executable
 from oarlock.executor.cpu.compiled import WORKSPACES
 from oarlock.executor.devices import CPU
 from oarlock.executor.executable import Executable
@@ -15,19 +13,7 @@ from oarlock.executor.lowering import Chain, Repeat, all_steps
 from oarlock.ir import dtypes, primitives as p
 from oarlock.ir.graph import TensorType, Value
 
-
-@pytest.fixture(autouse=True)
-def compiled(monkeypatch):
-    """The graphs that the test compiled, which run beside guard pages."""
-    made = []
-
-    def compile_graph(graph, *_):
-        made.append(GuardedGraph(graph, threads=2))
-        return made[-1]
-
-    monkeypatch.setattr(executable, "compile_graph", compile_graph)
-    monkeypatch.delenv("OARLOCK_COMPILE", raising=False)
-    return made
+pytestmark = pytest.mark.usefixtures("compiled")
 
 
 def inputs(*shapes):

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from changing_graphs import A, B
-from guard_pages import GuardedGraph
 from random_graphs import Builder
 
 from oarlock.executor import executable
@@ -28,15 +27,7 @@ def convolutions(image, padding, dtype):
     ("image", "padding"),
     [((3, 65, 8, 9), ((1, 1), (1, 1))), ((2, 64, A, B), ((0, 0), (2, 1)))],
 )
-def test_against_float64(image, padding, monkeypatch):
-    compiled = []
-
-    def compile_graph(graph, *_):
-        compiled.append(GuardedGraph(graph, threads=2))
-        return compiled[-1]
-
-    monkeypatch.setattr(executable, "compile_graph", compile_graph)
-    monkeypatch.delenv("OARLOCK_COMPILE", raising=False)
+def test_against_float64(image, padding, compiled):
     ready = executable.Executable(convolutions(image, padding, dtypes.float32), CPU)
     for sizes in ({"a": 14, "b": 11}, {"a": 9, "b": 16}, {"a": 5, "b": 4}):
         exact = specialise(convolutions(image, padding, dtypes.float64), sizes)
